@@ -1,0 +1,36 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: demo test lint format
+
+demo: $(VENV)/.core
+	$(BIN)/python examples/committee.py
+	$(BIN)/python examples/warehouse.py
+
+test: $(VENV)/.dev
+	$(BIN)/python -m pytest -n auto
+
+lint: $(VENV)/.dev build/typing
+	$(BIN)/python -m ruff check .
+	$(BIN)/python -m ruff format --check .
+	$(BIN)/python -m mypy -p callboard
+
+format: $(VENV)/.dev
+	$(BIN)/python -m ruff check --fix .
+	$(BIN)/python -m ruff format .
+
+$(VENV)/.core: pyproject.toml constraints.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(INSTALL) --editable .
+	touch $@
+
+$(VENV)/.dev: $(VENV)/.core
+	$(INSTALL) --editable ".[dev,openai,anthropic,mcp,otel,dask]"
+	touch $@
+
+# mypy cannot see through an editable install, so it gets the layout as links.
+build/typing:
+	mkdir -p $@/callboard
+	for layer in runtime actors patterns cli; do ln -s ../../../$$layer $@/callboard/$$layer; done

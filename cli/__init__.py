@@ -1,0 +1,1 @@
+"""The `callboard` command, the viewer, batches and the pytest plugin."""

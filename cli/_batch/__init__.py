@@ -1,0 +1,3 @@
+"""Many runs, on many workers."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Teams from YAML files."""
+
+__all__: list[str] = []

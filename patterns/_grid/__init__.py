@@ -1,0 +1,3 @@
+"""The cellular automaton."""
+
+__all__: list[str] = []

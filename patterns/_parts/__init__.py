@@ -1,0 +1,3 @@
+"""Parts for patterns: the board, the bus and schedulers."""
+
+__all__: list[str] = []

@@ -1,0 +1,19 @@
+"""All that the library's upper layers may use of the runtime beyond its public names. Not for users."""
+
+from ._clock import check_seconds, nanoseconds
+from ._errors import describe_error, is_fatal
+from ._events import printable, show
+from ._hints import local_names, type_hints
+from ._inside import choose, fail_run, fault, touch, warn
+from ._kernel import Kernel, current_kernel
+from ._owner import Owner, Step
+from ._shapes import Token, shape_of
+from ._snapshot import snapshot
+from ._tasks import Task
+from ._waits import Wait
+
+__all__ = [
+    "Kernel", "Owner", "Step", "Task", "Token", "Wait", "check_seconds", "choose", "current_kernel", "describe_error",
+    "fail_run", "fault", "is_fatal", "local_names", "nanoseconds", "printable", "shape_of", "show", "snapshot",
+    "touch", "type_hints", "warn",
+]  # fmt: skip

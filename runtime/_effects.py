@@ -1,0 +1,131 @@
+"""Effects: the functions through which a run reaches whatever is not deterministic."""
+
+import asyncio
+import copy
+import functools
+import inspect
+from collections.abc import Callable, Coroutine
+from typing import Any, Generic, ParamSpec, Protocol, TypeVar, overload
+
+from ._body import in_body, run_body
+from ._clock import check_seconds
+from ._door import Door, Request
+from ._errors import Unrecordable
+from ._hints import local_names, type_hints
+from ._kernel import current_kernel
+from ._snapshot import snapshot
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Exceptions = type[Exception] | tuple[type[Exception], ...]
+
+
+class Effect(Generic[P, T]):
+    """A function marked with `@effect`. Await it inside a run; `body` is the function itself."""
+
+    def __init__(
+        self,
+        body: Callable[..., Any],
+        *,
+        name: str | None = None,
+        raises: Exceptions = (),
+        timeout: float | None = None,
+        retries: int = 0,
+        backoff: float = 1.0,
+        repeatable: bool = True,
+        model_call: bool = False,
+    ) -> None:
+        check_seconds("timeout", timeout or 0)
+        check_seconds("backoff", backoff)
+        if type(retries) is not int or retries < 0:
+            raise ValueError(f"retries must be a whole number, zero or more, not {retries!r}.")
+        functools.update_wrapper(self, body)
+        self.body, self.name = body, name or body.__name__
+        self.raises = raises if isinstance(raises, tuple) else (raises,)
+        self.timeout, self.retries, self.backoff = timeout, retries, backoff
+        self.repeatable, self.model_call = repeatable, model_call
+        self.signature = inspect.signature(body)
+        self._names = local_names(body)
+
+    @functools.cached_property
+    def returns(self) -> Any:
+        return type_hints(self.body, self._names).get("return", Any)
+
+    def __get__(self, instance: object, cls: type | None = None) -> "Effect[..., T]":
+        """On a method, `self` stays outside the recording."""
+        if instance is None:
+            return self
+        bound = copy.copy(self)
+        vars(bound)["__wrapped__"] = bound.body = self.body.__get__(instance, cls)
+        bound.signature = inspect.signature(bound.body)
+        return bound
+
+    async def __call__(self, *args: P.args, **kwargs: P.kwargs) -> T:
+        return await self._call(None, args, kwargs)
+
+    async def stream(self, on_chunk: Callable[[Any], object], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """Calls the effect, and hands `on_chunk` each value that its body emits."""
+        return await self._call(on_chunk, args, kwargs)
+
+    async def _call(self, on_chunk: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> T:
+        arguments = dict(self.signature.bind(*args, **kwargs).arguments)
+        if in_body():  # part of the outer effect
+            return await run_body(self, arguments)  # type: ignore[no-any-return]
+        kernel = current_kernel(f"The effect {self.name}")
+        door: Door = kernel.locals[Door]
+        try:
+            arguments = snapshot(arguments)
+        except Unrecordable as error:
+            raise Unrecordable(f"An argument of {self.name}: {error} A client or connection goes in deps.") from None
+        _ = self.returns  # an annotation that cannot be resolved must fail before the body acts
+        effect_id, attempt = door.new_id(self.name), 1
+        while True:
+            future = asyncio.Future[T](loop=kernel.loop)
+            request = Request(effect_id, attempt, self, snapshot(arguments), kernel.loop.owner, future, on_chunk)
+            try:
+                return await self._attempt(door, request)
+            except Exception as error:
+                if attempt > self.retries or isinstance(error, Unrecordable) or kernel.closing:
+                    raise
+            await asyncio.sleep(self.backoff * 2 ** (attempt - 1))
+            attempt += 1
+
+    async def _attempt(self, door: Door, request: Request) -> T:
+        limit = asyncio.timeout(self.timeout)
+        try:
+            async with limit:
+                return await door.call(request)  # type: ignore[no-any-return]
+        except TimeoutError:
+            if limit.expired():
+                raise TimeoutError(f"{self.name} gave no result in {self.timeout:g} s.") from None
+            raise
+
+    def __repr__(self) -> str:
+        return f"<effect {self.name}>"
+
+
+class _Decorator(Protocol):
+    @overload
+    def __call__(self, body: Callable[P, Coroutine[Any, Any, T]], /) -> Effect[P, T]: ...
+    @overload
+    def __call__(self, body: Callable[P, T], /) -> Effect[P, T]: ...
+
+
+@overload
+def effect(body: Callable[P, Coroutine[Any, Any, T]], /) -> Effect[P, T]: ...
+@overload
+def effect(body: Callable[P, T], /) -> Effect[P, T]: ...
+@overload
+def effect(
+    *,
+    name: str | None = None,
+    raises: Exceptions = (),
+    timeout: float | None = None,
+    retries: int = 0,
+    backoff: float = 1.0,
+    repeatable: bool = True,
+    model_call: bool = False,
+) -> _Decorator: ...
+def effect(body: Callable[..., Any] | None = None, /, **options: Any) -> Any:
+    """Marks a function that does real I/O. Its body runs only under `live`; a plain def runs in a thread."""
+    return functools.partial(Effect, **options) if body is None else Effect(body, **options)

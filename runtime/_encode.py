@@ -1,0 +1,163 @@
+"""Writes values as canonical JSON text. docs/formats.md specifies the tags."""
+
+import datetime as dt
+import json
+import math
+import re
+from base64 import b64encode
+from collections.abc import Callable, Sequence
+from decimal import Decimal
+from enum import Enum
+from json.encoder import encode_basestring as quote
+from pathlib import PurePath
+from typing import Any
+from uuid import UUID
+
+from ._shapes import Token, shape_of
+from ._snapshot import snapshot
+
+Writer = Callable[["Encoder", Any], str]
+
+_LONG_TEXT = 80
+_LONG_SEQUENCE = 4
+_REMEMBERED = 20_000  # bounds the memory of a streamed run; past it, things are written anew
+_RIVALS = 8  # sequences with the same first item that can grow side by side
+_SURROGATE = re.compile("([\ud800-\udfff])")
+
+
+class Encoder:
+    """Writes each value in full. Values must have been through `snapshot`."""
+
+    def write(self, value: Any) -> str:
+        return _WRITERS[type(value)](self, value)
+
+    def long_text(self, value: str) -> str:
+        return _text(value)
+
+    def sequence(self, items: Sequence[Any]) -> str:
+        return f"[{','.join([_WRITERS[type(item)](self, item) for item in items])}]"
+
+
+plain = Encoder().write
+
+
+class SharingEncoder(Encoder):
+    """Writes a long text, or the start of a growing sequence, once, and refers to it after that."""
+
+    def __init__(self) -> None:
+        self._count = 0
+        self._texts: dict[str, int] = {}
+        self._sequences: dict[str, list[tuple[int, Sequence[Any]]]] = {}
+
+    def _next_id(self) -> int:
+        self._count += 1
+        if self._count % _REMEMBERED == 0:
+            self._texts.clear()
+            self._sequences.clear()
+        return self._count
+
+    def long_text(self, value: str) -> str:
+        if number := self._texts.get(value):
+            return f'{{"$text":{number}}}'
+        number = self._texts[value] = self._next_id()
+        return f'{{"$text":[{number},{_text(value)}]}}'
+
+    def sequence(self, items: Sequence[Any]) -> str:
+        if len(items) < _LONG_SEQUENCE or type(items[0]) in (int, float, bool, type(None)):
+            return super().sequence(items)
+        rivals = self._sequences.setdefault(plain(items[0]), [])
+        kept, base = max(((_common(items, known), number) for number, known in rivals), default=(0, 0))
+        rest = super().sequence(items[kept:])
+        number = self._next_id()
+        rivals[:] = [rival for rival in rivals[1 - _RIVALS :] if rival[0] != base or len(rival[1]) > kept]
+        rivals.append((number, items))
+        return f'{{"$seq":[{number},{base},{kept},{rest}]}}'
+
+
+def _common(ours: Sequence[Any], theirs: Sequence[Any]) -> int:
+    for index, (mine, other) in enumerate(zip(ours, theirs, strict=False)):
+        if mine is not other and plain(mine) != plain(other):
+            return index
+    return min(len(ours), len(theirs))
+
+
+def encode(value: object) -> Any:
+    """The value as JSON data, in the recording's encoding. `decode` is the way back."""
+    return json.loads(plain(snapshot(value)))
+
+
+def _tagged(tag: str, text: str) -> str:
+    return f'{{"${tag}":{_text(text)}}}'
+
+
+def _text(value: str) -> str:
+    if value.isascii() or not _SURROGATE.search(value):
+        return quote(value)
+    parts = _SURROGATE.split(value)
+    return f'{{"$str":[{",".join(str(ord(p)) if i % 2 else quote(p) for i, p in enumerate(parts))}]}}'
+
+
+def _write_dict(encoder: Encoder, value: dict[Any, Any]) -> str:
+    write = encoder.write
+    if all(type(key) is str and key[:1] != "$" and (key.isascii() or not _SURROGATE.search(key)) for key in value):
+        return f"{{{','.join([f'{quote(key)}:{write(item)}' for key, item in value.items()])}}}"
+    return f'{{"$dict":[{",".join([f"[{write(key)},{write(item)}]" for key, item in value.items()])}]}}'
+
+
+def _write_set(encoder: Encoder, value: set[Any] | frozenset[Any]) -> str:
+    return f'{{"${type(value).__name__}":[{",".join(sorted(map(plain, value)))}]}}'
+
+
+def _write_moment(encoder: Encoder, value: dt.datetime | dt.time) -> str:
+    zone = getattr(value.tzinfo, "key", None)
+    return _tagged(type(value).__name__, value.isoformat() + (f"[{zone}]" if zone else ""))
+
+
+def _record_writer(cls: type) -> Writer:
+    shape = shape_of(cls)
+    assert shape is not None, f"{cls.__name__} did not go through snapshot"
+    names = [f'"$":{quote(cls.__name__)}', *map(quote, shape.fields)]
+    template, split = "{" + ",".join([names[0].replace("%", "%%"), *(f"{n}:%s" for n in names[1:])]) + "}", shape.split
+    return lambda encoder, value: template % tuple([_WRITERS[type(part)](encoder, part) for part in split(value)])
+
+
+class _Writers(dict[type, Writer]):
+    def __missing__(self, cls: type) -> Writer:
+        writer: Writer
+        if issubclass(cls, Enum):
+            writer = lambda _, it: f'{{"$enum":[{quote(cls.__name__)},{plain(snapshot(it.value))}]}}'  # noqa: E731
+        elif issubclass(cls, PurePath):
+            writer = lambda _, it: _tagged("path", it.as_posix())  # noqa: E731
+        elif issubclass(cls, Token):
+            writer = lambda _, it: _tagged(*it._token())  # noqa: E731
+        elif issubclass(cls, type):
+            writer = lambda _, it: _tagged("type", it.__name__)  # noqa: E731
+        else:
+            writer = _record_writer(cls)
+        self[cls] = writer
+        return writer
+
+
+_WRITERS = _Writers(
+    {
+        type(None): lambda _, it: "null",
+        bool: lambda _, it: "true" if it else "false",
+        # Other JSON readers round an integer past 2**53.
+        int: lambda _, it: str(it) if -(2**53) < it < 2**53 else _tagged("int", hex(it)),
+        float: lambda _, it: repr(it) if math.isfinite(it) else _tagged("float", repr(it)),
+        str: lambda encoder, it: _text(it) if len(it) < _LONG_TEXT else encoder.long_text(it),
+        bytes: lambda _, it: _tagged("bytes", b64encode(it).decode()),
+        bytearray: lambda _, it: _tagged("bytearray", b64encode(it).decode()),
+        list: lambda encoder, it: encoder.sequence(it),
+        tuple: lambda encoder, it: f'{{"$tuple":{encoder.sequence(it)}}}',
+        dict: _write_dict,
+        set: _write_set,
+        frozenset: _write_set,
+        Decimal: lambda _, it: _tagged("decimal", str(it)),
+        UUID: lambda _, it: _tagged("uuid", str(it)),
+        dt.date: lambda _, it: _tagged("date", it.isoformat()),
+        dt.datetime: _write_moment,
+        dt.time: _write_moment,
+        dt.timedelta: lambda _, it: f'{{"$timedelta":[{it.days},{it.seconds},{it.microseconds}]}}',
+    }
+)

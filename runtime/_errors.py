@@ -1,0 +1,59 @@
+"""The runtime's exceptions, and the form in which any exception is recorded."""
+
+import re
+
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+
+
+class CallboardError(Exception):
+    """The base of every error that the library raises on its own account."""
+
+
+class Deadlock(CallboardError):
+    """The run, or a cycle of actors in it, can never move again."""
+
+
+class StepLimit(CallboardError):
+    """The run did not stop moving within `max_steps`."""
+
+
+class Unrecordable(CallboardError, TypeError):
+    """A value has no place in a transcript."""
+
+
+class RecordingError(CallboardError, ValueError):
+    """A transcript or journal cannot be read or written."""
+
+
+class ReplayError(CallboardError):
+    """The code no longer does what the recording says."""
+
+
+class MissingStandIn(CallboardError):
+    """A simulated run reached an effect for which it has no answer."""
+
+
+class EffectError(CallboardError):
+    """An effect raised an exception that is neither built in nor listed in `raises`."""
+
+
+def error_text(error: BaseException) -> str:
+    """The exception's message, without the addresses that default reprs put in it."""
+    if isinstance(error, BaseExceptionGroup):
+        return "; ".join(map(describe_error, error.exceptions))
+    if isinstance(error, AssertionError):
+        # pytest rewrites what follows the first line, and differently with each flag.
+        return _ADDRESS.sub("", str(error).partition("\n")[0])
+    return _ADDRESS.sub("", str(error))
+
+
+def describe_error(error: BaseException) -> str:
+    text = error_text(error)
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__
+
+
+def is_fatal(error: BaseException) -> bool:
+    """Whether an error must fail the run, since a test that survived it would pass by mistake."""
+    if isinstance(error, BaseExceptionGroup):
+        return any(map(is_fatal, error.exceptions))
+    return isinstance(error, AssertionError) or not isinstance(error, Exception)

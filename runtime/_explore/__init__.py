@@ -1,0 +1,3 @@
+"""The driver that tries other orders and faults."""
+
+__all__: list[str] = []

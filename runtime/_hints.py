@@ -1,0 +1,30 @@
+"""Resolves annotations, also postponed ones that name a class local to a function."""
+
+import inspect
+import sys
+import typing
+from collections.abc import Callable, Mapping
+from types import FrameType
+from typing import Any
+
+
+def local_names(function: Callable[..., Any]) -> dict[str, Any]:
+    """The locals of the functions in which `function` was defined, while they are on the stack."""
+    scopes = getattr(function, "__qualname__", "").split(".")[:-1]
+    names: dict[str, Any] = {}
+    frame: FrameType | None = sys._getframe(1) if "<locals>" in scopes else None
+    while frame is not None:
+        if frame.f_code.co_name in scopes:
+            names = {**frame.f_locals, **names}
+        frame = frame.f_back
+    return names
+
+
+def type_hints(thing: Any, names: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    try:
+        return typing.get_type_hints(inspect.unwrap(thing), localns=names or None, include_extras=True)
+    except NameError as error:
+        raise TypeError(
+            f"Cannot resolve the annotations of {thing.__qualname__}: {error}. "
+            "Define or import that name at the top level of the module, outside TYPE_CHECKING."
+        ) from None

@@ -1,0 +1,77 @@
+"""How to take apart and rebuild an instance of each kind of record class."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+
+class Token:
+    """An object that travels by reference and is recorded by name, such as an actor's address."""
+
+    __slots__ = ()
+
+    def _token(self) -> tuple[str, str]:
+        """The tag and the text that stand for it in a transcript."""
+        raise NotImplementedError
+
+
+class Shape(NamedTuple):
+    fields: tuple[str, ...]
+    frozen: bool
+    split: Callable[[Any], Sequence[Any]]
+    join: Callable[[Sequence[Any]], Any]
+
+
+def shape_of(cls: Any) -> Shape | None:
+    if issubclass(cls, BaseException):
+        return None
+    if hasattr(cls, "__to_record__"):
+        return Shape(("value",), False, lambda it: (it.__to_record__(),), lambda parts: cls.__from_record__(*parts))
+    if hasattr(cls, "__attrs_attrs__"):
+        frozen = cls.__setattr__.__name__ == "_frozen_setattrs"
+        return _by_attribute(cls, tuple(field.name for field in cls.__attrs_attrs__), frozen)
+    if dataclasses.is_dataclass(cls):
+        frozen = cls.__dataclass_params__.frozen  # type: ignore[union-attr]
+        return _by_attribute(cls, tuple(field.name for field in dataclasses.fields(cls)), frozen)
+    if issubclass(cls, tuple) and hasattr(cls, "_fields"):
+        return Shape(cls._fields, True, tuple, cls._make)
+    if hasattr(cls, "__struct_fields__"):
+        names = cls.__struct_fields__
+        return Shape(names, False, _getter(names), lambda parts: cls(**dict(zip(names, parts, strict=True))))
+    if hasattr(cls, "model_construct"):
+        return _pydantic(cls)
+    return None
+
+
+def _getter(names: tuple[str, ...]) -> Callable[[Any], Sequence[Any]]:
+    if len(names) > 1:
+        return attrgetter(*names)
+    if names:
+        get = attrgetter(*names)
+        return lambda it: (get(it),)
+    return lambda it: ()
+
+
+def _by_attribute(cls: Any, names: tuple[str, ...], frozen: bool) -> Shape:
+    def join(parts: Sequence[Any]) -> Any:
+        # Skips __init__: converters and validators have had their turn.
+        it = object.__new__(cls)
+        for name, part in zip(names, parts, strict=True):
+            object.__setattr__(it, name, part)
+        return it
+
+    return Shape(names, frozen, _getter(names), join)
+
+
+def _pydantic(cls: Any) -> Shape:
+    names = tuple(cls.model_fields)
+    if cls.model_config.get("extra") == "allow":
+        names += ("__pydantic_extra__",)
+
+    def join(parts: Sequence[Any]) -> Any:
+        fields = dict(zip(names, parts, strict=True))
+        extra = fields.pop("__pydantic_extra__", None) or {}
+        return cls.model_construct(**fields, **extra)
+
+    return Shape(names, False, _getter(names), join)

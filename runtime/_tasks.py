@@ -1,0 +1,136 @@
+"""Tasks, futures and callbacks whose order never depends on an address."""
+
+import asyncio
+import threading
+from collections.abc import Callable
+from contextvars import Context
+from operator import itemgetter
+from typing import TYPE_CHECKING, Any
+
+from ._owner import Owner, Step
+
+if TYPE_CHECKING:
+    from ._loop import Loop
+
+
+class Future(asyncio.Future[Any]):
+    number = 0
+
+    def __hash__(self) -> int:
+        if not self.number:
+            self.number = next(self._loop.future_numbers)  # type: ignore[attr-defined]
+        return self.number
+
+
+class Task(asyncio.Task[Any]):
+    """Hashed by its number in the run, since asyncio and anyio keep tasks in sets."""
+
+    __slots__ = ("number", "on_done", "owner")
+
+    number: int
+    owner: Owner
+    on_done: Callable[["Task"], None] | None
+    _loop: "Loop"
+
+    def __hash__(self) -> int:
+        return self.number
+
+    cancel_in_order = asyncio.Task.cancel
+
+    def cancel(self, msg: Any = None) -> bool:
+        # anyio walks its scopes in the order of their addresses, so the tasks that are
+        # cancelled together are woken in the order of their birth instead.
+        ready = self._loop.ready
+        before = len(ready)
+        cancelled = super().cancel(msg)
+        if woken := [ready.pop() for _ in range(len(ready) - before)]:
+            if not ready or type(ready[-1]) is not Cancellations:
+                ready.append(Cancellations(self._loop))
+            ready[-1].args.extend((self.number, callback) for callback in reversed(woken))
+        return cancelled
+
+    def add_done_callback(self, fn: Callable[..., object], /, *, context: Context | None = None) -> None:
+        # anyio starts its worker threads without asking the loop; this is the first that we hear of one.
+        if isinstance(getattr(fn, "__self__", None), threading.Thread):
+            fn(self)
+            self._loop.refuse("A thread")
+        super().add_done_callback(fn, context=context)
+
+
+class Callback:
+    """What `call_soon` returns. `task` is set if the callback is a step of that task."""
+
+    __slots__ = ("args", "callback", "context", "owner", "task")
+
+    def __init__(self, callback: Any, args: Any, context: Context, owner: Owner, task: Task | None) -> None:
+        self.callback = callback
+        self.args = args
+        self.context = context
+        self.owner = owner
+        self.task = task
+
+    def cancel(self) -> None:
+        self.callback = None
+
+    def cancelled(self) -> bool:
+        return self.callback is None
+
+    def get_context(self) -> Context:
+        return self.context
+
+
+class Cancellations(Callback):
+    """Holds the place of wake-ups that were caused by cancelling, until all of them are known."""
+
+    __slots__ = ()
+
+    def __init__(self, loop: "Loop") -> None:
+        def wake(*woken: tuple[int, Callback]) -> None:
+            loop.ready.extendleft(callback for _, callback in sorted(woken, key=itemgetter(0))[::-1])
+
+        super().__init__(wake, [], Context(), loop.owner, None)
+
+
+class Timer(Step):
+    """What `call_later` and `call_at` return."""
+
+    __slots__ = ("args", "callback", "context", "deadline", "loop")
+
+    def __init__(self, loop: "Loop", deadline: float, callback: Any, args: Any, context: Context) -> None:
+        self.loop = loop
+        self.owner = loop.owner
+        self.sender = None
+        self.deadline = deadline
+        self.callback = callback
+        self.args = args
+        self.context = context
+
+    def run(self) -> None:
+        if self.callback is not None:
+            self.loop.last = self.callback
+            self.context.run(self.callback, *self.args)
+
+    def cancel(self) -> None:
+        if self.callback is not None:
+            self.callback = self.args = None
+            self.loop.clock.cancel(self)
+
+    def cancelled(self) -> bool:
+        return self.callback is None
+
+    def when(self) -> float:
+        return self.deadline
+
+    def describe(self) -> str:
+        return "a timer"
+
+
+class Deadline(Timer):
+    """A timer set for a time, whose callback may compare that float with the loop's."""
+
+    __slots__ = ()
+
+    def run(self) -> None:
+        if self.callback is not None:
+            self.loop.clock.seconds = max(self.loop.clock.seconds, self.deadline)
+            super().run()
