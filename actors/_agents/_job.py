@@ -1,0 +1,62 @@
+"""One request to one member, and the work so far, which its asker can read if it has to cut it short."""
+
+from typing import Any
+
+from attrs import frozen
+
+from ...runtime import now
+from .._ref import Ask
+from ._actions import Handoff
+from ._budget import Account
+from ._outcome import Outcome, Stop
+from ._view import Note
+
+
+@frozen
+class Request(Ask[Outcome]):
+    task: str
+    instruction: str = ""
+    inputs: tuple[Note, ...] = ()
+    expects: Any = None  # None leaves it to the member
+    options: tuple[str, ...] = ()
+    handoffs: tuple[str, ...] = ()
+
+
+class Job:
+    __slots__ = ("account", "children", "detail", "kept", "name", "outcome", "parent", "started")
+
+    def __init__(self, name: str, account: Account, parent: "Job | None") -> None:
+        self.name, self.account, self.parent = name, account, parent
+        self.started = now()
+        self.children: list[Job] = []  # those that were asked for work, not for a choice or a review
+        self.kept: Any = None
+        self.detail: Any = None
+        self.outcome: Outcome | None = None
+
+    def best(self) -> Any:
+        answer = self.kept if self.outcome is None else self.outcome.answer
+        if answer is None and self.outcome is None:
+            answer = next((found for child in reversed(self.children) if (found := child.best()) is not None), None)
+        return None if isinstance(answer, Handoff) else answer
+
+    def finish(self, result: Outcome) -> Outcome:
+        """The member's own result, with what the library knows filled in. The first call stands."""
+        if self.outcome is None:
+            answer, stop, reason, detail = result.answer, result.stop, result.reason, result.detail
+            if self.account.refusal:
+                stop, reason = Stop.BUDGET, self.account.refusal
+            if answer is None and stop is not Stop.DONE:
+                answer = self.best()
+            if detail is None:
+                detail = self.detail() if callable(self.detail) else self.detail
+            self.outcome = Outcome(answer, stop, reason, detail, self.account.usage, self.name, self.started, now())
+        return self.outcome
+
+    def interrupt(self) -> Outcome:
+        """Ends a job that was cancelled, for the reason for which the job above it ended."""
+        above = self.parent
+        while above is not None and above.outcome is None:
+            above = above.parent
+        if above is not None and above.outcome is not None and above.outcome.stop is Stop.TIMEOUT:
+            return self.finish(Outcome(None, Stop.TIMEOUT, above.outcome.reason))
+        return self.finish(Outcome(None, Stop.FAILED, "It was cancelled."))

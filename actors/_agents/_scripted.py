@@ -1,0 +1,98 @@
+"""A policy that follows a script."""
+
+import asyncio
+import inspect
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from typing import Any, Literal
+
+from ...runtime import CallboardError
+from ...runtime._core import check_seconds, choose, current_kernel, fail_run, touch
+from .._options import check_count
+from ._actions import as_text
+from ._budget import dollars, spend
+from ._usage import FREE, Usage
+from ._view import View
+
+
+class ScriptExhausted(CallboardError):
+    """A scripted agent was asked once more than its script allows."""
+
+
+class OneOf:
+    """A line of a script that could be any of these replies. A plain run takes the first; `explore` tries them all."""
+
+    def __init__(self, *replies: Any) -> None:
+        if not replies:
+            raise ValueError("OneOf needs at least one reply.")
+        self.replies = replies
+
+
+class Scripted:
+    """Gives its replies in order. A reply is an action, an exception to raise, a function of the view or a `OneOf`.
+
+    `latency`, `tokens` and `usd` are one figure for every turn, or a list with one for each reply.
+    `tokens="length"` charges a token for every four characters read and written. A turn that has
+    tokens or a price counts as a model call. With `cycle`, the script starts again at its end.
+    """
+
+    def __init__(
+        self,
+        replies: Iterable[Any],
+        *,
+        latency: float | Sequence[float] = 0.0,
+        tokens: int | Sequence[int] | Literal["length"] = 0,
+        usd: Decimal | float | Sequence[Decimal | float] = 0,
+        cycle: bool = False,
+    ) -> None:
+        if isinstance(replies, str) or not isinstance(replies, Iterable):
+            raise TypeError(f"Scripted takes a list of replies, as in Scripted([{replies!r}]).")
+        self.replies, self._cycle = tuple(replies), cycle
+        self._latency, self._tokens = self._each("latency", latency), self._each("tokens", tokens)
+        self._usd = [dollars(amount) or FREE for amount in self._each("usd", usd)]
+        for seconds, count in zip(self._latency, self._tokens, strict=True):
+            check_seconds("latency", seconds)
+            if count != "length":
+                check_count("tokens", count, 0)
+
+    def _each(self, name: str, figure: Any) -> Sequence[Any]:
+        if not isinstance(figure, (list, tuple)):
+            return [figure] * len(self.replies)
+        if len(figure) != len(self.replies):
+            raise ValueError(f"{name} has {len(figure)} figures for {len(self.replies)} replies. Give one for each.")
+        return tuple(figure)
+
+    async def __call__(self, view: View) -> Any:
+        places, key = current_kernel("A script").locals, (self, view.agent)
+        touch(key)
+        used = places.get(key, 0)
+        if used >= len(self.replies) and not (self._cycle and self.replies):
+            error = ScriptExhausted(
+                f"{view.agent} was asked for reply {used + 1}, but its script has {len(self.replies)}. "
+                f"Add a reply, or pass cycle=True. It was asked: {view.text[-300:]!r}"
+            )
+            fail_run(error)
+            raise error
+        line = used % len(self.replies)
+        reply, tokens, usd = self.replies[line], self._tokens[line], self._usd[line]
+        if isinstance(reply, OneOf):
+            reply = reply.replies[choose(f"{view.agent}'s reply {used + 1}", len(reply.replies))]
+        if tokens == "length":
+            written = 0 if callable(reply) or isinstance(reply, BaseException) else estimate_tokens(as_text(reply))
+            spend(Usage(model_calls=1, input_tokens=estimate_tokens(view.text), output_tokens=written, usd=usd))
+        elif tokens or usd:
+            spend(Usage(model_calls=1, output_tokens=tokens, usd=usd))
+        places[key] = used + 1
+        if self._latency[line]:
+            await asyncio.sleep(self._latency[line])
+        if isinstance(reply, BaseException):
+            raise reply
+        reply = reply(view) if callable(reply) else reply
+        return await reply if inspect.isawaitable(reply) else reply
+
+    def __repr__(self) -> str:
+        return f"Scripted({list(self.replies)!r})"
+
+
+def estimate_tokens(text: str) -> int:
+    return (len(text) + 3) // 4

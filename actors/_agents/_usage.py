@@ -1,0 +1,55 @@
+"""What a piece of work used."""
+
+from collections.abc import Iterable
+from decimal import Decimal
+
+from attrs import frozen
+
+FREE = Decimal(0)
+
+
+@frozen
+class Usage:
+    """`usd` is None if any call's price is unknown. Cached tokens are part of the input, reasoning of the output."""
+
+    turns: int = 0
+    model_calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    reasoning_tokens: int = 0
+    usd: Decimal | None = FREE
+    agents: tuple[tuple[str, "Usage"], ...] = ()
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    @property
+    def by_agent(self) -> dict[str, "Usage"]:
+        return dict(self.agents)
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return total([self, other], shares([*self.agents, *other.agents]))
+
+
+def total(parts: Iterable[Usage], agents: tuple[tuple[str, Usage], ...] = ()) -> Usage:
+    turns = calls = read = written = cached = reasoning = 0
+    usd: Decimal | None = FREE
+    for part in parts:
+        turns += part.turns
+        calls += part.model_calls
+        read += part.input_tokens
+        written += part.output_tokens
+        cached += part.cached_tokens
+        reasoning += part.reasoning_tokens
+        usd = None if usd is None or part.usd is None else usd + part.usd
+    return Usage(turns, calls, read, written, cached, reasoning, usd, agents)
+
+
+def shares(parts: Iterable[tuple[str, Usage]]) -> tuple[tuple[str, Usage], ...]:
+    """Each agent's total, by name, so that the order in which they spent does not show."""
+    grouped: dict[str, list[Usage]] = {}
+    for agent, part in parts:
+        grouped.setdefault(agent, []).append(part)
+    return tuple((agent, own[0] if len(own) == 1 else total(own)) for agent, own in sorted(grouped.items()))
