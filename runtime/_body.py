@@ -13,6 +13,7 @@ from ._encode import encode
 from ._errors import CallboardError
 from ._exceptions import encode_exception, encode_result
 from ._loop import Loop
+from ._resources import Resources
 from ._secret import revealed, scrub
 
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ class EffectCall:
     attempt: int
     deps: Any = field(repr=False)
     emit: Callable[[Any], None] = field(repr=False)  # sends the caller a chunk of plain data
+    resources: Resources = field(repr=False)
 
 
 _call: ContextVar[EffectCall | None] = ContextVar("call", default=None)
@@ -51,7 +53,9 @@ async def run_body(effect: "Effect[..., Any]", arguments: dict[str, Any]) -> Any
     return await result if inspect.isawaitable(result) else result
 
 
-async def perform(request: Request, run_id: str, deps: Any, on_chunk: Callable[[Any], object]) -> dict[str, Any]:
+async def perform(
+    request: Request, run_id: str, deps: Any, resources: Resources, on_chunk: Callable[[Any], object]
+) -> dict[str, Any]:
     """Runs the body, in a task of its own, and gives the fields of its "result" event."""
     secrets: list[str] = []
     loop = asyncio.get_running_loop()
@@ -64,7 +68,7 @@ async def perform(request: Request, run_id: str, deps: Any, on_chunk: Callable[[
             loop.call_soon_threadsafe(on_chunk, data)
 
     revealed.set(secrets)
-    _call.set(EffectCall(f"{run_id}:{request.id}", request.attempt, deps, emit))
+    _call.set(EffectCall(f"{run_id}:{request.id}", request.attempt, deps, emit, resources))
     try:
         data = encode_result(await run_body(request.effect, request.arguments), request.effect)
     except Exception as error:

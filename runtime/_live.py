@@ -8,8 +8,10 @@ from typing import Any, TypeVar
 
 from ._body import perform
 from ._door import Door, Input, Request
+from ._events import Event, EventReader
 from ._kernel import MAX_STEPS, Kernel
 from ._recorder import Recorder
+from ._resources import Resources
 from ._run import Run, conclude
 
 T = TypeVar("T")
@@ -22,18 +24,20 @@ async def live(
     seed: int = 0,
     check: bool = True,
     deps: Any = None,
+    on_event: Callable[[Event], object] | None = None,
     max_steps: int | None = MAX_STEPS,
 ) -> Run[T]:
     """Runs `main(*args)` for real, in the caller's event loop, and records what comes in."""
     kernel = Kernel(Recorder(seed, args), seed, max_steps)
-    world = LiveWorld(kernel, deps)
+    world = LiveWorld(kernel, deps, on_event)
     kernel.start(main, args)
     await world.drive()
     return conclude(kernel, check, "To run it again offline, pass check=False and give its transcript to replay().")
 
 
 class LiveWorld:
-    def __init__(self, kernel: Kernel, deps: Any) -> None:
+    def __init__(self, kernel: Kernel, deps: Any, on_event: Callable[[Event], object] | None) -> None:
+        self._on_event, self._reader, self._resources = on_event, EventReader(), Resources()
         self._kernel, self._deps, self._door = kernel, deps, Door(kernel, self)
         self._loop, self._began = asyncio.get_running_loop(), time.monotonic_ns()
         self._bodies: dict[Request, asyncio.Task[None]] = {}
@@ -56,14 +60,19 @@ class LiveWorld:
             self._inputs.append((self._elapsed(), Input(request, kind, data)))
             self._changed.set()
 
-        arrive("result", await perform(request, self._kernel.name, self._deps, lambda data: arrive("chunk", data)))
+        name = self._kernel.name
+        arrive("result", await perform(request, name, self._deps, self._resources, lambda it: arrive("chunk", it)))
 
     async def drive(self) -> None:
         kernel = self._kernel
         try:
             while not kernel.ended:
                 until = self._inputs[0][0] if self._inputs else self._elapsed()
-                if not kernel.pump(until):
+                idle = kernel.pump(until)
+                if self._on_event is not None:
+                    for line in kernel.recorder.drain():
+                        self._on_event(self._reader.read(line))
+                if not idle:
                     await asyncio.sleep(0)
                 elif self._inputs and not kernel.ended:
                     step = self._inputs.popleft()[1]
@@ -75,6 +84,7 @@ class LiveWorld:
         finally:
             kernel.abandon()
             await asyncio.gather(*self._bodies.values(), return_exceptions=True)
+            await self._resources.close()
 
     async def _wait(self) -> None:
         when = self._kernel.clock.next_time()
