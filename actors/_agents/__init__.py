@@ -6,7 +6,7 @@ from ._budget import Budget, BudgetExceeded, spend, spending
 from ._members import Member, member_names, members_of, with_policies
 from ._outcome import Conversation, Outcome, Stop
 from ._pattern import Context, Pattern
-from ._reader import Unreadable, read_reply
+from ._reader import Unreadable, read_reply, read_vote
 from ._scripted import OneOf, Scripted, ScriptExhausted
 from ._seat import Seat
 from ._tools import Approval, Tool, Toolset, tool
@@ -45,6 +45,7 @@ __all__ = [
     "member_names",
     "members_of",
     "read_reply",
+    "read_vote",
     "spend",
     "spending",
     "tool",

@@ -34,7 +34,7 @@ class Job:
         self.outcome: Outcome | None = None
 
     def best(self) -> Any:
-        answer = self.kept if self.outcome is None else self.outcome.answer
+        answer = _built(self.kept) if self.outcome is None else self.outcome.answer
         if answer is None and self.outcome is None:
             answer = next((found for child in reversed(self.children) if (found := child.best()) is not None), None)
         return None if isinstance(answer, Handoff) else answer
@@ -48,7 +48,7 @@ class Job:
             if answer is None and stop is not Stop.DONE:
                 answer = self.best()
             if detail is None:
-                detail = self.detail() if callable(self.detail) else self.detail
+                detail = _built(self.detail)
             self.outcome = Outcome(answer, stop, reason, detail, self.account.usage, self.name, self.started, now())
         return self.outcome
 
@@ -60,3 +60,7 @@ class Job:
         if above is not None and above.outcome is not None and above.outcome.stop is Stop.TIMEOUT:
             return self.finish(Outcome(None, Stop.TIMEOUT, above.outcome.reason))
         return self.finish(Outcome(None, Stop.FAILED, "It was cancelled."))
+
+
+def _built(kept: Any) -> Any:
+    return kept() if callable(kept) else kept

@@ -112,7 +112,7 @@ class Context:
         return self._job.account.usage
 
     def keep(self, answer: Any, detail: Any = None) -> None:
-        """Sets what to give if the pattern is stopped now. `detail` may be a function that builds it when needed.
+        """Sets what to give if the pattern is stopped now. Each may be a function that builds it when needed.
 
         While `answer` is None, the latest work of a member stands in for it.
         """

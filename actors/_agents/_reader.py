@@ -51,3 +51,9 @@ def reply_schema(expects: Any, options: Sequence[str] = ()) -> dict[str, Any]:
 
 def format_hint(expects: Any, options: Sequence[str] = ()) -> str:
     return "" if expects is str else f"Reply with JSON that fits this schema: {as_text(reply_schema(expects, options))}"
+
+
+def read_vote(report: Any, options: Sequence[str]) -> str | None:
+    """The option that a report's closing vote line names, or None."""
+    label, _, value = as_text(report).strip().rpartition("\n")[2].partition(":")
+    return value.strip() if label.lower() == "vote" and value.strip() in options else None
