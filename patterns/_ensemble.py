@@ -117,7 +117,9 @@ class Ensemble(Pattern):
             detail = self._judge(detail, result)
         if result.done:
             return Outcome(result.answer, detail=detail)
-        return Outcome(work if result.answer is None else result.answer, result.stop, f"{chair}: {result.reason}", detail)
+        return Outcome(
+            work if result.answer is None else result.answer, result.stop, f"{chair}: {result.reason}", detail
+        )
 
     async def _collect(self, task: str, context: Context, names: list[str], needed: int) -> list[Outcome]:
         instruction = _VOTE.format(", ".join(self.scale)) if self.scale else ""
