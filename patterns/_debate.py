@@ -1,0 +1,201 @@
+"""Participants argue in rounds, and a moderator or a vote decides."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
+from typing import Literal
+
+from attrs import field, frozen
+
+from ..actors import Choice, Context, Member, Note, Outcome, Pattern, Seat, Stop, member_names, read_vote
+from ..runtime import record
+from ._building import RangeOf, TurnRange, all_of, check_count, check_known, listed, repeated
+from ._stops import cause, ended_by, flag_if_stopped, stopped_by, usable
+
+_VOTE_LINE = re.compile(r"\bvote[*_ ]*:(.*)", re.IGNORECASE)
+
+
+@frozen
+class Statement:
+    round: int  # from 1
+    speaker: str
+    text: str
+
+
+@frozen
+class DebateDetail:
+    statements: tuple[Statement, ...]  # by round, and then in declared order
+    failures: tuple[str, ...] = ()
+    ballots: tuple[tuple[str, str | None], ...] = ()  # None for an abstention
+    winner: str | None = None
+
+
+def _stances(stances: Mapping[str, str]) -> Mapping[str, str]:
+    if not isinstance(stances, Mapping):
+        raise TypeError("stances maps a participant's name to its side, as in {'pro': 'for the annual plan'}.")
+    return MappingProxyType(dict(stances))
+
+
+@frozen
+class Debate(Pattern):
+    """In each round all participants speak at once, and each sees every earlier round. Then, by `decide`:
+
+    - "verdict", the default with a moderator: the moderator writes the answer.
+    - "winner": the moderator's answer is a `Choice` among `options`, or else among the participants.
+    - "vote", the default without one: the last statements end with a vote, among `options` if there are any, and
+      a tie goes to the earliest. A moderator writes the result up. With none, the answer is the winning option, or
+      without options the first statement on the winning side.
+
+    A participant that fails, or takes over `timeout` seconds, is flagged and misses that round.
+    """
+
+    participants: tuple[Member, ...] = field(converter=listed)
+    moderator: Member | None = None
+    rounds: int = 2
+    stances: Mapping[str, str] = field(factory=dict, converter=_stances, kw_only=True, hash=False)
+    decide: Literal["verdict", "winner", "vote"] | None = field(default=None, kw_only=True)
+    options: tuple[str, ...] = field(default=(), converter=listed, kw_only=True)
+    timeout: float | None = field(default=None, kw_only=True)
+
+    def __attrs_post_init__(self) -> None:
+        if len(self.participants) < 2:
+            raise ValueError(f"A Debate needs at least two participants, not {len(self.participants)}.")
+        check_count("rounds", self.rounds)
+        speakers = self._names()[: len(self.participants)]
+        for name in self.stances:
+            check_known("A key of stances", name, speakers)
+        check_known("decide", self._rule, ["verdict", "winner", "vote"])
+        if self.moderator is None and self._rule != "vote":
+            raise ValueError(f"decide={self.decide!r} needs a moderator. Give one, or use decide='vote'.")
+        if self.options and self._rule == "verdict":
+            raise ValueError("A verdict is free text. To choose among options, use decide='winner' or decide='vote'.")
+        names = {option.casefold() for option in self.options if isinstance(option, str) and option.strip()}
+        if len(names) != len(self.options):
+            raise ValueError(f"options must be different names, not {list(self.options)}.")
+        if self.timeout is not None and not (isinstance(self.timeout, (int, float)) and self.timeout > 0):
+            raise ValueError(f"timeout must be a number of seconds above zero, not {self.timeout!r}.")
+
+    async def run(self, task: str, context: Context) -> Outcome:
+        seats = [context.spawn(member, name=name) for member, name in zip(self._members, self._names(), strict=True)]
+        speakers = seats[: len(self.participants)]
+        floor = _Floor([seat.name for seat in speakers])
+        context.keep(floor.latest, floor.detail)
+
+        async def speak(seat: Seat, round: int, heard: list[Note]) -> Outcome:
+            brief = self._brief(seat.name, round)
+            said = await context.ask(seat, task, instruction=brief, inputs=heard, timeout=self.timeout)
+            flag_if_stopped(said)
+            floor.add(round, said)
+            return said
+
+        for round in range(1, self.rounds + 1):
+            heard = floor.notes()
+            said = await context.gather([speak(seat, round, heard) for seat in speakers])
+            if not any(map(usable, said)):
+                return stopped_by(said[0])
+
+        if self._rule == "vote":
+            return await self._count(task, context, floor, seats[len(speakers) :])
+        if self._rule == "verdict":
+            brief = "The debate is over. Weigh what each side said, and give your answer to the task."
+            return ended_by(await context.ask(seats[-1], task, instruction=brief, inputs=floor.notes()))
+        options = self.options or list(dict.fromkeys(each.speaker for each in floor.statements()))
+        brief = f"The debate is over. Choose the winner, and say why: {', '.join(options)}."
+        pick = await context.ask(
+            seats[-1], task, instruction=brief, inputs=floor.notes(), expects=Choice, options=options
+        )
+        if not pick.done:
+            return stopped_by(pick)
+        floor.winner = pick.answer.name
+        return Outcome(pick.answer)
+
+    async def _count(self, task: str, context: Context, floor: "_Floor", moderators: list[Seat]) -> Outcome:
+        last = {each.speaker: each.text for each in floor.statements() if each.round == self.rounds}
+        floor.ballots = _ballots(floor.speakers, last, self.options)
+        tally = Counter(vote for _, vote in floor.ballots if vote is not None).most_common()  # ties stay in order
+        floor.winner = tally[0][0] if tally else None
+        tied = len(tally) > 1 and tally[0][1] == tally[1][1]
+        reading = "no votes" if not tally else "a tie, which goes to the earliest ballot" if tied else "most votes"
+        record("vote", ballots=floor.ballots, verdict=floor.winner, reading=reading, reason="")
+        if not tally:
+            return Outcome(None, Stop.FAILED, f"No statement of the last round voted for: {', '.join(self.options)}.")
+        if tied:
+            record("flag", text=f"The vote was {reading}.")
+        first = next(voter for voter, vote in floor.ballots if vote == floor.winner)
+        answer = floor.winner if self.options else last[first]
+        if not moderators:
+            return Outcome(answer)
+        context.keep(answer)
+        notes = [*floor.notes(), Note(self.name, "tally", "\n".join(f"{vote}: {n}" for vote, n in tally))]
+        brief = "The votes are counted, and the first in the tally has won. Give that answer, with its best reasons."
+        return ended_by(await context.ask(moderators[0], task, instruction=brief, inputs=notes))
+
+    def turn_range(self, of: RangeOf) -> TurnRange:
+        arguing = repeated(all_of(*map(of, self.participants)), self.rounds, self.rounds)
+        return arguing if self.moderator is None else all_of(arguing, of(self.moderator))
+
+    @property
+    def _members(self) -> tuple[Member, ...]:
+        return self.participants if self.moderator is None else (*self.participants, self.moderator)
+
+    @property
+    def _rule(self) -> str:
+        return self.decide or ("vote" if self.moderator is None else "verdict")
+
+    def _names(self) -> list[str]:
+        return member_names(self._members)
+
+    def _brief(self, speaker: str, round: int) -> str:
+        parts = [f"You are {speaker}, in round {round} of {self.rounds} of a debate."]
+        if speaker in self.stances:
+            parts.append(f"Your stance: {self.stances[speaker]}")
+        parts.append("Make your case." if round == 1 else "Answer what the others said, and concede what is right.")
+        if round == self.rounds and self._rule == "vote":
+            vote = f"one of: {', '.join(self.options)}" if self.options else "your final answer in a few words"
+            parts.append(f"End with a line 'Vote: ' and {vote}.")
+        return "\n".join(parts)
+
+
+class _Floor:
+    """What has been said, kept in declared order whoever finished first."""
+
+    def __init__(self, speakers: list[str]) -> None:
+        self.speakers = speakers
+        self.said: dict[tuple[int, int], Outcome] = {}
+        self.ballots: tuple[tuple[str, str | None], ...] = ()
+        self.winner: str | None = None
+        self._places = {name: place for place, name in enumerate(speakers)}
+
+    def add(self, round: int, outcome: Outcome) -> None:
+        self.said[round, self._places[outcome.member]] = outcome
+
+    def _in_order(self) -> list[tuple[int, Outcome]]:
+        return [(key[0], self.said[key]) for key in sorted(self.said)]
+
+    def statements(self) -> tuple[Statement, ...]:
+        return tuple(Statement(round, said.member, said.text) for round, said in self._in_order() if usable(said))
+
+    def notes(self) -> list[Note]:
+        return [said.note("statement") for _, said in self._in_order() if usable(said)]
+
+    def latest(self) -> str | None:
+        """Each speaker's last word, which is the work so far until there is a decision."""
+        last = {said.member: said for _, said in self._in_order() if usable(said)}
+        return "\n".join(f"{name}: {said.text}" for name, said in last.items()) or None
+
+    def detail(self) -> DebateDetail:
+        failures = tuple(f"In round {round}, {cause(said)}" for round, said in self._in_order() if not said.done)
+        return DebateDetail(self.statements(), failures, self.ballots, self.winner)
+
+
+def _ballots(voters: list[str], said: Mapping[str, str], options: Sequence[str]) -> tuple[tuple[str, str | None], ...]:
+    spellings: dict[str, str] = {}
+
+    def vote(statement: str) -> str | None:
+        if options:
+            return read_vote(statement, options)
+        text = [statement, *_VOTE_LINE.findall(statement)][-1].strip(" \t\r\n*_")
+        return spellings.setdefault(" ".join(text.casefold().split()).strip(".!'\"`"), text) or None
+
+    return tuple((voter, vote(said[voter]) if voter in said else None) for voter in voters)

@@ -1,0 +1,44 @@
+"""Members in sequence."""
+
+from attrs import field, frozen
+
+from ..actors import Context, Member, Outcome, Pattern
+from ._building import RangeOf, TurnRange, all_of, listed, shared_names
+from ._stops import ended_by, flag_if_stopped, stopped_by, usable
+
+
+@frozen
+class PipelineDetail:
+    steps: tuple[Outcome, ...]  # of those that ended, in order
+
+
+@frozen
+class Pipeline(Pattern):
+    """Gives the task to the first step, and each step's answer to the next as its task.
+
+    A step that stops at a cap of its own passes on its work so far. One that fails, or has nothing, ends the line.
+    """
+
+    steps: tuple[Member, ...] = field(converter=listed)
+
+    def __attrs_post_init__(self) -> None:
+        if not self.steps:
+            raise ValueError("A Pipeline needs at least one step.")
+        shared_names(self.steps)
+
+    async def run(self, task: str, context: Context) -> Outcome:
+        names = shared_names(self.steps)
+        seats = {name: context.spawn(step, name=name) for name, step in zip(names, self.steps, strict=True)}
+        ended: list[Outcome] = []
+        context.keep(None, lambda: PipelineDetail(tuple(ended)))
+        for name in names:
+            if ended:
+                flag_if_stopped(ended[-1])
+            step = await context.ask(seats[name], ended[-1].text if ended else task)
+            ended.append(step)
+            if not usable(step):
+                return stopped_by(step)
+        return ended_by(ended[-1])
+
+    def turn_range(self, of: RangeOf) -> TurnRange:
+        return all_of(*map(of, self.steps))

@@ -1,0 +1,36 @@
+"""What a pattern does about a member that did not finish."""
+
+from typing import Any
+
+from ..actors import Outcome, Stop
+from ..runtime import record
+
+
+def usable(outcome: Outcome) -> bool:
+    """Whether there is work to go on with. A member that met a cap of its own may well have some."""
+    return outcome.answer is not None and outcome.stop is not Stop.FAILED
+
+
+def cause(outcome: Outcome) -> str:
+    verb = "failed" if outcome.stop is Stop.FAILED else f"stopped ({outcome.stop})"
+    return f"{outcome.member} {verb}: {outcome.reason}" if outcome.reason else f"{outcome.member} {verb}."
+
+
+def flag_if_stopped(outcome: Outcome) -> None:
+    """For a pattern that goes on regardless, so that the stop is still seen."""
+    if not outcome.done:
+        record("flag", text=cause(outcome))
+
+
+def stopped_by(outcome: Outcome, answer: Any = None) -> Outcome:
+    """Ends a pattern that cannot go on without this member. With no `answer`, what it has kept stands."""
+    if outcome.done:
+        return Outcome(answer, Stop.FAILED, f"{outcome.member} gave no answer.")
+    return Outcome(answer, outcome.stop, cause(outcome))
+
+
+def ended_by(outcome: Outcome) -> Outcome:
+    """Ends a pattern with the answer of the member that has the last word."""
+    if outcome.done:
+        return Outcome(outcome.answer)
+    return stopped_by(outcome, outcome.answer if usable(outcome) else None)
