@@ -1,0 +1,109 @@
+"""The distance rule, and the carriers that walk down its field."""
+
+from collections.abc import Callable
+from math import inf
+
+from attrs import field, frozen
+
+from ...actors import Ask, on
+from ...runtime import CallboardError, record
+from ._cell import Cell, Changed
+from ._grid import Grid, GridState, check_map
+from ._map import GridMap
+from ._map_text import XY, MapError
+from ._search import is_shortest, search
+
+
+def distance_rule(value: float, neighbours: tuple[float, ...]) -> float:
+    return 0 if value == 0 else 1 + min(neighbours)
+
+
+@frozen
+class WhichWay(Ask[int | None]):
+    """A carrier asks for the side that leads downhill. There is none at the station, or in a cut-off cell."""
+
+
+class DistanceCell(Cell):
+    __slots__ = ()
+
+    def change(self, value: float) -> None:
+        """A neighbour that is already as near has no use for the news. It asks, if it ever loses its value."""
+        self.show(value)
+        for side, neighbour in enumerate(self.neighbours):
+            if neighbour is not None and self.around[side] > value:
+                neighbour.tell(Changed(side ^ 1, value))
+
+    def is_stale(self) -> bool:
+        """A distance that no lower neighbour bears out is withdrawn, not raised.
+
+        Raised, it would rest on neighbours that rest on it, and they would count upwards for ever.
+        The withdrawals spread before the next tick, so every distance left is that of a real walk.
+        """
+        return bool(0 < self.value < inf and min(self.around) >= self.value)
+
+    @on
+    def which_way(self, message: WhichWay) -> int | None:
+        lowest = min(self.around)
+        return self.around.index(lowest) if lowest < self.value else None
+
+
+@frozen
+class GridPath:
+    """A carrier's walk, from its start to the station. `cells` and `moves` are None if it is cut off."""
+
+    name: str
+    start: XY
+    cells: tuple[XY, ...] | None = field(repr=False)
+
+    @property
+    def moves(self) -> int | None:
+        return None if self.cells is None else len(self.cells) - 1
+
+
+class DistanceGrid(Grid[float]):
+    """A grid in which the station is 0, and every other cell is 1 plus its smallest neighbour, or `math.inf`."""
+
+    _cell = DistanceCell
+
+    def __init__(self, map: GridMap, *, neighbours: int = 4) -> None:
+        station = self._station = check_map(map).check_station()
+        super().__init__(map, distance_rule, start={station: 0}, blank=inf, neighbours=neighbours)
+
+    def _begin(self) -> None:
+        super()._begin()
+        self._paths: list[GridPath] = []
+
+    async def settle(
+        self, *, max_ticks: int | None = None, on_tick: Callable[[int, int], object] | None = None
+    ) -> GridState[float]:
+        """As `Grid.settle`. This rule always settles, so there is no limit unless you give one."""
+        return await super().settle(max_ticks=max_ticks, on_tick=on_tick)
+
+    async def path(self, start: str | XY) -> GridPath:
+        """Walks downhill from an item or a place, asking each cell the way. Ties go right, left, down, up."""
+        if isinstance(start, str):
+            if start not in self._map.items:
+                raise MapError(f"The map has no item {start!r}; it has {', '.join(self._map.items) or 'none'}.")
+            name, start = start, self._map.items[start]
+        else:
+            self._map.check(start, "the start")
+            name = f"{start[0]},{start[1]}"
+        if not self._settled():
+            raise CallboardError("The grid has not settled, so it has no paths yet. First await grid.settle().")
+        walk = [start]
+        while (side := await self._cells[walk[-1]].ask(WhichWay())) is not None:
+            (x, y), (dx, dy) = walk[-1], self._sides[side]
+            walk.append((x + dx, y + dy))
+        path = GridPath(name, start, tuple(walk) if walk[-1] == self._station else None)
+        record("path", name=name, cells=path.cells)
+        self._paths.append(path)
+        return path
+
+    def verify(self) -> bool:
+        """Whether breadth-first search agrees with every value, and every path since the walls last changed."""
+        distances = search(self._map, self._station, self._sides)
+        return (
+            self._settled()
+            and self._values() == distances
+            and all(is_shortest(path.start, path.cells, distances, self._sides) for path in self._paths)
+        )
