@@ -84,14 +84,15 @@ class Cell(Actor):
     @on
     def hear(self, message: Changed) -> None:
         if self.due != inf and self.due <= now():
-            self.tick(_TICK)  # the neighbour's timer was served first, and its news belongs to the next tick
+            # The neighbour's timer was served first, and its news belongs to the next tick.
+            self.cancel_timer("tick")
+            self.tick(_TICK)
         self.around[message.side] = message.value
         self.plan()
 
     @on
     def tick(self, message: Tick) -> None:
         self.due = inf
-        self.cancel_timer("tick")
         self.change(self.next)
         self.plan()
 

@@ -1,6 +1,7 @@
 """The distance rule, and the carriers that walk down its field."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from math import inf
 
 from attrs import field, frozen
@@ -23,15 +24,24 @@ class WhichWay(Ask[int | None]):
     """A carrier asks for the side that leads downhill. There is none at the station, or in a cut-off cell."""
 
 
+_changed = lru_cache(64)(Changed)  # a whole wave front says the same few things
+
+
 class DistanceCell(Cell):
     __slots__ = ()
+
+    def hear(self, message: Changed) -> None:
+        if message.value + 1 < self.next:
+            super().hear(message)
+        else:  # no better than what it has, so the plan stands
+            self.around[message.side] = message.value
 
     def change(self, value: float) -> None:
         """A neighbour that is already as near has no use for the news. It asks, if it ever loses its value."""
         self.show(value)
         for side, neighbour in enumerate(self.neighbours):
             if neighbour is not None and self.around[side] > value:
-                neighbour.tell(Changed(side ^ 1, value))
+                neighbour.tell(_changed(side ^ 1, value))
 
     def is_stale(self) -> bool:
         """A distance that no lower neighbour bears out is withdrawn, not raised.
