@@ -1,11 +1,18 @@
 """Ways to coordinate a team, each a protocol between actors."""
 
 from . import _files, _grid, _parts
+from ._critique import CritiqueDetail, CritiqueRevise
+from ._debate import Debate, DebateDetail
 from ._ensemble import Ensemble, EnsembleDetail, Reading
 from ._files import *  # noqa: F403
 from ._grid import *  # noqa: F403
 from ._overlap import Overlap, check_overlap
 from ._parts import *  # noqa: F403
+from ._pipeline import Pipeline, PipelineDetail
+from ._route_check import RouteReport, RouteResult, check_routes
+from ._router import MetaController, RouteDetail, Router
+from ._strategies import debate, direct_answer, multi_step_planning, search_agent
+from ._swarm import Swarm, SwarmDetail
 from ._votes import consensus_vote, weighted_vote
 
 __all__: list[str] = []
@@ -13,3 +20,7 @@ __all__ += ["Ensemble", "EnsembleDetail", "Overlap", "Reading", "check_overlap",
 __all__ += _files.__all__
 __all__ += _grid.__all__
 __all__ += _parts.__all__
+__all__ += ["CritiqueRevise", "Debate", "MetaController", "Pipeline", "Router", "Swarm"]
+__all__ += ["CritiqueDetail", "DebateDetail", "PipelineDetail", "RouteDetail", "SwarmDetail"]
+__all__ += ["debate", "direct_answer", "multi_step_planning", "search_agent"]
+__all__ += ["RouteReport", "RouteResult", "check_routes"]
