@@ -29,6 +29,22 @@ class ReplayError(CallboardError):
     """The code no longer does what the recording says."""
 
 
+class ResumeError(CallboardError):
+    """A journaled run cannot go on with this code or these arguments. It is left as it was."""
+
+
+class RunInUse(ResumeError):
+    """Another call, in this process or another, owns the run."""
+
+
+class AnswerError(CallboardError, ValueError):
+    """An answer is of the wrong type, or its question is not open."""
+
+
+class Cancelled(CallboardError):
+    """The run was cancelled from outside."""
+
+
 class MissingStandIn(CallboardError):
     """A simulated run reached an effect for which it has no answer."""
 

@@ -14,7 +14,7 @@ from typing import Any
 
 from ._choices import Scheduler
 from ._clock import Clock
-from ._errors import CallboardError, describe_error
+from ._errors import CallboardError, Cancelled, describe_error
 from ._loop import Loop
 from ._owner import Owner, Step
 from ._recorder import Recorder
@@ -209,7 +209,8 @@ class Kernel:
             self.record(self.root, "end", status="done", result=snapshot_or_opaque(self.result))
         else:
             self.result = None
-            self.record(self.root, "end", status="failed", error=describe_error(self.error))
+            status = "cancelled" if isinstance(self.error, Cancelled) else "failed"
+            self.record(self.root, "end", status=status, error=describe_error(self.error))
         self.abandon()
 
     def abandon(self) -> None:
