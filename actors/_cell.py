@@ -228,23 +228,26 @@ class Cell(Owner):
         if len(recent) >= rule.max_restarts:
             return False
         self.restarts = (*recent, now)
+        handler = self.task
         self._clear()
         self.unstash()
         self.busy = True
         self.hold(1)
-        loop = self.kernel.loop
-        failer, loop.owner = loop.owner, self
-        loop.call_later(rule.backoff * 2.0 ** min(len(recent), 64), self._rebuild)
-        loop.owner = failer
+        pause = _pause(rule.backoff * 2.0 ** min(len(recent), 64), handler)
+        self.task = self.kernel.loop.start(pause, self, None, self._rebuild)
         return True
 
-    def _rebuild(self) -> None:
+    def _rebuild(self, pause: Task) -> None:
         self.hold(-1)
-        if self.alive and self.actor is None and not self.kernel.closing:
-            self.error, self.leaving = None, False
+        if pause is self.task and not self.kernel.closing:
+            self.task, self.error, self.leaving = None, None, False
             self.cause = self.kernel.record(self, "restart")
-            self.build()
-            self._resume()
+            try:
+                self.build()
+            except Exception as error:
+                self.fail(error)
+            else:
+                self._resume()
 
     def unstash(self) -> None:
         if self.stash:
@@ -294,3 +297,9 @@ class Cell(Owner):
             letter = Letter(watcher, Stopped(self.ref, describe_error(self.error) if self.error else None))
             letter.sender, letter.cause = self, self.cause  # so that it follows the actor's last messages
             self.kernel.pending.append(letter)
+
+
+async def _pause(seconds: float, handler: Task | None) -> None:
+    if handler is not None:  # one message at a time holds across a restart too
+        await asyncio.wait([handler])
+    await asyncio.sleep(seconds)

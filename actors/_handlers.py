@@ -62,7 +62,7 @@ class Handlers(dict[type, Handler | None]):
 
 def _message_types(function: Any, names: dict[str, Any]) -> list[type]:
     parameter = list(inspect.signature(function).parameters)[1]
-    hints = [type_hints(function, names).get(parameter)]
+    hints = [type_hints(function, names, only=parameter).get(parameter)]
     found = []
     for hint in hints:
         origin = typing.get_origin(hint)

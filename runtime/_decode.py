@@ -35,14 +35,13 @@ def _checked(reader: "_Loose", data: Any, annotation: Any) -> Any:
 
 
 def _moment(cls: Any, text: str) -> Any:
-    stamp, _, zone = text.partition("[")
-    value = cls.fromisoformat(stamp)
+    stamp, _, zone = text.removesuffix(" fold").partition("[")
+    value = cls.fromisoformat(stamp).replace(fold=int(text.endswith(" fold")))
     if not zone:
         return value
     from zoneinfo import ZoneInfo
 
-    zoned = value.replace(tzinfo=ZoneInfo(zone[:-1]))
-    return zoned if zoned.utcoffset() == value.utcoffset() else zoned.replace(fold=1)
+    return value.replace(tzinfo=ZoneInfo(zone[:-1]))
 
 
 _SCALARS: dict[str, Callable[[Any], Any]] = {
@@ -114,8 +113,9 @@ class _Typed(_Loose):
         fields = {key: self.read(item, hints.get(key, Any)) for key, item in data.items() if key != "$"}
         if fields.keys() == set(shape.fields):
             return shape.join([fields[name] for name in shape.fields])
-        try:
-            return cls(**fields)  # a field added since the recording takes its default
+        aliases = {field.name: field.alias for field in getattr(cls, "__attrs_attrs__", ())}
+        try:  # a field added since the recording takes its default
+            return cls(**{aliases.get(name, name): value for name, value in fields.items()})
         except (TypeError, ValueError) as error:
             raise RecordingError(f"The recorded {cls.__name__} does not fit today's class: {error}") from None
 

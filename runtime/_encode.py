@@ -110,7 +110,7 @@ def _write_set(encoder: Encoder, value: set[Any] | frozenset[Any]) -> str:
 
 def _write_moment(encoder: Encoder, value: dt.datetime | dt.time) -> str:
     zone = getattr(value.tzinfo, "key", None)
-    return _tagged(type(value).__name__, value.isoformat() + (f"[{zone}]" if zone else ""))
+    return _tagged(type(value).__name__, value.isoformat() + (f"[{zone}]" if zone else "") + " fold" * value.fold)
 
 
 def _record_writer(cls: type) -> Writer:

@@ -4,7 +4,7 @@ import inspect
 import sys
 import typing
 from collections.abc import Callable, Mapping
-from types import FrameType
+from types import FrameType, SimpleNamespace
 from typing import Any
 
 
@@ -20,11 +20,17 @@ def local_names(function: Callable[..., Any]) -> dict[str, Any]:
     return names
 
 
-def type_hints(thing: Any, names: Mapping[str, Any] | None = None) -> dict[str, Any]:
+def type_hints(function: Any, names: Mapping[str, Any] | None = None, *, only: str = "") -> dict[str, Any]:
+    """The annotations of a function, or `only` one of them, so that the rest need not exist at run time."""
+    target = inspect.unwrap(function)
     try:
-        return typing.get_type_hints(inspect.unwrap(thing), localns=names or None, include_extras=True)
+        if only and inspect.isroutine(target):
+            wanted = {name: hint for name, hint in target.__annotations__.items() if name == only}
+            part = SimpleNamespace(__annotations__=wanted)
+            return typing.get_type_hints(part, getattr(target, "__globals__", {}), names or None, include_extras=True)
+        return typing.get_type_hints(target, localns=names or None, include_extras=True)
     except NameError as error:
         raise TypeError(
-            f"Cannot resolve the annotations of {thing.__qualname__}: {error}. "
+            f"Cannot resolve the annotations of {function.__qualname__}: {error}. "
             "Define or import that name at the top level of the module, outside TYPE_CHECKING."
         ) from None
