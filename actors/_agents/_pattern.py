@@ -3,12 +3,12 @@
 import asyncio
 import inspect
 import math
-from collections.abc import Callable, Coroutine, Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Coroutine, Hashable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from attrs import Factory, evolve, field, frozen, validators
 
-from ...runtime._core import check_seconds
+from ...runtime._core import check_seconds, current_kernel, touch
 from .._actor import snake_case
 from ._budget import Budget, BudgetExceeded
 from ._job import Job, Request
@@ -22,6 +22,8 @@ from ._view import Note, View
 
 if TYPE_CHECKING:
     from ._members import Member
+
+T = TypeVar("T")
 
 _REASKS = 2
 
@@ -120,6 +122,24 @@ class Context:
         if detail is not None:
             self._job.detail = detail
 
+    def shared(self, key: Hashable, make: Callable[[], T]) -> T:
+        """What every pattern at work on one task finds under `key`. It is made on first use, and ends with the task."""
+        loop = current_kernel("context.shared()").loop
+        caller = top = above = loop.owner
+        while above.parent is not None:
+            if isinstance(getattr(above, "actor", None), Worker):
+                top = above
+            above = above.parent
+        things: dict[Hashable, T] = top.actor.shared  # type: ignore[attr-defined]
+        touch((top, key))
+        if key not in things:
+            loop.owner = top  # so that an actor which `make` spawns outlives the caller
+            try:
+                things[key] = make()
+            finally:
+                loop.owner = caller
+        return things[key]
+
     def spawn(
         self,
         member: "Member",
@@ -149,9 +169,11 @@ class Context:
         options: Iterable[str] = (),
         handoffs: Iterable[str] = (),
         timeout: float | None = None,
+        remember: bool = True,
     ) -> Outcome:
         """Asks a member, which remembers its earlier turns in this call. Its failure is an outcome.
 
+        Without `remember` it starts afresh and forgets this request, though its budget goes on counting.
         Once a budget at or above this pattern has refused something, asking ends the pattern.
         """
         if refusal := self._job.account.refusal:
@@ -165,7 +187,7 @@ class Context:
                 self._seats[id(member)] = member, self.spawn(member)
             member = self._seats[id(member)][1]
         request = Request(task, instruction, tuple(inputs), expects, tuple(options), tuple(handoffs))
-        return await member._ask(request, math.inf if timeout is None else timeout)
+        return await member._ask(request, math.inf if timeout is None else timeout, remember)
 
     async def gather(
         self,

@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from attrs import evolve
@@ -68,14 +68,14 @@ class Seat:
         self._account = Account(scope.account, member.budget, name) if member.budget else scope.account
         self._idle: list[tuple[Ref, list[Job]]] = []
 
-    async def _ask(self, request: Request, timeout: float) -> Outcome:
+    async def _ask(self, request: Request, timeout: float, remember: bool = True) -> Outcome:
         budget, parent = self._member.budget, self._scope.job
         if budget is not None and budget.seconds is not None:
             timeout = min(timeout, budget.seconds)
         job = Job(self.name, Account(self._account), parent)
         if parent is not None and request.expects in (None, str):
             parent.children.append(job)
-        ref, desk = self._free_worker()
+        ref, desk = self._free_worker(remember)
         desk[:] = [job]
         try:
             if timeout <= 0:
@@ -92,14 +92,15 @@ class Seat:
                 ref.stop()
             raise
         else:
-            self._idle.append((ref, desk))
-            return outcome
+            if remember:
+                self._idle.append((ref, desk))
+                return outcome
         ref.stop()
         return outcome
 
-    def _free_worker(self) -> tuple[Ref, list[Job]]:
+    def _free_worker(self, reuse: bool) -> tuple[Ref, list[Job]]:
         """A member that is asked while it is at work gets a second actor, so that the two overlap."""
-        while self._idle:
+        while reuse and self._idle:
             ref, desk = self._idle.pop(0)
             if ref.alive:
                 return ref, desk
@@ -119,6 +120,7 @@ class Worker(Actor):
         self.seat, self.desk = seat, desk
         self.history: list[Note] = []
         self.turns = 0
+        self.shared: dict[Hashable, Any] = {}  # see `Context.shared`
 
     @on
     async def work(self, request: Request) -> Outcome:
