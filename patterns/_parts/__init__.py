@@ -1,3 +1,16 @@
 """Parts for patterns: the board, the bus and schedulers."""
 
-__all__: list[str] = []
+from ._board import Blackboard, Entry, WriteRefused, detect_stall
+from ._bus import MessageBus, Post
+from ._schedulers import PriorityScheduler, RoundRobinScheduler
+
+__all__ = [
+    "Blackboard",
+    "Entry",
+    "MessageBus",
+    "Post",
+    "PriorityScheduler",
+    "RoundRobinScheduler",
+    "WriteRefused",
+    "detect_stall",
+]

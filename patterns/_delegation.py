@@ -1,0 +1,209 @@
+"""A controller splits the task among sandboxed specialists, and writes the result from what they put on the board."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+from attrs import evolve, field, frozen
+
+from ..actors import Context, Member, Note, Outcome, Pattern, Plan, Ref, Seat, Stop, spawn
+from ..runtime import record
+from ._building import RangeOf, TurnRange, all_of, check_count, check_known, listed, one_of, repeated, shared_names
+from ._crew import (
+    SubtaskResult,
+    check_crew,
+    joined,
+    report,
+    roster,
+    sentences,
+    steps_of,
+)
+from ._parts import Blackboard, Entry
+from ._parts._board import same
+from ._parts._handle import Handle
+from ._sandbox import SANDBOX, Grant, Hire, Quota, Sandbox, as_optional_names, board_tools
+from ._stops import cause, ended_by, stopped_by, usable
+
+_PLAN = """Split the task into at most {most} subtasks, and assign each to the best specialist.
+They work at the same time, and each sees only its own subtask, so put there all that it needs.
+{roster}"""
+_WRITE = "Write the final answer from these results. Settle any conflict, and say what is missing."
+
+
+def _grants(grants: Mapping[str, Grant]) -> dict[str, Grant]:
+    if not isinstance(grants, Mapping) or not all(isinstance(grant, Grant) for grant in grants.values()):
+        raise TypeError('grants maps names to Grants, as in {"analyst": Grant(tools=["search"], write=["price"])}.')
+    return dict(grants)
+
+
+@frozen
+class Conflict:
+    """Different values under one key, as (author, value) pairs: each author's last."""
+
+    key: str
+    values: tuple[tuple[str, Any], ...]
+
+    def __str__(self) -> str:
+        said = "; ".join(f"{author} wrote {Outcome(value).text}" for author, value in self.values)
+        return f"Conflict on {self.key!r}: {said}"
+
+
+@frozen
+class DelegationDetail:
+    """Every subtask in the order of the plan, the dropped ones included."""
+
+    subtasks: tuple[SubtaskResult, ...]
+    conflicts: tuple[Conflict, ...]
+
+
+@frozen
+class Delegation(Pattern):
+    """The controller plans, with a line "<specialist>: <subtask>" for each part, and later writes the answer.
+
+    Each subtask gets a new sub-agent, which sees only that subtask and the keys in its `Grant`.
+    `allow` names the only tools that anyone below may use. `max_sub_agents` also counts the
+    sub-agents of delegations below. Within one task, delegations that name the same `board` share it.
+    """
+
+    controller: Member
+    specialists: tuple[Member, ...] = field(converter=listed)
+    max_sub_agents: int = field(default=10, kw_only=True)
+    grants: Mapping[str, Grant] = field(factory=dict, kw_only=True, converter=_grants, hash=False)
+    allow: tuple[str, ...] | None = field(default=None, kw_only=True, converter=as_optional_names)
+    board: str | None = field(default=None, kw_only=True)
+
+    def __attrs_post_init__(self) -> None:
+        names = check_crew(self, "specialist", self.specialists, self.controller)
+        for name in self.grants:
+            check_known("A name in grants", name, names)
+        check_count("max_sub_agents", self.max_sub_agents)
+        if self.board is not None and not (isinstance(self.board, str) and self.board.strip()):
+            raise ValueError(f"board is a name, such as 'report', or None for a board of its own, not {self.board!r}.")
+
+    def turn_range(self, of: RangeOf) -> TurnRange:
+        controller, work = of(self.controller), one_of(*map(of, self.specialists))
+        return all_of(controller, repeated(work, 1, self.max_sub_agents), controller)
+
+    async def run(self, task: str, context: Context) -> Outcome:
+        with self._open_board(context) as board:
+            return await _Work(self, task, context, board).run()
+
+    def _open_board(self, context: Context) -> AbstractContextManager[Blackboard]:
+        if self.board is None:
+            return Blackboard()
+        name = "".join(letter if letter.isalnum() else "_" for letter in self.board)
+        return nullcontext(context.shared((Blackboard, self.board), lambda: Blackboard(f"{name}_board")))
+
+
+class _Work:
+    """One call of a delegation."""
+
+    def __init__(self, team: Delegation, task: str, context: Context, board: Blackboard) -> None:
+        self.team, self.task, self.context, self.board = team, task, context, board
+        self.sandbox = SANDBOX.get()
+        *names, controller = shared_names([*team.specialists, team.controller])
+        self.controller = context.spawn(team.controller, name=controller)
+        self.seats = {name: self._seat(name, member) for name, member in zip(names, team.specialists, strict=True)}
+        self.subtasks: list[SubtaskResult] = []
+        self.conflicts: list[Conflict] = []
+        self.authors: list[str] = []  # of the subtasks that got a sub-agent
+        context.keep(
+            lambda: joined(self.subtasks), lambda: DelegationDetail(tuple(self.subtasks), tuple(self.conflicts))
+        )
+
+    def _seat(self, name: str, member: Member) -> Seat:
+        grant, allow = self.team.grants.get(name, Grant()), self.team.allow
+        if grant.tools is not None:
+            allow = tuple(tool for tool in grant.tools if allow is None or tool in allow)
+        return self.context.spawn(member, name=name, tools=board_tools(self.board, grant), allow=allow)
+
+    async def run(self) -> Outcome:
+        team, values = self.team, await self.board.snapshot()
+        plan = await self.context.ask(
+            self.controller,
+            self.task,
+            instruction=_PLAN.format(most=team.max_sub_agents, roster=roster(team.specialists)),
+            inputs=self.sandbox.notes(self.board, values),
+            expects=Plan,
+            options=self.seats,
+        )
+        if not plan.done:
+            return stopped_by(plan)
+        if not plan.answer.steps:
+            return Outcome(None, Stop.FAILED, f"The plan of {plan.member} is empty.")
+        with Handle(spawn(Quota, team.max_sub_agents, self.sandbox.quota)) as quota:
+            await self._hire(plan.answer, quota.ref)
+            values = await self.board.snapshot()
+            outcomes = await self.context.gather(
+                self._delegate(index, quota.ref, values) for index in range(len(self.authors))
+            )
+        return await self._write_result(outcomes)
+
+    async def _hire(self, plan: Plan, quota: Ref) -> None:
+        places = await quota.ask(Hire(len(plan.steps)))
+        cap = f"max_sub_agents={places}" if places == self.team.max_sub_agents else "max_sub_agents of a team above"
+        steps, dropped = steps_of(plan, places, cap)
+        self.subtasks = [*(SubtaskResult(step.task, step.assignee) for step in steps), *dropped]
+        hired, prefix = Counter[str](), "" if self.team.board is None else f"{self.controller.name}/"
+        for step in steps:
+            hired[step.assignee] += 1
+            count = hired[step.assignee]
+            self.authors.append(prefix + (step.assignee if count == 1 else f"{step.assignee}#{count}"))
+
+    async def _delegate(self, index: int, quota: Ref, values: dict[str, Any]) -> Outcome:
+        subtask, author, grants = self.subtasks[index], self.authors[index], self.sandbox.grants
+        grant = self.team.grants.get(subtask.member)
+        sandbox = Sandbox(author, grants if grant is None else (*grants, (self.board, grant)), quota)
+        inputs = [] if grant is None else sandbox.notes(self.board, values)
+        with sandbox.entered():
+            work = await self.context.ask(self.seats[subtask.member], subtask.task, inputs=inputs, remember=False)
+        answer, reason = work.answer if usable(work) else None, "" if work.done else cause(work)
+        self.subtasks[index] = evolve(subtask, answer=answer, stop=work.stop, reason=reason)
+        if answer is not None:
+            await self.board.write(self._key(subtask), answer, author)
+        return work
+
+    def _key(self, subtask: SubtaskResult) -> str:
+        return f"{self.controller.name}/{subtask.task}"
+
+    async def _write_result(self, outcomes: list[Outcome]) -> Outcome:
+        reasons = [subtask.reason for subtask in self.subtasks]
+        if outcomes and not any(map(usable, outcomes)):
+            return Outcome(None, outcomes[0].stop, sentences(*reasons))
+        inputs = await self._collect(outcomes)
+        result = ended_by(await self.context.ask(self.controller, self.task, instruction=_WRITE, inputs=inputs))
+        stop = Stop.LIMIT if result.done and len(outcomes) < len(self.subtasks) else result.stop
+        return Outcome(result.answer, stop, sentences(result.reason, *reasons))
+
+    async def _collect(self, outcomes: list[Outcome]) -> list[Note]:
+        """The results in the order of the plan, what was dropped, the rest of the board, and its conflicts."""
+        notes, name = list[Note](), self.controller.name
+        for subtask, outcome in zip(self.subtasks, outcomes, strict=False):
+            notes += [Note(name, "subtask", subtask.task), report(outcome, "result")]
+        notes += [Note(self.team.name, "dropped", subtask.task) for subtask in self.subtasks[len(outcomes) :]]
+        values, history = await self.board.snapshot(), await self.board.history()
+        self.conflicts = _conflicts(history, self.authors)
+        shown = {*map(self._key, self.subtasks), *(conflict.key for conflict in self.conflicts)}
+        notes += self.sandbox.notes(self.board, {key: value for key, value in values.items() if key not in shown})
+        for index, conflict in enumerate(self.conflicts):
+            if not self.sandbox.may_read(self.board, conflict.key):  # a conflict must not leak what others wrote
+                pairs = [(who, value if who in self.authors else "(hidden)") for who, value in conflict.values]
+                conflict = self.conflicts[index] = Conflict(conflict.key, tuple(pairs))
+            record("flag", text=str(conflict))
+            notes.append(Note("board", "conflict", str(conflict), conflict))
+        return notes
+
+
+def _conflicts(history: Sequence[Entry], authors: list[str]) -> list[Conflict]:
+    """Those in which one of these authors has a part, in an order that does not show who wrote first."""
+    said: dict[str, dict[str, Any]] = {}
+    for entry in history:
+        said.setdefault(entry.key, {})[entry.author] = entry.value
+    conflicts = []
+    for key, values in sorted(said.items()):
+        if ours := [author for author in authors if author in values]:
+            pairs = tuple((author, values[author]) for author in [*ours, *sorted(values.keys() - ours)])
+            if not all(same(value, pairs[0][1]) for _, value in pairs):
+                conflicts.append(Conflict(key, pairs))
+    return conflicts

@@ -1,0 +1,217 @@
+"""A planner splits the task, executors claim the subtasks on a board, and a critic reviews each."""
+
+import copy
+from typing import Any
+
+from attrs import evolve, field, frozen
+
+from ..actors import Context, Member, Note, Outcome, Pattern, Plan, Review, Stop
+from ..runtime import record
+from ._building import RangeOf, TurnRange, all_of, check_count, check_known, listed, one_of, repeated, shared_names
+from ._crew import (
+    SubtaskResult,
+    check_crew,
+    joined,
+    seat_crew,
+    sentences,
+    steps_of,
+)
+from ._parts import Blackboard, Entry, PriorityScheduler, RoundRobinScheduler, detect_stall
+from ._stops import cause, flag_if_stopped, stopped_by, usable
+
+_PLAN = "Split the task into at most {most} subtasks that can be done at the same time, each on its own."
+_WORST_FIRST = (Stop.FAILED, Stop.STALLED, Stop.LIMIT)
+
+
+@frozen
+class OrchestratorDetail:
+    """The subtasks in the order of the plan, and the board: "plan", and "result/1", "review/1" and so on."""
+
+    subtasks: tuple[SubtaskResult, ...]
+    board: dict[str, Any]
+
+
+@frozen
+class Orchestrator(Pattern):
+    """The answer is the subtasks' results, in the order of the plan.
+
+    Executors work at the same time, and each claims the first open subtask whenever it is free.
+    `scheduler` lists the planner and the executors, or their names, and says who gets to claim
+    first; by default that is the declared order. An executor that fails leaves its subtask to the others.
+    A subtask is given up after `max_revisions`, or after `stall_window` revisions that changed nothing.
+    """
+
+    planner: Member
+    executors: tuple[Member, ...] = field(converter=listed)
+    critic: Member
+    scheduler: RoundRobinScheduler[Any] | None = field(default=None, kw_only=True)
+    max_revisions: int = field(default=3, kw_only=True)
+    max_subtasks: int = field(default=10, kw_only=True)
+    stall_window: int | None = field(default=2, kw_only=True)
+    _order: RoundRobinScheduler[str] = field(init=False, repr=False, eq=False)
+
+    def __attrs_post_init__(self) -> None:
+        check_crew(self, "executor", self.executors, self.planner, self.critic)
+        check_count("max_revisions", self.max_revisions, 0)
+        check_count("max_subtasks", self.max_subtasks)
+        if self.stall_window is not None:
+            check_count("stall_window", self.stall_window)
+        object.__setattr__(self, "_order", self._scheduler_of_names())
+
+    def _scheduler_of_names(self) -> RoundRobinScheduler[str]:
+        everyone = (*self.executors, self.planner, self.critic)
+        names = shared_names(everyone)
+        *executors, planner, _ = names
+        if self.scheduler is None:
+            return PriorityScheduler({**dict.fromkeys(executors, 0), planner: 1})
+        if not isinstance(self.scheduler, RoundRobinScheduler):
+            raise TypeError("scheduler is a RoundRobinScheduler([planner, *executors]), or a PriorityScheduler.")
+        by_identity = dict(zip(map(id, everyone), names, strict=True))
+        order = copy.copy(self.scheduler)
+        order.agents = tuple(by_identity.get(id(one), getattr(one, "name", one)) for one in order.agents)
+        for name in order.agents:
+            check_known("An agent in the scheduler", name, names)
+        if missing := [name for name in (planner, *executors) if name not in order.agents]:
+            raise ValueError(f"The scheduler leaves out {missing[0]!r}, who would never get a turn. Add it.")
+        return order
+
+    def turn_range(self, of: RangeOf) -> TurnRange:
+        draft_and_review = all_of(one_of(*map(of, self.executors)), of(self.critic))
+        # Every executor but one may fail on its last revision, and leave the subtask to start again.
+        most = (self.max_subtasks + len(self.executors) - 1) * (self.max_revisions + 1)
+        return all_of(of(self.planner), repeated(draft_and_review, 1, most))
+
+    async def run(self, task: str, context: Context) -> Outcome:
+        with Blackboard() as board:
+            return await _Work(self, task, context, board).run()
+
+
+class _Work:
+    """One call of an orchestrator."""
+
+    def __init__(self, team: Orchestrator, task: str, context: Context, board: Blackboard) -> None:
+        self.team, self.task, self.context, self.board = team, task, context, board
+        self.executors, (self.planner, self.critic) = seat_crew(context, team.executors, team.planner, team.critic)
+        self.planned = False
+        self.subtasks: list[SubtaskResult] = []
+        self.open: list[int] = []
+        self.claimed: dict[str, int] = {}
+        self.retired: dict[str, str] = {}  # why each executor that failed did
+        self.values: dict[str, Any] = {}
+        self.no_plan: Outcome | None = None
+        context.keep(self._answer, lambda: OrchestratorDetail(tuple(self.subtasks), dict(sorted(self.values.items()))))
+
+    async def run(self) -> Outcome:
+        scheduler = copy.copy(self.team._order)
+        while not self.planned or (self.open and len(self.retired) < len(self.executors)):
+            await scheduler.run(1, self._take_turn)
+            await self.context.gather(self._work(name) for name in list(self.claimed))
+            if self.claimed:  # a budget cut somebody short
+                return Outcome(None, Stop.BUDGET)
+        for index in self.open:
+            self._update(index, stop=Stop.FAILED, reason=f"No executor is left for {self.subtasks[index].task!r}.")
+        return self._outcome()
+
+    async def _take_turn(self, name: str) -> None:
+        if name == self.planner.name and not self.planned:
+            await self._plan()
+        if name in self.executors and name not in self.retired and name not in self.claimed:
+            await self._claim(name)
+
+    async def _plan(self) -> None:
+        most = self.team.max_subtasks
+        plan = await self.context.ask(self.planner, self.task, instruction=_PLAN.format(most=most), expects=Plan)
+        self.planned = True
+        if not plan.done or not plan.answer.steps:
+            empty = Outcome(None, Stop.FAILED, f"The plan of {plan.member} is empty.")
+            self.no_plan = empty if plan.done else stopped_by(plan)
+            return
+        steps, dropped = steps_of(plan.answer, most, f"max_subtasks={most}")
+        self.subtasks = [*(SubtaskResult(step.task) for step in steps), *dropped]
+        self.open = list(range(len(steps)))
+        await self._write("plan", tuple(step.task for step in steps), self.planner.name)
+
+    async def _claim(self, name: str) -> None:
+        while self.open:
+            index = self.open.pop(0)
+            if await self.board.claim(_key(index), name):
+                self.claimed[name] = index
+                self._update(index, member=name, revisions=0)
+                return
+
+    async def _work(self, name: str) -> Outcome:
+        while name in self.claimed:
+            index = self.claimed[name]
+            failure = await self._complete(name, index)
+            del self.claimed[name]
+            if failure is None:
+                await self._claim(name)
+            else:
+                self.retired[name] = cause(failure)
+                record("flag", text=f"{self.subtasks[index].task!r} is open again. {self.retired[name]}")
+                await self.board.release(_key(index), name)
+                self.open = sorted([*self.open, index])
+        return Outcome(None)
+
+    async def _complete(self, name: str, index: int) -> Outcome | None:
+        """Drafts and revises one subtask to its end. Gives the executor's outcome if that had no work in it."""
+        team, subtask, goal = self.team, self.subtasks[index].task, Note("user", "goal", self.task)
+        inputs, drafts = [goal], list[Entry]()
+        for revision in range(team.max_revisions + 1):
+            instruction = "Revise your draft as the feedback says." if revision else ""
+            work = await self.context.ask(
+                self.executors[name], subtask, instruction=instruction, inputs=inputs, remember=False
+            )
+            if not usable(work):
+                return work
+            flag_if_stopped(work)
+            self._update(index, answer=work.answer, revisions=revision)
+            drafts.append(await self._write(_key(index), work.answer, name))
+            if team.stall_window and detect_stall(drafts, team.stall_window):
+                return self._give_up(index, Stop.STALLED, f"The revisions of {subtask!r} change nothing.")
+
+            review = await self._review(subtask, [goal, work.note("draft")])
+            if not review.done:
+                return self._give_up(index, Stop.FAILED, f"{subtask!r} has no review. {cause(review)}")
+            await self._write(f"review/{index + 1}", review.answer, self.critic.name)
+            if review.answer.approved:
+                await self.board.complete(_key(index), work.answer, name)
+                self._update(index, stop=Stop.DONE)
+                return None
+            inputs = [goal, work.note("draft"), Note(self.critic.name, "feedback", review.answer.feedback)]
+        why = f"{subtask!r} is not approved after {team.max_revisions} revisions (max_revisions)."
+        return self._give_up(index, Stop.LIMIT, why)
+
+    async def _review(self, subtask: str, inputs: list[Note]) -> Outcome:
+        instruction = "Review the draft of this subtask."
+        return await self.context.ask(
+            self.critic, subtask, instruction=instruction, inputs=inputs, expects=Review, remember=False
+        )
+
+    async def _write(self, key: str, value: Any, author: str) -> Entry:
+        self.values[key] = value  # a copy at hand, for when there is no time left to ask the board
+        return await self.board.write(key, value, author)
+
+    def _give_up(self, index: int, stop: Stop, reason: str) -> Outcome | None:
+        record("flag", text=reason)
+        self._update(index, stop=stop, reason=reason)
+        return None
+
+    def _update(self, index: int, **changes: Any) -> None:
+        self.subtasks[index] = evolve(self.subtasks[index], **changes)
+
+    def _answer(self) -> str | None:
+        return joined(self.subtasks)
+
+    def _outcome(self) -> Outcome:
+        if self.no_plan is not None:
+            return self.no_plan
+        stops = [subtask.stop for subtask in self.subtasks]
+        reasons = [subtask.reason for subtask in self.subtasks if subtask.reason]
+        reasons += [self.retired[name] for name in self.executors if name in self.retired]
+        stop = next((stop for stop in _WORST_FIRST if stop in stops), Stop.DONE)
+        return Outcome(self._answer(), stop, sentences(*reasons))
+
+
+def _key(index: int) -> str:
+    return f"result/{index + 1}"

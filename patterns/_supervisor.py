@@ -1,0 +1,173 @@
+"""A supervisor hands out one piece of work at a time, until it says "done"."""
+
+from attrs import field, frozen
+
+from ..actors import Choice, Context, Handoff, Member, Note, Outcome, Pattern, Review, Seat, Stop, member_names
+from ..runtime import record
+from ._building import RangeOf, TurnRange, all_of, check_count, check_known, listed, one_of, repeated
+from ._crew import (
+    DONE,
+    check_crew,
+    check_not_done,
+    conclude,
+    record_choice,
+    report,
+    roster,
+    seat_crew,
+    sentences,
+)
+from ._parts import Blackboard, Entry, MessageBus, Post, detect_stall
+from ._stops import cause, stopped_by, usable
+
+_DECIDE = """Choose the worker who should act next, or "done" if the latest result answers the task.
+The worker sees only the task and your reasoning, so put there all that it needs.
+{roster}"""
+
+
+@frozen
+class SupervisorDetail:
+    """`turns` counts the supervisor's decisions, and `posts` is what went over the bus."""
+
+    turns: int
+    posts: tuple[Post, ...]
+
+
+@frozen
+class MapDetail:
+    """Each worker's outcome and score, in declared order. A score is None if there was no answer, or no review."""
+
+    outcomes: tuple[Outcome, ...]
+    scores: tuple[float | None, ...]
+    winner: str | None
+
+
+@frozen
+class Supervisor(Pattern):
+    """The supervisor reads all work so far, and replies "<worker>: <note>" or "done". The latest result is the answer.
+
+    A worker sees only the task and its note. It is stalled once `stall_window` handoffs in a row
+    have each repeated an earlier one and got the same result; None turns that off.
+    """
+
+    supervisor: Member
+    workers: tuple[Member, ...] = field(converter=listed)
+    max_turns: int = field(default=10, kw_only=True)
+    stall_window: int | None = field(default=2, kw_only=True)
+    critic: Member | None = field(default=None, kw_only=True)  # for `map`
+
+    def __attrs_post_init__(self) -> None:
+        check_not_done(check_crew(self, "worker", self.workers, self.supervisor, self.critic or self.supervisor))
+        check_count("max_turns", self.max_turns)
+        if self.stall_window is not None:
+            check_count("stall_window", self.stall_window)
+
+    def make_handoff(self, target: str, note: str = "") -> Handoff:
+        """A reply for the supervisor's policy to give. An unknown target is a ValueError."""
+        check_known("The target of the handoff", target, member_names(self.workers))
+        return Handoff(target, note)
+
+    async def map(self, task: str) -> Outcome:
+        """Gives one task to all workers at once. The critic, or else the supervisor, scores each, and the best wins."""
+        return await Map(self.workers, self.critic or self.supervisor, name=self.name, budget=self.budget)(task)
+
+    def turn_range(self, of: RangeOf) -> TurnRange:
+        decision, work = of(self.supervisor), one_of(*map(of, self.workers))
+        return all_of(repeated(decision, 1, self.max_turns), repeated(work, 0, self.max_turns))
+
+    async def run(self, task: str, context: Context) -> Outcome:
+        workers, (supervisor,) = seat_crew(context, self.workers, self.supervisor)
+        state: list[Note] = []
+        posts: list[Post] = []
+        writes: list[Entry] = []
+        troubles: list[str] = []
+        answer, turns = None, 0
+        context.keep(None, lambda: SupervisorDetail(turns, tuple(posts)))
+        with Blackboard() as board, MessageBus() as bus:
+            while turns < self.max_turns:
+                decision = await self._decide(task, context, supervisor, state)
+                if not decision.done:
+                    return stopped_by(decision)
+                turns += 1
+                name, note = _read(decision.answer, [*workers, DONE])
+                calls, kind = decision.usage.model_calls, DONE if name == DONE else "handoff"
+                posts.append(await bus.post(supervisor.name, name, kind, note, model_calls=calls))
+                if name == DONE:
+                    return conclude(answer, note, troubles)
+
+                handoff = [Note(supervisor.name, "handoff", note)] if note else []
+                work = await context.ask(workers[name], task, inputs=handoff, remember=False)
+                if usable(work):
+                    context.keep(answer := work.answer)
+                if not work.done:
+                    troubles.append(cause(work))
+                result, calls = report(work, "result"), work.usage.model_calls
+                state += [Note(supervisor.name, "handoff", _title(name, note)), result]
+                posts.append(await bus.post(name, supervisor.name, result.kind, result.text, model_calls=calls))
+                writes.append(await board.write(_title(name, note), result.text, name))
+                if self.stall_window and detect_stall(writes, self.stall_window):
+                    why = f"{supervisor.name} keeps handing out the same work, and {name} gives the same result."
+                    return Outcome(answer, Stop.STALLED, sentences(why, *troubles))
+        why = f"{supervisor.name} did not say done in {turns} turns (max_turns)."
+        return Outcome(answer, Stop.LIMIT, sentences(why, *troubles))
+
+    async def _decide(self, task: str, context: Context, supervisor: Seat, state: list[Note]) -> Outcome:
+        names, instruction = member_names(self.workers), _DECIDE.format(roster=roster(self.workers))
+        return await context.ask(
+            supervisor,
+            task,
+            instruction=instruction,
+            inputs=state,
+            expects=Choice,
+            options=[*names, DONE],
+            handoffs=names,
+        )
+
+
+def _read(decision: Choice | Handoff, options: list[str]) -> tuple[str, str]:
+    choice = Choice(decision.target, decision.note) if isinstance(decision, Handoff) else decision
+    record_choice(choice, options)
+    return choice.name, choice.reasoning
+
+
+def _title(worker: str, note: str) -> str:
+    return f"{worker}: {note}" if note else worker
+
+
+@frozen
+class Map(Pattern):
+    """The highest score wins, and of equals the first worker. A review without a score counts as 1 or 0."""
+
+    workers: tuple[Member, ...]
+    critic: Member
+
+    async def run(self, task: str, context: Context) -> Outcome:
+        workers, (critic,) = seat_crew(context, self.workers, self.critic)
+        outcomes = await context.gather(context.ask(seat, task, remember=False) for seat in workers.values())
+        scores: list[float | None] = [None] * len(outcomes)
+        troubles = [cause(outcome) for outcome in outcomes if not outcome.done]
+        best: int | None = None
+
+        def detail() -> MapDetail:
+            return MapDetail(tuple(outcomes), tuple(scores), None if best is None else outcomes[best].member)
+
+        context.keep(next((outcome.answer for outcome in outcomes if usable(outcome)), None), detail)
+        # One at a time, so that the critic's turns come in declared order.
+        for index, outcome in enumerate(outcomes):
+            if (candidate := report(outcome, "candidate")).kind == "failure":
+                continue
+            instruction = "Review this answer, and give it a score from 0 to 1."
+            review = await context.ask(
+                critic, task, instruction=instruction, inputs=[candidate], expects=Review, remember=False
+            )
+            if not review.done:
+                troubles.append(cause(review))
+                record("flag", text=f"The answer of {outcome.member} has no score. {troubles[-1]}")
+                continue
+            score = scores[index] = float(
+                review.answer.approved if review.answer.score is None else review.answer.score
+            )
+            if best is None or score > (scores[best] or 0.0):
+                best = index
+                context.keep(outcome.answer)
+        reason = sentences(*troubles)
+        return Outcome(None, Stop.FAILED, reason) if best is None else Outcome(outcomes[best].answer, reason=reason)
