@@ -1,10 +1,9 @@
 """Real models as policies, and tools from servers."""
 
-from collections.abc import Callable
-from typing import Any
+from ._faults import ModelError
+from ._model import Model
+from ._price import Price
 
-__all__: list[str] = []
+__all__ = ["Model", "ModelError", "Price"]
 
-
-def model_policy(name: str) -> Callable[[Any], Any]:
-    raise ValueError(f"{name!r} is not a known model. Give a function of a View, or a Scripted([...]).")
+model_policy = Model

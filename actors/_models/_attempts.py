@@ -1,0 +1,170 @@
+"""The kernel's side of a model's turn: fit the prompt, reserve the cost, call, retry and fall back."""
+
+import asyncio
+import re
+from typing import TYPE_CHECKING, Any
+
+from attrs import evolve
+
+from ...runtime import record
+from ...runtime._core import current_kernel
+from .._agents._actions import Reply
+from .._agents._budget import spend
+from .._agents._scope import SCOPE
+from .._agents._usage import FREE, Usage
+from .._agents._view import View
+from ._endpoint import UNRECORDED, Endpoint
+from ._faults import ModelError, malformed
+from ._price import Tiers, cost
+from ._prompt import Completion, prompt_of, reply_of, size, tokens_in
+from ._trim import trimmed
+
+if TYPE_CHECKING:
+    from ._model import Model
+
+_LONGEST_WAIT = 60.0
+_TOOL_PREAMBLE = 800  # tokens that a provider may add to explain tools and schemas to its model
+_WHOLE = {"stop", "tool_calls", "function_call", "end_turn", "stop_sequence", "tool_use", "eos", "eos_token"}
+_CUT_OFF = {"length", "max_tokens", "pause_turn", "model_context_window_exceeded", "schema_enforcement_failed"}
+_REFUSED = {"refusal": "the model refused", "content_filter": "the provider's filter stopped the reply"}
+_NO_TEMPERATURE = re.compile(r"(?=.*temperature).*(unsupported|not support|deprecated)", re.I | re.S)
+
+
+async def answer(model: "Model", view: View) -> Reply:
+    try:
+        return await Attempts(model, view).run()
+    except ModelError as error:
+        error.args = (f"{model.name}: {error}",)
+        # A missing key or extra is a mistake that a fallback would only hide.
+        if model.fallback is None or error.kind == "setup":
+            raise
+        record("flag", text=f"{view.agent} fell back on {model.fallback.name}. {error}")
+    return await answer(model.fallback, view)
+
+
+class Attempts:
+    def __init__(self, model: "Model", view: View) -> None:
+        self.model, self.view, self.endpoint = model, view, Endpoint(model)
+        self.shown, self.prompt = view, prompt_of(view, model.name, model.send_schema)
+        self.settings = {name: value for name, value in model.settings.items() if name not in UNRECORDED}
+        if model.temperature is not None:
+            self.settings["temperature"] = model.temperature
+        self.max_output: int = self.settings.get("max_tokens", model.max_output_tokens)
+
+    async def run(self) -> Reply:
+        model, failures = self.model, 0
+        if model.max_context_tokens is not None:
+            self._shorten(model.max_context_tokens)
+            if (needed := tokens_in(self.prompt.size)) > model.max_context_tokens:
+                raise self._too_long(f"It has about {needed} tokens; max_context_tokens is {model.max_context_tokens}.")
+        tiers = await self._price()
+        while True:
+            try:
+                return self._read(await self._attempt(tiers))
+            except ModelError as error:
+                wait = 0.0
+                if error.kind != "unavailable":
+                    self._mend(error)
+                elif (failures := failures + 1) > model.retries:
+                    error.args = (f"{error} Gave up after {failures} attempts.",) if model.retries else error.args
+                    raise
+                else:
+                    own = model.backoff * 2 ** min(failures - 1, 30)
+                    wait = min(_LONGEST_WAIT, own if error.retry_after is None else error.retry_after)
+                record("retry", agent=self.view.agent, model=model.name, wait=float(wait), reason=str(error))
+            await asyncio.sleep(wait)
+
+    async def _price(self) -> Tiers:
+        if self.model.price is not None:
+            return ((0, self.model.price),)
+        # Once for each actor, not for the run: who looks it up must not depend on who comes first.
+        kernel = current_kernel("A model")
+        key = self.model, kernel.loop.owner.path
+        if key not in kernel.locals:
+            kernel.locals[key] = await self.endpoint.price(self.model.name)
+        tiers: Tiers = kernel.locals[key]
+        return tiers
+
+    async def _attempt(self, tiers: Tiers) -> Completion:
+        prompt, came = self.prompt, list[str]()
+        bill = spend(self._reservation(tiers))
+        job = SCOPE.get().job if self.view.expects is str else None
+        kept: Any = job and job.kept
+
+        def on_chunk(text: str) -> None:
+            came.append(text)
+            if job is not None:
+                job.kept = text if len(came) == 1 else job.kept + text
+
+        try:
+            completion = await self.endpoint.call.stream(
+                on_chunk, self.model.name, prompt, self.max_output, self.settings
+            )
+        except asyncio.CancelledError:  # the reservation stands, since nobody knows what the provider will charge
+            if came:
+                record("incomplete", agent=self.view.agent, text="".join(came))
+            raise
+        except Exception as error:
+            usage = self._estimate("".join(came)) if getattr(error, "billed", False) else Usage()
+            bill.settle(evolve(usage, model_calls=1, usd=cost(tiers, usage)))
+            if job is not None:
+                job.kept = kept
+            raise
+        if job is not None:
+            job.kept = kept
+        usage = completion.usage or self._estimate(completion.text + "".join(c.arguments for c in completion.calls))
+        bill.settle(evolve(usage, model_calls=1, usd=cost(tiers, usage, completion.cache_written)))
+        return completion
+
+    def _reservation(self, tiers: Tiers) -> Usage:
+        """Tokens are estimated. Dollars are reserved for the worst case, so that a cap on them holds."""
+        prompt, size = self.prompt, self.prompt.size
+        most = size + (_TOOL_PREAMBLE if prompt.tools or prompt.schema else 0)
+        worst = Usage(input_tokens=most, output_tokens=self.max_output)
+        usd = max(cost(tiers, worst) or FREE, cost(tiers, worst, most) or FREE) if tiers else None
+        return Usage(model_calls=1, input_tokens=tokens_in(size), output_tokens=self.max_output, usd=usd)
+
+    def _estimate(self, written: str) -> Usage:
+        return Usage(input_tokens=tokens_in(self.prompt.size), output_tokens=tokens_in(size(written)))
+
+    def _read(self, completion: Completion) -> Reply:
+        finish, said = completion.finish, completion.text.strip()
+        if finish in _REFUSED:
+            reason = f": {said[:300]}" if said and finish == "refusal" else "."
+            raise ModelError(_REFUSED[finish] + reason, "refused")
+        if finish not in _WHOLE and finish not in _CUT_OFF:
+            raise malformed(f"the reply ended with {finish[:40]!r}, and so may not be whole")
+        if finish in _WHOLE and not (said or completion.calls):
+            raise malformed("the reply was empty")
+        return reply_of(completion, self.prompt, self.view, self.model.name, finish in _WHOLE)
+
+    def _mend(self, error: ModelError) -> None:
+        """Changes the request so that the server may take it, or raises."""
+        if error.kind == "too_long":
+            if not self._shorten(tokens_in(self.prompt.size) * 3 // 4):
+                raise self._too_long(str(error).replace("the", "The", 1)) from None
+        elif error.status == 400 and "temperature" in self.settings and _NO_TEMPERATURE.match(str(error)):
+            del self.settings["temperature"]
+            record("flag", text=f"{self.model.name} takes no temperature, so {self.view.agent} asks without one.")
+        else:
+            raise error
+
+    def _shorten(self, tokens: int) -> bool:
+        """Applies the caller's rule until the prompt fits, or shrinks no more. True if it shrank at all."""
+        model, before = self.model, self.prompt.size
+        left = before
+        while model.trim is not None and tokens_in(left) > tokens:
+            shown = trimmed(self.shown, model.trim)
+            prompt = prompt_of(shown, model.name, model.send_schema)
+            if (_length(shown), prompt.size) >= (_length(self.shown), left):
+                break
+            self.shown, self.prompt, left = shown, prompt, prompt.size
+        return left < before
+
+    def _too_long(self, detail: str) -> ModelError:
+        fix = "Shorten the task and inputs" if self.model.trim else "Give a rule, as in trim=lambda notes: notes[1:]"
+        return ModelError(f"the prompt is too long. {detail} {fix}, or use a model that takes more.", "too_long")
+
+
+def _length(view: View) -> int:
+    return len(view.conversation) + len(view.history)

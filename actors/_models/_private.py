@@ -1,0 +1,68 @@
+"""Keeps keys and addresses out of what an effect gives back."""
+
+import re
+from collections.abc import Callable
+from urllib.parse import urlsplit
+
+from ...runtime import Secret
+
+_SHORTEST_KEY = 8  # local servers take a word such as "x" or "ollama", and blanking that would maim replies
+_HARMLESS_START = 3
+
+
+def reveal(value: str | Secret) -> str:
+    """The text of a key, which from now on is blanked in all that the running effect gives back."""
+    if isinstance(value, Secret):
+        return value.value
+    return Secret(value).value if len(value) >= _SHORTEST_KEY else value
+
+
+def reveal_header(name: str, value: str | Secret) -> str:
+    if isinstance(value, Secret) or re.search("auth|key|token|secret|cookie", name, re.I):
+        value = reveal(value)
+        reveal(value.rpartition(" ")[2])  # a server echoes the token without its "Bearer"
+    return value
+
+
+def check_url(name: str, url: object) -> None:
+    try:
+        parts = urlsplit(url) if isinstance(url, str) else None
+        valid = parts is not None and parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid:  # not shown, since it may hold a password
+        raise ValueError(f"{name} must be a URL that starts with http:// or https://, as in 'http://localhost:8080/v1'.")
+
+
+def without_address(text: str, url: str) -> str:
+    parts = urlsplit(url)
+    host = parts.hostname or ""
+    for piece in (url.rstrip("/"), parts.netloc, f"{host}:{parts.port}", host, parts.password):
+        if piece and (len(piece) >= _SHORTEST_KEY or "." in piece or ":" in piece):
+            text = text.replace(piece, "[address]")
+    return text
+
+
+class KeyFilter:
+    """Passes a stream's text on, but holds back what may be the start of a key that is split between chunks."""
+
+    def __init__(self, key: str, emit: Callable[[str], None]) -> None:
+        self._key, self._emit = key if len(key) >= _SHORTEST_KEY else "", emit
+        self._tail, self._sent = "", 0  # the end of the text that starts like the key, and how much of it is out
+
+    def __call__(self, text: str) -> None:
+        key = self._key
+        if key:
+            whole, sent = self._tail + text, self._sent
+            if key in whole:
+                before, _, after = whole.partition(key)
+                whole, sent = f"{before[sent:]}[secret]{after.replace(key, '[secret]')}", 0
+            start = next((n for n in range(min(len(key), len(whole)), 0, -1) if whole.endswith(key[:n])), 0)
+            end = max(sent, len(whole) - (start if start > _HARMLESS_START else 0))
+            text, self._tail, self._sent = whole[sent:end], whole[len(whole) - start :], end - (len(whole) - start)
+        if text:
+            self._emit(text)
+
+    def flush(self) -> None:
+        if rest := self._tail[self._sent :]:
+            self._emit(rest)

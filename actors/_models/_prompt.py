@@ -1,0 +1,177 @@
+"""A view as a request that any provider can take, and the provider's answer as a reply."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterable
+from typing import Any, Literal
+
+from attrs import frozen
+
+from .._agents._actions import Call, Handoff, Reply, as_text
+from .._agents._reader import reply_schema
+from .._agents._usage import Usage
+from .._agents._view import Note, View
+from ._schema import unwrap
+
+
+@frozen
+class ToolCall:
+    id: str
+    name: str
+    arguments: str  # as the model wrote them
+
+
+@frozen
+class Message:
+    role: Literal["user", "assistant", "result", "error"]
+    text: str
+    calls: tuple[ToolCall, ...] = ()
+    call_id: str = ""
+    opaque: Any = None
+
+
+# Providers want a user's message before any reply.
+_OPENER = Message("user", "What you said earlier in this work follows.")
+
+
+@frozen
+class ToolSpec:
+    name: str
+    description: str
+    schema: str  # JSON text, which a recording holds only once
+
+
+@frozen
+class Prompt:
+    """The messages are in three parts that each grow at the end, so that a recording can share their starts."""
+
+    system: str
+    earlier: tuple[Message, ...]
+    asked: tuple[Message, ...]
+    since: tuple[Message, ...]
+    tools: tuple[ToolSpec, ...]
+    schema: str | None
+
+    @property
+    def messages(self) -> tuple[Message, ...]:
+        return (*self.earlier, *self.asked, *self.since)
+
+    @property
+    def size(self) -> int:
+        """In bytes, with room for what a provider puts around each part. No tokenizer makes more tokens than this."""
+        texts = [self.system, self.schema or "", *(tool.name + tool.description + tool.schema for tool in self.tools)]
+        for message in self.messages:
+            texts += [message.text, *(call.id + call.name + call.arguments for call in message.calls)]
+            texts += [as_text(message.opaque)] if message.opaque else []
+        return sum(size(text) + 16 for text in texts if text)
+
+
+@frozen
+class Completion:
+    """A provider's answer. `usage` is None if it did not count; `cache_written` is part of its input."""
+
+    text: str
+    calls: tuple[ToolCall, ...] = ()
+    finish: str = "stop"  # the provider's own word
+    usage: Usage | None = None
+    cache_written: int = 0
+    opaque: Any = None
+
+
+def size(text: str) -> int:
+    return len(text.encode(errors="replace"))
+
+
+def tokens_in(size: int) -> int:
+    return (size + 3) // 4
+
+
+def prompt_of(view: View, model: str, send_schema: bool) -> Prompt:
+    earlier = [Message("assistant" if note.kind == "answer" else "user", note.text) for note in view.conversation]
+    if earlier and earlier[0].role != "user":
+        earlier.insert(0, _OPENER)
+    if view.since:
+        earlier.append(_OPENER)
+    earlier += _messages(view.history[: view.since], view, model)
+    asked = [view.task, *map(str, view.inputs), view.instruction, view.hint]
+    tools = [ToolSpec(_wire_name(tool.name), tool.description, as_text(tool.schema)) for tool in view.tools]
+    return Prompt(
+        view.persona,
+        tuple(earlier),
+        tuple(Message("user", text) for text in asked if text),
+        _messages(view.history[view.since :], view, model),
+        (*tools, _handoff_tool(view)) if view.handoffs else tuple(tools),
+        as_text(reply_schema(view.expects, view.options)) if send_schema and view.expects is not str else None,
+    )
+
+
+def _messages(notes: Iterable[Note], view: View, model: str) -> tuple[Message, ...]:
+    return tuple(_message(note, view, model) for note in notes)
+
+
+def _message(note: Note, view: View, model: str) -> Message:
+    if note.call_id:
+        return Message("error" if note.kind == "error" else "result", note.text, call_id=note.call_id)
+    if note.kind != "reply":
+        return Message("user", note.text if note.kind == "correction" else str(note))
+    if not isinstance(reply := note.value, Reply):
+        return Message("assistant", note.text)
+    # A signature is good only at the model that made it.
+    opaque = reply.opaque.get(model) if isinstance(reply.opaque, dict) else None
+    return Message("assistant", reply.text, tuple(_tool_call(call, view) for call in reply.calls), opaque=opaque)
+
+
+def _tool_call(call: Call | Handoff, view: View) -> ToolCall:
+    if isinstance(call, Handoff):
+        return ToolCall(call.id, _handoff_name(view), as_text({"target": call.target, "note": call.note}))
+    return ToolCall(call.id, _wire_name(call.name), as_text(call.arguments))
+
+
+def _wire_name(name: str) -> str:
+    """Providers allow fewer names than Python and MCP do."""
+    if re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
+        return name
+    digest = hashlib.sha256(name.encode(errors="replace")).hexdigest()[:6]
+    return f"{re.sub(r'[^A-Za-z0-9_-]', '_', name)[:57]}_{digest}"
+
+
+def _handoff_name(view: View) -> str:
+    name = "handoff"
+    while any(tool.name == name for tool in view.tools):
+        name += "_"
+    return name
+
+
+def _handoff_tool(view: View) -> ToolSpec:
+    fields = {
+        "target": {"type": "string", "enum": list(view.handoffs)},
+        "note": {"type": "string", "description": "What they need to know."},
+    }
+    schema = {"type": "object", "properties": fields, "required": ["target"]}
+    return ToolSpec(_handoff_name(view), "Passes the conversation to another agent.", as_text(schema))
+
+
+def reply_of(completion: Completion, prompt: Prompt, view: View, model: str, complete: bool) -> Reply:
+    names = {_wire_name(tool.name): tool.name for tool in view.tools}
+    # Some servers number their calls from one in every reply; a call without an id is given a new one.
+    used = {note.call_id for note in view.history}
+    calls: list[Call | Handoff] = []
+    for call in completion.calls:
+        id = "" if call.id in used else call.id
+        if view.handoffs and call.name == _handoff_name(view):
+            fields = object_in(call.arguments)
+            calls.append(Handoff(as_text(fields.get("target") or ""), as_text(fields.get("note") or ""), id=id))
+        else:
+            calls.append(Call.raw(names.get(call.name, call.name), call.arguments, id))
+    text = completion.text if calls or prompt.schema is None else unwrap(completion.text, json.loads(prompt.schema))
+    return Reply(text, calls, {model: completion.opaque} if calls and completion.opaque else None, complete)
+
+
+def object_in(arguments: str) -> dict[str, Any]:
+    """A call's arguments, or none if they are not a JSON object: servers refuse a history that holds such a call."""
+    try:
+        value = json.loads(arguments, parse_constant=str)
+    except (ValueError, RecursionError):
+        return {}
+    return value if isinstance(value, dict) else {}
