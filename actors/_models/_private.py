@@ -31,7 +31,9 @@ def check_url(name: str, url: object) -> None:
     except ValueError:
         valid = False
     if not valid:  # not shown, since it may hold a password
-        raise ValueError(f"{name} must be a URL that starts with http:// or https://, as in 'http://localhost:8080/v1'.")
+        raise ValueError(
+            f"{name} must be a URL that starts with http:// or https://, as in 'http://localhost:8080/v1'."
+        )
 
 
 def without_address(text: str, url: str) -> str:
