@@ -7,6 +7,7 @@ import click
 # Each module holds a click command with the subcommand's name.
 _COMMANDS = {
     "grid": ("._grid", "Settle a map of cell actors, and draw the paths to its station."),
+    "view": ("._view", "Write one HTML file that explains a run, or compares two."),
 }
 
 
