@@ -1,7 +1,7 @@
 """The driver whose clock jumps."""
 
 from collections.abc import Awaitable, Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, overload
 
 from ._door import Door
 from ._kernel import MAX_STEPS, Kernel
@@ -12,8 +12,9 @@ from ._stand_ins import SimulatedWorld, StandIns
 T = TypeVar("T")
 
 
+@overload
 def simulate(
-    main: Callable[..., Awaitable[T]] | Callable[..., T],
+    main: Callable[..., Awaitable[T]],
     /,
     *args: Any,
     seed: int = 0,
@@ -21,7 +22,28 @@ def simulate(
     stand_ins: StandIns | None = None,
     max_steps: int | None = MAX_STEPS,
     record: Keep = "memory",
-) -> Run[T]:
+) -> Run[T]: ...
+@overload
+def simulate(
+    main: Callable[..., T],
+    /,
+    *args: Any,
+    seed: int = 0,
+    check: bool = True,
+    stand_ins: StandIns | None = None,
+    max_steps: int | None = MAX_STEPS,
+    record: Keep = "memory",
+) -> Run[T]: ...
+def simulate(
+    main: Callable[..., Any],
+    /,
+    *args: Any,
+    seed: int = 0,
+    check: bool = True,
+    stand_ins: StandIns | None = None,
+    max_steps: int | None = MAX_STEPS,
+    record: Keep = "memory",
+) -> Run[Any]:
     """Runs `main(*args)` on a virtual clock that jumps whenever everything waits.
 
     A failed run raises its error, unless `check` is False. `record` is "memory", "digest"
