@@ -30,6 +30,10 @@ $(VENV)/.dev: $(VENV)/.core
 	$(INSTALL) --editable ".[dev,openai,anthropic,mcp,otel,dask]"
 	touch $@
 
+.PHONY: large-maps
+large-maps: $(VENV)/.core
+	$(BIN)/python tests/soak/large_maps.py
+
 # mypy cannot see through an editable install, so it gets the layout as links.
 build/typing:
 	mkdir -p $@/callboard
