@@ -113,6 +113,11 @@ class Context:
     def usage(self) -> Usage:
         return self._job.account.usage
 
+    @property
+    def out_of_budget(self) -> bool:
+        """Whether a budget at or above this pattern has refused something. A member's own does not count."""
+        return bool(self._job.account.refusal)
+
     def keep(self, answer: Any, detail: Any = None) -> None:
         """Sets what to give if the pattern is stopped now. Each may be a function that builds it when needed.
 
