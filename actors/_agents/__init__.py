@@ -3,12 +3,14 @@
 from ._actions import Call, Choice, Handoff, Plan, Reply, Review, Subtask, Verdict
 from ._agent import Agent
 from ._budget import Budget, BudgetExceeded, spend, spending
+from ._choices import read_vote
 from ._members import Member, member_names, members_of, with_policies
 from ._outcome import Conversation, Outcome, Stop
 from ._pattern import Context, Pattern
-from ._reader import Unreadable, read_reply, read_vote
+from ._reader import read_reply
 from ._scripted import OneOf, Scripted, ScriptExhausted
 from ._seat import Seat
+from ._text import Unreadable
 from ._tools import Approval, Tool, Toolset, tool
 from ._usage import Usage
 from ._view import Note, View

@@ -13,9 +13,10 @@ from .._actor import snake_case
 from ._budget import Budget, BudgetExceeded
 from ._job import Job, Request
 from ._outcome import Outcome, Stop
-from ._reader import Unreadable, read_reply
+from ._reader import read_reply
 from ._scope import SCOPE
 from ._seat import Seat, Team, Worker
+from ._text import Unreadable
 from ._tools import Tool, as_tool
 from ._usage import Usage
 from ._view import Note, View

@@ -1,59 +1,149 @@
-"""Reads a typed value out of a reply's text."""
+"""The one reader: a typed value out of a reply, and the schema and the hint that ask for one."""
 
-from collections.abc import Sequence
+import copy
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
-from ...runtime import CallboardError
-from ._actions import Choice, Review, Verdict, as_text
+from attrs import evolve
 
+from ._actions import Choice, Plan, Review, Verdict, as_text
+from ._choices import read_choice, read_name, read_verdict
+from ._json import NOTHING, find, parse
+from ._names import Names
+from ._plans import read_plan
+from ._reviews import read_review
+from ._text import Unreadable, key, lines_of, split_label, split_thinking
+from ._values import Schema, convert, schema_of, sketch
 
-class Unreadable(CallboardError, ValueError):
-    """A reply does not clearly hold what was asked for. The message is written for whoever replied."""
+__all__ = ["Unreadable", "format_hint", "read_reply", "reply_schema"]
+
+_FORMS: dict[Any, Callable[[Any, Sequence[str]], Any]] = {
+    Choice: read_choice,
+    Plan: read_plan,
+    Review: read_review,
+    Verdict: read_verdict,
+}
+_WRAPPERS = ("value", "answer", "final answer", "result", "items")
+_ANSWER_IS = re.compile(r"the (?:final )?answer is:? ", re.IGNORECASE)
+_BOOLEANS = {"yes": True, "true": True, "no": False, "false": False}
 
 
 def read_reply(reply: Any, expects: Any, options: Sequence[str] = ()) -> Any:
-    """The value of type `expects` that a reply holds. It never guesses."""
+    """The value of type `expects` that a reply holds: text, plain data or a typed value. Raises `Unreadable`.
+
+    `options` are the names that a `Choice`, a `Verdict` or a `Plan`'s assignees may have.
+    """
     if expects is str:
         return reply
-    value = reply if type(reply) is expects else _parse(as_text(reply).strip(), expects)
-    name = value.name if expects is Choice else value.value if expects is Verdict else None
-    if name is not None and options and name not in options:
-        raise Unreadable(f"{name!r} is not one of: {', '.join(options)}.")
-    return value
+    thought = ""
+    if type(reply) is str:
+        reply = reply.lstrip("\ufeff").strip()
+        if not _is_json(reply):  # whose strings may hold any tag
+            reply, thought = split_thinking(reply)
+    if expects not in _FORMS:
+        return _read_own_type(reply, expects)
+    value = _FORMS[expects](reply, options)
+    return evolve(value, reasoning=thought) if expects is Choice and not value.reasoning else value
 
 
-def _parse(text: str, expects: Any) -> Any:
-    import msgspec
+def _is_json(text: str) -> bool:
+    with suppress(Unreadable):
+        return isinstance(parse("\n".join(lines_of(text))), (dict, list))
+    return False
 
-    if not text.startswith("{"):
-        word, _, rest = text.partition(":")
-        if expects in (Choice, Verdict):
-            return expects(word.strip(), rest.strip())
-        if expects is Review and word.lower() in ("approve", "revise"):
-            return Review(word.lower() == "approve", rest.strip())
+
+_own_schema = lru_cache(maxsize=256)(schema_of)
+
+
+def _read_own_type(reply: Any, expects: Any) -> Any:
+    schema = _own_schema(expects)
+    if type(reply) is str:
+        reply = _data_in(reply, schema)
     try:
-        return msgspec.json.decode(text, type=expects)
-    except msgspec.DecodeError as error:
-        raise Unreadable(f"{error}.") from None
+        return convert(reply, expects)
+    except Unreadable:
+        # A provider that wants an object at the top makes the model wrap a list or a number in one.
+        if isinstance(reply, dict) and len(reply) == 1 and "properties" not in schema:
+            ((label, inner),) = reply.items()
+            if isinstance(inner, list) or key(str(label)) in _WRAPPERS:
+                return convert(inner, expects)
+        raise
 
 
-def reply_schema(expects: Any, options: Sequence[str] = ()) -> dict[str, Any]:
-    """The JSON Schema of a reply, for a provider."""
-    import msgspec
+def _data_in(text: str, schema: Schema) -> Any:
+    if "enum" in schema:
+        values = {as_text(value): value for value in schema["enum"]}
+        return values[read_name(text, Names(list(values)))[0]]
+    kinds = [it.get("type", "object") for it in schema.get("anyOf", [schema])]
 
-    schema = msgspec.json.schema(expects)
-    if "$ref" in schema:
-        schema = {**schema["$defs"].pop(schema.pop("$ref").rpartition("/")[2]), **schema}
-    if options and expects in (Choice, Verdict):
-        schema["properties"]["name" if expects is Choice else "value"]["enum"] = list(options)
-    return schema
+    def wanted(data: Any) -> bool:
+        if isinstance(data, list):
+            return "array" in kinds or not schema
+        return not data or "properties" not in schema or not data.keys().isdisjoint(schema["properties"])
+
+    data = find(text, wanted)
+    if data is not NOTHING:
+        return data
+    lines = lines_of(text)
+    if schema and set(kinds) <= {"object", "array"}:
+        raise Unreadable(f"The reply holds no JSON of this form: {sketch(schema, schema.get('$defs', {}))}")
+    label, rest = split_label(lines[-1] if lines else "")
+    if label in _WRAPPERS:
+        text = rest
+    elif len(lines) == 1:
+        text = lines[0][lead.end() :] if (lead := _ANSWER_IS.match(lines[0])) else lines[0]
+    if "boolean" in kinds and key(text) in _BOOLEANS:
+        return _BOOLEANS[key(text)]
+    # Other punctuation stays, since brackets or a dash around a number may mean a minus.
+    for spelling in (text, text.lstrip("*`\"' ").rstrip("*`\"'. ")):
+        with suppress(Unreadable):
+            return parse(spelling)
+    return text.strip("*`\"' ")
+
+
+def reply_schema(expects: Any, options: Sequence[str] = ()) -> Schema:
+    """The JSON Schema of a reply, for a provider. Raises `TypeError` for a type that JSON cannot fill."""
+    text: Schema = {"type": "string"}
+    name = {**text, "enum": list(options)} if options else text
+    # A model writes the fields in order, so what it should weigh comes before what it decides.
+    if expects is Choice:
+        return _object(reasoning=text, name=name)
+    if expects is Verdict:
+        return _object(summary=text, value=name, reason=text)
+    if expects is Review:
+        return _object(
+            feedback=text, approved={"type": "boolean"}, score={"anyOf": [{"type": "number"}, {"type": "null"}]}
+        )
+    if expects is Plan:
+        step = _object(task=text, assignee=name) if options else text
+        return _object(steps={"type": "array", "items": step})
+    return copy.deepcopy(_own_schema(expects))
+
+
+def _object(**fields: Schema) -> Schema:
+    properties = {name: dict(field) for name, field in fields.items()}
+    return {"type": "object", "properties": properties, "required": list(fields), "additionalProperties": False}
 
 
 def format_hint(expects: Any, options: Sequence[str] = ()) -> str:
-    return "" if expects is str else f"Reply with JSON that fits this schema: {as_text(reply_schema(expects, options))}"
-
-
-def read_vote(report: Any, options: Sequence[str]) -> str | None:
-    """The option that a report's closing vote line names, or None."""
-    label, _, value = as_text(report).strip().rpartition("\n")[2].partition(":")
-    return value.strip() if label.lower() == "vote" and value.strip() in options else None
+    """Says in a line or two what form a reply must take."""
+    if expects is str:
+        return ""
+    if expects is Review:
+        return 'Reply "approve", or "revise: " and what to change. If asked for a score, add a line "Score: n".'
+    if expects is Plan:
+        steps = "Reply with a numbered list, one step on each line"
+        return f'{steps}, as "1. name: task". The names are: {", ".join(options)}.' if options else f"{steps}."
+    name = f"one of: {', '.join(options)}" if options else "your answer"
+    if expects is Choice:
+        return f'Reply with only this JSON: {{"reasoning": "<one sentence>", "name": "<{name}>"}}'
+    if expects is Verdict:
+        return (
+            f'Reply with only this JSON: {{"summary": "<a few sentences>", "value": "<{name}>", "reason": ""}}\n'
+            'Leave "reason" empty, unless you go against a majority: then say why there.'
+        )
+    schema = _own_schema(expects)
+    return f"Reply with only this JSON: {sketch(schema, schema.get('$defs', {}))}"

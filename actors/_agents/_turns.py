@@ -9,9 +9,10 @@ from ...runtime._core import describe_error, fault, is_fatal, snapshot
 from ._actions import Call, Handoff, Reply, as_text
 from ._job import Job, Request
 from ._outcome import Outcome, Stop
-from ._reader import Unreadable, read_reply
+from ._reader import read_reply
 from ._scope import SCOPE
 from ._seat import Worker
+from ._text import Unreadable
 from ._tools import Tool
 from ._usage import Usage, total
 from ._view import Note, View
