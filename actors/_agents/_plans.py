@@ -19,7 +19,7 @@ _MARK = re.compile(
 
 
 def read_plan(reply: Any, options: Sequence[str]) -> Plan:
-    """A step may lack an assignee, but one that it has must be among the options."""
+    """Where there are several options, every step must be assigned to one."""
     names = Names(options)
     if isinstance(reply, str):
         lines = lines_of(reply)
@@ -81,7 +81,11 @@ def _checked(step: Any, names: Names) -> Subtask:
             step = Subtask(*reversed(next(iter(step.items()))))
     if not isinstance(step, Subtask) or not isinstance(step.task, str) or not key(step.task):
         raise Unreadable(f'Every step needs a "task", and {quoted(as_text(step))} has none.')
+    if not step.assignee:
+        if len(names.options) > 1:
+            raise names.refusal(f"The step {quoted(step.task)} has no assignee.")
+        return Subtask(step.task.strip(), *names.options)
     try:
-        return Subtask(step.task.strip(), names.of(step.assignee) if step.assignee else "")
+        return Subtask(step.task.strip(), names.of(step.assignee))
     except Unreadable:
         raise names.refusal(f"There is no assignee {quoted(step.assignee)}.") from None

@@ -273,7 +273,18 @@ def test_a_step_keeps_what_belongs_to_it():
 
 
 @pytest.mark.parametrize(
-    "reply", ["I cannot plan that.", "1. poet: Rhyme", '{"steps": ["a", "b"', '["a", "b', [{"id": 1}], [""], "", 3]
+    "reply",
+    [
+        "I cannot plan that.",
+        "1. poet: Rhyme",
+        "1. Write it",
+        '{"steps": ["a", "b"',
+        '["a", "b',
+        [{"id": 1}],
+        [""],
+        "",
+        3,
+    ],
 )
 def test_an_unclear_plan_is_unreadable(reply):
     with pytest.raises(Unreadable):
