@@ -52,7 +52,10 @@ def _overview(
     blocks: dict[XY, list[float]] = {}
     for (x, y), value in values.items():
         blocks.setdefault((x // across, y // down), []).append(value)
-    shown = {block: _shade(found, farthest, across * down) for block, found in blocks.items()}
+    shown = {}
+    for (x, y), found in blocks.items():
+        squares = min(across, floor.width - x * across) * min(down, floor.height - y * down)
+        shown[x, y] = _shade(found, farthest, squares)
     for (x, y), mark in sorted(marks.items(), key=lambda item: (item[1] == "P", item[1] not in "<>^v")):
         shown[x // across, y // down] = "*" if mark in "<>^v" else mark
     scale = f", {across} by {down} squares to a character" if across * down > 1 else ""
@@ -63,7 +66,8 @@ def _overview(
 
 
 def _shade(found: list[float], farthest: int, squares: int) -> str:
-    if 4 * len(found) <= squares:
+    # In a small block one wall is worth showing. In a large one it is not: a maze is half walls everywhere.
+    if len(found) / squares <= (0.5 if squares <= 4 else 0.25):
         return "#"
     middle = sorted(found)[len(found) // 2]
     return "-" if middle == inf else str(int(10 * middle // (farthest + 1)))
