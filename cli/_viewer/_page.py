@@ -1,0 +1,95 @@
+"""Puts a page together from its source files and its data."""
+
+import base64
+import hashlib
+import html
+import json
+import os
+from collections.abc import Sequence
+from importlib.resources import files
+from pathlib import Path
+from string import Template
+from typing import Any
+
+from ...runtime import RecordingError, Run, Transcript
+from .._recordings import open_recording
+from ._data import page_data
+
+# They become one script, in this order.
+_SCRIPTS = (
+    "dom", "values", "run", "wording", "summary", "lanes", "timeline", "rows", "conversation", "detail", "panels",
+    "grid", "difference", "main",
+)  # fmt: skip
+_STYLES = ("theme", "layout", "parts")
+
+Viewable = Run[Any] | Transcript | str | os.PathLike[str]
+
+
+class Page:
+    """One self-contained HTML page. A notebook shows it when it is a cell's value."""
+
+    def __init__(self, html: str) -> None:
+        self.html = html
+
+    def write(self, path: str | os.PathLike[str]) -> None:
+        try:
+            Path(path).write_bytes(self.html.encode())
+        except OSError as error:
+            raise RecordingError(f"Cannot write the page to {path}: {error.strerror}.") from None
+
+    def _repr_html_(self) -> str:
+        # Without allow-same-origin, the frame cannot reach the notebook, its cookies or its kernel.
+        return (
+            '<iframe sandbox="allow-scripts" title="A Callboard run" style="width:100%;height:760px;border:0" '
+            f'srcdoc="{html.escape(self.html)}"></iframe>'
+        )
+
+    def __repr__(self) -> str:
+        return f"<Page of {len(self.html):,} characters; save it with .write(path)>"
+
+
+def view(run: Viewable, other: Viewable | None = None) -> Page:
+    """The page for a run, a transcript or a transcript's path. With `other`, the two stand side by side."""
+    sources = [run] if other is None else [run, other]
+    transcripts = list(map(_transcript, sources))
+    return build(list(zip(labels(sources), transcripts, strict=True)))
+
+
+def _transcript(source: object) -> Transcript:
+    if isinstance(source, (str, os.PathLike)):
+        return open_recording(source)
+    if isinstance(source, (Run, Transcript)):
+        return source.transcript if isinstance(source, Run) else source
+    raise TypeError(
+        f"view takes a Run, a Transcript, a path or a failure from explore, not {type(source).__name__}. "
+        "Give it what simulate or live returns, rather than its .result."
+    )
+
+
+def labels(sources: Sequence[object]) -> list[str]:
+    """A file goes by its name alone: the page may be shared, and its folder is nobody else's business."""
+    places = ["Run"] if len(sources) == 1 else ["First run", "Second run"]
+    names = [
+        Path(source).name if isinstance(source, (str, os.PathLike)) else place
+        for source, place in zip(sources, places, strict=True)
+    ]
+    return names if len(set(names)) == len(names) else [f"{place} ({names[0]})" for place in places]
+
+
+def build(runs: list[tuple[str, Transcript]], note: str = "") -> Page:
+    """The page for one or two transcripts, each with its label."""
+    script = '"use strict";\n' + "\n".join(_source(f"{name}.js") for name in _SCRIPTS)
+    style = "\n".join(_source(f"{name}.css") for name in _STYLES)
+    data = json.dumps(page_data(runs, note), ensure_ascii=False, separators=(",", ":"))
+    # With no "<" the data cannot end its element. A lone surrogate becomes its JSON escape.
+    data = data.replace("<", "\\u003c").encode(errors="backslashreplace").decode()
+    parts = {"script": script, "style": style, "script_hash": _hash(script), "style_hash": _hash(style)}
+    return Page(Template(_source("page.html")).substitute(parts, data=data))
+
+
+def _source(name: str) -> str:
+    return files(__package__).joinpath(name).read_text(encoding="utf-8")
+
+
+def _hash(text: str) -> str:
+    return "sha256-" + base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()

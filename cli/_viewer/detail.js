@@ -1,0 +1,110 @@
+// The pane that explains the chosen event: for a turn, all that the agent saw, said, called and spent.
+
+class Detail {
+  constructor() {
+    this.element = h("aside", { "aria-label": "Details", tabindex: 0 });
+    this.close();
+  }
+
+  close() {
+    this.element.classList.remove("open");
+    fill(this.element, h("p.hint", "Choose a turn or an event, in the timeline or the list, to see what is behind it."));
+    this.opener?.focus({ preventScroll: true });
+  }
+
+  show(run, event) {
+    const inside = this.element.contains(document.activeElement), { did } = wording(event);
+    if (!inside) this.opener = document.activeElement;
+    fill(this.element,
+      h("header", h("h3", nameTag(speaker(event)), " ", h("bdi", did)), h("button.close", { "aria-label": "Close the details", onclick: () => this.close() }, "×")),
+      h("p.hint", DATA.runs.length > 1 && [h("bdi", run.label), " · "], h("bdi", clip(event.actor, 300)), ` · event ${event.seq} · at ${seconds(event.time)}`),
+      event.kind === "turn" ? turnDetail(run, event) : eventDetail(run, event),
+      chainOf(run, event),
+      event.kind === "turn" && folded("All recorded fields", () => branches(event.data)));
+    this.element.classList.add("open");
+    this.element.scrollTop = 0;
+    if (inside) this.element.focus({ preventScroll: true });
+  }
+}
+
+function turnDetail(run, turn) {
+  const { data, tools = [], effects = [] } = turn, failed = !data.get("error").isNothing;
+  return [
+    labelled(failed ? "What went wrong" : "What it answered", h(failed ? "div.why.bad" : "div.answer", prose(data.get(failed ? "error" : "reply").text))),
+    labelled("Cost", h("p", turnCost(turn))),
+    tools.length > 0 && labelled("Tool calls", some(tools, (tool) => toolCard(run, tool))),
+    effects.length > 0 && labelled(attemptsTitle(effects), some(effects, (effect) => attemptLink(run, effect))),
+    labelled("What it saw", h("div.stack", whatItSaw(data))),
+  ];
+}
+
+function turnCost({ data, time }) {
+  const usage = data.get("usage"), amount = (name) => usage.get(name).number, usd = usage.get("usd");
+  const part = (name, words) => (amount(name) ? ` (${number(amount(name))} ${words})` : "");
+  return [
+    seconds(time - data.get("started").number), count(amount("model_calls"), "model call"),
+    `${count(amount("input_tokens"), "token")} in${part("cached_tokens", "cached")}, ${number(amount("output_tokens"))} out${part("reasoning_tokens", "reasoning")}`,
+    dollars(usd.number, usd.isNothing),
+  ].join(" · ");
+}
+
+function whatItSaw(data) {
+  const card = (title, text) => text && h("div.card", h("h5", title), prose(text));
+  const note = (value) => h("div.card", h("h5", h("bdi", clip(value.get("kind").text, 60)), " from ", nameTag(value.get("sender").text)), prose(value.get("text").text));
+  const notes = (name, title) => {
+    const { items } = data.get(name);
+    return items.length > 0 && [h("h5", `${title} (${number(items.length)})`), some(items, note, 8)];
+  };
+  const names = (name) => data.get(name).items.slice(0, 1000).map((item) => clip(item.text, 200)).join(", ");
+  const expects = data.get("expects").text;
+  return [
+    card("Its role and instructions", data.get("persona").text),
+    notes("conversation", "Earlier in the conversation"),
+    card("The task", data.get("task").text),
+    card("What was wanted of this turn", data.get("instruction").text),
+    notes("inputs", "From others"),
+    notes("history", "Its own earlier replies and results"),
+    card("The type of reply wanted", expects !== "str" && expects),
+    card("Its options", names("options")),
+    card("Its tools", names("tools")),
+  ];
+}
+
+function toolCard(run, tool) {
+  const { data, effects = [] } = tool, ok = data.get("ok").raw;
+  return h("div.card", h("h5", h("bdi", clip(data.get("name").text, 200)), ` · ${seconds(tool.time - data.get("started").number)}`),
+    h("div.field", h("span.key", "with"), tree(data.get("arguments"))),
+    h(ok ? "div.field" : "div.field.bad", h("span.key", ok ? "gave" : "failed"), prose(data.get("result").text)),
+    some(effects, (effect) => attemptLink(run, effect)));
+}
+
+/** A call that follows a failed one is a retry, whether the effect or the model's adapter made it. */
+function attemptsTitle(effects) {
+  const retries = effects.slice(0, -1).filter(({ closer }) => closer?.kind !== "result" || !closer.data.get("error").isNothing).length;
+  return retries ? `Outside calls (${retries} ${retries === 1 ? "retry" : "retries"})` : "Outside calls";
+}
+
+function attemptLink(run, effect) {
+  const { closer, chunks } = effect, { did, text } = closer ? wording(closer) : { did: "No result yet.", text: "" };
+  const facts = [chunks.length > 0 && count(chunks.length, "chunk"), closer && `took ${seconds(closer.time - effect.time)}`];
+  return h(run.isFlagged.has(closer?.seq) ? "button.event.flagged" : "button.event", { onclick: () => run.select(effect) },
+    h("span.head", h("bdi.did", wording(effect).did), h("span.when", facts.filter(Boolean).join(" · "))),
+    h("span.text", { dir: "auto" }, clip(text || did, 300)));
+}
+
+function eventDetail(run, event) {
+  const { data, opener, closer, chunks = [] } = event;
+  return [
+    data.fields.length > 0 && labelled("Recorded fields", branches(data)),
+    chunks.length > 0 && labelled(`Streamed in ${count(chunks.length, "chunk")}`, prose(chunks.map((chunk) => clip(chunk.data.get("value").text, 2000)).join(""))),
+    opener && labelled("How it began", eventLink(run, opener)),
+    closer && labelled("How it ended", eventLink(run, closer)),
+    event.kind === "tool" && event.after && labelled("The turn that called it", eventLink(run, event.after)),
+  ];
+}
+
+function chainOf(run, event) {
+  // A `finish` says the same as the reply that follows it.
+  const chain = causesOf(event).filter((cause) => cause.kind !== "finish" || run.isFlagged.has(cause.seq));
+  return chain.length > 0 && labelled("What led to it, nearest first", some(chain, (cause) => eventLink(run, cause), 8, h("div.chain")));
+}

@@ -1,0 +1,111 @@
+// Builds elements. Strings only ever become text nodes, so nothing in a transcript can become markup.
+
+const FIRST_CHARACTERS = 1500;
+const MORE_CHARACTERS = 50000;
+
+/** h("button.plain", {onclick, title}, "text", child, [children]). Null and false are left out. */
+function h(selector, ...children) {
+  const [tag, ...classes] = selector.split(".");
+  const element = document.createElement(tag);
+  element.classList.add(...classes);
+  if (children[0]?.constructor === Object) {
+    for (const [name, value] of Object.entries(children.shift())) {
+      if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
+      else if (name === "css") for (const pair of Object.entries(value)) element.style.setProperty(...pair);
+      else if (value != null) element.setAttribute(name, value);
+    }
+  }
+  return fill(element, children);
+}
+
+function fill(element, ...children) {
+  element.replaceChildren(...children.flat(Infinity).filter((child) => child != null && child !== false && child !== ""));
+  return element;
+}
+
+function section(title, ...children) {
+  return h("section", { "aria-label": title, tabindex: -1 }, h("h2", title), children);
+}
+
+function labelled(label, ...children) {
+  return h("div.labelled", h("h4", label), children);
+}
+
+/** A text in its own direction. A long one comes in pieces, since laying it all out would freeze the page. */
+function prose(text, first = FIRST_CHARACTERS) {
+  const box = h("div.prose", { dir: "auto" });
+  const show = (length) => {
+    const rest = text.length - length;
+    const more = () => {
+      show(length + MORE_CHARACTERS);
+      keepFocusIn(box);
+    };
+    fill(box, text.slice(0, length), rest > 0 && h("button.more", { onclick: more }, `Show more (${count(rest, "character")} left)`));
+  };
+  show(first);
+  return box;
+}
+
+/** The first items, and a button that brings more. */
+function some(items, render, first = 20, box = h("div.stack")) {
+  const show = (from, to) => {
+    box.append(...items.slice(from, to).map((item, index) => render(item, from + index)));
+    if (to >= items.length) return;
+    const more = () => {
+      button.remove();
+      show(to, to + 100);
+      keepFocusIn(box);
+    };
+    const button = h("button.more", { onclick: more }, `Show more (${number(items.length - to)} left)`);
+    box.append(button);
+  };
+  show(0, first);
+  return box;
+}
+
+function keepFocusIn(box) {
+  box.tabIndex = -1;
+  (box.querySelector(":scope > .more") ?? box).focus({ preventScroll: true });
+}
+
+/** A closed section, whose content is built when it is first opened. */
+function folded(summary, build) {
+  const box = h("details", h("summary", summary));
+  box.addEventListener("toggle", () => box.append(build()), { once: true });
+  return box;
+}
+
+/** Buttons of which one is pressed. */
+function choice(label, options, chosen, onChoose) {
+  const buttons = options.map((option) => {
+    const press = () => {
+      for (const other of buttons) other.setAttribute("aria-pressed", other === button);
+      onChoose(option);
+    };
+    const button = h("button", { "aria-pressed": option === chosen, onclick: press }, option);
+    return button;
+  });
+  return h("div.choice", { role: "group", "aria-label": label }, buttons);
+}
+
+function table(heads, rows, cells) {
+  const body = h("tbody");
+  const row = (item) => h("tr", cells(item).map((cell) => h("td", cell)));
+  return h("div.wide", h("table", h("thead", h("tr", heads.map((head) => h("th", { scope: "col" }, head)))), some(rows, row, 30, body)));
+}
+
+const NUMBER = new Intl.NumberFormat("en", { maximumFractionDigits: 3 });
+const number = (value) => NUMBER.format(value);
+const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
+const percent = (share) => `${(share * 100).toFixed(3)}%`;
+const clip = (text, length) => (text.length > length ? `${text.slice(0, length)}…` : text);
+
+function seconds(value) {
+  if (value >= 7200) return `${number(+(value / 3600).toFixed(2))} h`;
+  return value > 0 && value < 0.01 ? `${number(value * 1000)} ms` : `${number(+value.toFixed(2))} s`;
+}
+
+function dollars(known, unpriced) {
+  const amount = `$${known.toFixed(known >= 1 ? 2 : known >= 0.001 ? 4 : 6).replace(/(\.\d\d\d*?)0+$/, "$1")}`;
+  return !unpriced ? amount : known ? `over ${amount}` : "price unknown";
+}

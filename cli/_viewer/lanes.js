@@ -1,0 +1,64 @@
+// Works out the timeline's lanes, and the bars in each.
+
+/** A tree of lanes. Where a run has agents, the actors that only serve them get none. */
+function buildLanes(run) {
+  const root = { children: [], depth: -1 }, lanes = new Map();
+  const newLane = (path, parent) => {
+    const lane = { path, depth: parent.depth + 1, children: [], bars: [], type: run.members.get(path)?.data.get("type").text ?? "" };
+    parent.children.push(lane);
+    lanes.set(path, lane);
+    return lane;
+  };
+  const laneOf = (path) => lanes.get(path) ?? [...ancestors(path), path].reduce((parent, step) => lanes.get(step) ?? newLane(step, parent), root);
+  const slowest = new Set(run.events.length ? [run.events.at(-1), ...causesOf(run.events.at(-1))] : []);
+  for (const event of run.events) {
+    const bar = barOf(run, event);
+    if (!bar) continue;
+    bar.slowest = bar.shape !== "span" && bar.shape !== "mark" && slowest.has(event.closer ?? event);
+    bar.flagged = run.isFlagged.has(bar.event.seq) || run.isFlagged.has(event.closer?.seq);
+    laneOf(event.actor).bars.push(bar);
+  }
+  // "main" holds everything, so it says nothing unless it acted itself.
+  const [first] = root.children;
+  return root.children.length === 1 && !first.bars.length ? first.children : root.children;
+}
+
+/** `time` and `order` are its two ends on each axis. */
+function barOf(run, event) {
+  const { kind, data } = event, last = event.closer ?? run.events.at(-1);
+  const until = { time: [event.time, last.time], order: [event.seq, last.seq] };
+  if (kind === "start") return { shape: "span", event: event.closer ?? event, ...until };
+  if (kind === "effect") return { shape: "call", event, ...until };
+  if ((kind === "turn" || kind === "tool") && event.after) {
+    return { shape: kind, event, time: [data.get("started").number, event.time], order: [event.after.seq, event.seq] };
+  }
+  const marked = kind !== "finish" && kind !== "result" && run.isFlagged.has(event.seq);
+  if (marked || (kind === "message" && !run.members.size)) {
+    return { shape: "mark", event, time: [event.time, event.time], order: [event.seq, event.seq] };
+  }
+}
+
+/** The bars in view. Those too close to tell apart become one, which bounds the page's elements. */
+function barsInView(bars, axis, from, to, grain) {
+  const shown = [], latest = new Map();
+  for (const bar of bars) {
+    const [start, end] = bar[axis], key = `${bar.shape} ${bar.flagged} ${bar.slowest}`, before = latest.get(key);
+    if (end < from || start > to) continue;
+    if (before && end - before.start < grain) {
+      before.end = Math.max(before.end, end);
+      before.merged += 1;
+    } else {
+      shown.push({ ...bar, start, end, merged: 1 });
+      latest.set(key, shown.at(-1));
+    }
+  }
+  return shown;
+}
+
+/** About five round numbers between two ends. */
+function roundSteps(from, to) {
+  const rough = (to - from) / 5, power = 10 ** Math.floor(Math.log10(rough));
+  const step = power * [1, 2, 5, 10].find((factor) => power * factor >= rough);
+  const steps = Array.from({ length: 6 }, (_, index) => (Math.ceil(from / step) + index) * step);
+  return steps.filter((value) => value <= to);
+}

@@ -1,0 +1,60 @@
+// The votes, the board over time, and the cost by agent. Each is left out of a run that has none.
+
+function votesSection(run) {
+  const votes = run.all("vote");
+  return votes.length > 0 && section("Votes", some(votes, (vote) => voteCard(run, vote), 6));
+}
+
+function voteCard(run, vote) {
+  const { data } = vote, verdict = data.get("verdict"), ballots = data.get("ballots").items, voters = new Map();
+  for (const ballot of ballots) {
+    const [voter, value] = ballot.items;
+    pushTo(voters, value?.text || "no vote", voter?.text ?? "");
+  }
+  const tally = ([value, names]) => h("div.tally",
+    h("bdi", clip(value, 200)), meter(names.length / ballots.length), h("b", number(names.length)),
+    some(names, nameTag, 12, h("span.voters")));
+  return h("div.card.vote",
+    h("div", h("h5", h("button.link", { onclick: () => run.select(vote) }, h("bdi", clip(vote.actor.replace(/^main\//, ""), 200)), ` at ${seconds(vote.time)}`)),
+      some([...voters].sort((a, b) => b[1].length - a[1].length), tally)),
+    h("div", h("h5", "Verdict"), h("div.answer", prose(verdict.text || "None", 300)),
+      ["reading", "reason"].map((name) => data.get(name).text && prose(data.get(name).text, 300))));
+}
+
+function meter(share) {
+  return h("span.meter", h("span", { css: { width: percent(share || 0) } }));
+}
+
+function boardSection(run) {
+  const writes = run.all("board");
+  if (!writes.length) return false;
+  const slider = h("input", { type: "range", min: 1, max: writes.length, value: writes.length, "aria-label": "Write", oninput: () => draw() });
+  const caption = h("output"), state = h("div"), several = writes.some((write) => write.actor !== writes[0].actor);
+  const draw = () => {
+    const latest = writes[slider.value - 1], entries = new Map();
+    for (const write of writes.slice(0, slider.value)) {
+      if (write.actor === latest.actor) entries.set(write.data.get("key").row, write);
+    }
+    fill(caption, `After write ${number(+slider.value)} of ${number(writes.length)}, at ${seconds(latest.time)}`, several && [", on ", h("bdi", clip(latest.actor, 100))]);
+    fill(state, table(["Key", "Value", "Written by"], [...entries.values()], (write) => [
+      h(write === latest ? "button.link.latest" : "button.link", { onclick: () => run.select(write) }, h("bdi", clip(write.data.get("key").text, 200))),
+      tree(write.data.get("value")), nameTag(speaker(write)),
+    ]));
+  };
+  draw();
+  return section("Board", h("div.controls", slider, caption), state);
+}
+
+function costSection(run) {
+  const tokens = (row) => row.input_tokens + row.output_tokens;
+  const rows = [...run.costs].sort((a, b) => b.usd - a.usd || tokens(b) - tokens(a) || b.turns - a.turns);
+  if (!rows.length) return false;
+  const [title, measure] = [["dollars", (row) => row.usd], ["tokens", tokens], ["turns", (row) => row.turns]]
+    .find(([name, of]) => name === "turns" || (rows.some(of) && (name === "tokens" || !rows.some((row) => row.unpriced))));
+  const whole = rows.reduce((total, row) => total + measure(row), 0);
+  const heads = ["Agent", "Turns", "Model calls", "Tokens in", "Tokens out", "Dollars", `Share of ${title}`];
+  return section("Cost", h("div.costs", table(heads, rows, (row) => [
+    nameTag(row.agent), ...[row.turns, row.model_calls, row.input_tokens, row.output_tokens].map(number),
+    dollars(row.usd, row.unpriced), meter(measure(row) / whole),
+  ])));
+}

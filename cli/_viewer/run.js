@@ -1,0 +1,99 @@
+// One run's events, and what follows from them.
+
+class Run {
+  constructor(data) {
+    Object.assign(this, data);
+    const { seq, time, actor, kind, cause, data: rows } = data.events;
+    this.header = new Value(data.header);
+    this.bySeq = new Map();
+    this.byKind = new Map();
+    this.events = seq.map((_, i) => {
+      const event = {
+        seq: seq[i], time: time[i], actor: clip(DATA.values[actor[i]], 2000), kind: DATA.values[kind[i]],
+        cause: this.bySeq.get(cause[i]), data: new Value(rows[i]),
+      };
+      this.bySeq.set(event.seq, event);
+      pushTo(this.byKind, event.kind, event);
+      return event;
+    });
+    this.end = this.all("end").at(-1);
+    this.duration = this.events.at(-1)?.time ?? 0;
+    this.isFlagged = new Set(this.flags);
+    this.listeners = [];
+    this.link();
+  }
+
+  all(kind) { return this.byKind.get(kind) ?? []; }
+
+  /** Tells every part of the page which event was chosen. */
+  select(event) {
+    this.selected = event;
+    for (const listener of this.listeners) listener(event);
+  }
+
+  /** Joins each `start` to its `finish`, each effect to its result, and each turn to its calls. */
+  link() {
+    const starts = new Map(), effects = new Map(), desks = new Map();
+    for (const event of this.events) {
+      const { kind, actor, data } = event, desk = desks.get(actor);
+      const attempt = () => `${data.get("id").row} ${data.get("attempt").row}`;
+      if (kind === "start") {
+        starts.set(actor, event);
+        desks.set(actor, { since: event, effects: [] });
+      } else if (kind === "finish" && starts.has(actor)) {
+        pair(starts.get(actor), event);
+      } else if (kind === "effect") {
+        effects.set(attempt(), Object.assign(event, { chunks: [] }));
+        desk?.effects.push(event);
+      } else if (kind === "chunk") {
+        effects.get(attempt())?.chunks.push(event);
+      } else if ((kind === "result" || kind === "abandon") && effects.has(attempt())) {
+        pair(effects.get(attempt()), event);
+      } else if (kind === "turn" && desk) {
+        Object.assign(event, { after: desk.since, effects: desk.effects, tools: [] });
+        desks.set(actor, { since: event, turn: event, effects: [] });
+      } else if (kind === "tool" && desk?.turn) {
+        Object.assign(event, { after: desk.turn, effects: desk.effects.splice(0) });
+        desk.turn.tools.push(event);
+        desk.since = event;
+      }
+    }
+    this.members = starts;
+  }
+
+  /** The `start` of each member that no other member called. */
+  get calls() {
+    return this.all("start").filter((start) => !ancestors(start.actor).some((path) => this.members.has(path)));
+  }
+
+  get waiting() {
+    return this.all("effect").filter((event) => !event.closer && isQuestion(event));
+  }
+}
+
+function pair(opener, closer) {
+  opener.closer = closer;
+  closer.opener = opener;
+}
+
+/** The events that led to this one, nearest first. */
+function causesOf(event) {
+  const chain = [];
+  while ((event = event.cause)) chain.push(event);
+  return chain;
+}
+
+function pushTo(map, key, item) {
+  if (!map.has(key)) map.set(key, []);
+  map.get(key).push(item);
+}
+
+/** The paths above an actor, outermost first. */
+function ancestors(path) {
+  const names = path.split("/", 40).slice(0, -1);
+  return names.map((_, index) => names.slice(0, index + 1).join("/"));
+}
+
+const lastName = (path) => path.slice(path.lastIndexOf("/") + 1);
+const agentName = (path) => lastName(path).replace(/#\d+$/, "");
+const isQuestion = (event) => event.kind === "effect" && event.data.get("name").text === "question";

@@ -1,0 +1,93 @@
+// Says in words what an event is.
+
+const STOPS = new Map([
+  ["done", "Done"], ["limit", "Hit its limit"], ["budget", "Out of budget"], ["timeout", "Timed out"],
+  ["stalled", "Stalled"], ["failed", "Failed"],
+]);
+const stopWords = (stop) => STOPS.get(stop) ?? clip(stop, 40);
+
+// Each gives [what the actor did, the text that goes with it]. `field` gives the text of one of the event's fields.
+const WORDING = new Map(Object.entries({
+  turn: (field) => (field("error") ? ["could not answer", field("error")] : [`turn ${field("turn")}`, field("reply")]),
+  tool: (field, { data }) => [`${data.get("ok").raw ? "used" : "got an error from"} ${field("name")}`, field("result")],
+  start: (field, event) => ["was asked", taskOf(event)],
+  finish: (field) => (field("stop") === "done" ? ["finished", field("answer")] : [stopWords(field("stop")).toLowerCase(), field("reason")]),
+  message: (field, { data }) => [`got a message from ${lastName(field("sender"))}`, gist(data.get("message"))],
+  reply: (field, { data }) => [`got a reply from ${lastName(field("sender"))}`, field("error") || gist(data.get("value"))],
+  spawn: (field) => ["was started", field("type") === "Worker" ? "" : field("type")],
+  stop: () => ["stopped", ""],
+  restart: () => ["was restarted", ""],
+  failure: (field) => ["crashed", field("error")],
+  dead_letter: (field, { data }) => [`never got a message from ${lastName(field("sender"))}`, `Dead letter (${field("reason")}): ${gist(data.get("message"))}`],
+  effect: (field, event) => {
+    if (isQuestion(event)) return [event.closer ? "asked a person" : "waits for a person’s answer", event.data.get("arguments").get("text").text];
+    return [`called ${field("name")}${field("attempt") === "1" ? "" : `, attempt ${field("attempt")}`}`, field("arguments")];
+  },
+  chunk: (field) => ["got part of a result", field("value")],
+  result: (field, event) => {
+    const error = event.data.get("error");
+    if (!error.isNothing) return [`got an error from ${effectName(event)}`, `${error.get("type").text}: ${error.get("text").text}`];
+    return [event.opener && isQuestion(event.opener) ? "got a person’s answer" : `got the result of ${effectName(event)}`, field("value")];
+  },
+  abandon: (field, event) => [`gave up on ${effectName(event)}`, ""],
+  end: (field, { data }) => (field("status") === "done" ? ["ended the run", gist(data.get("result"))] : [field("status"), field("error")]),
+  board: (field) => [`wrote ${field("key")} on the board`, field("value")],
+  vote: (field) => ["counted the votes", [field("reading"), field("verdict") && `Verdict: ${field("verdict")}`].filter(Boolean).join(" · ")],
+  route: (field, { data }) => [`${data.get("fallback").raw ? "fell back to" : "chose"} ${field("choice")}`, field("reasoning")],
+  flag: (field) => ["raised a flag", field("text")],
+  grid: (field) => ["laid out the grid", `${field("width")} × ${field("height")}`],
+  cell: (field) => ["changed", `(${field("x")}, ${field("y")}) is now ${field("value") || "∞"}`],
+  path: (field, { data }) => [`traced the path of ${field("name")}`, moves(data.get("cells"))],
+}));
+
+function wording(event) {
+  const words = WORDING.get(event.kind);
+  const [did, text] = words ? words((name) => event.data.get(name).text, event) : [event.kind, event.data.brief()];
+  return { did: clip(did, 120), text };
+}
+
+const effectName = (event) => event.opener?.data.get("name").text ?? "a call";
+const taskOf = (start) => start.cause?.data.get("message").get("task").text ?? "";
+const moves = (cells) => (cells.isList ? count(cells.items.length - 1, "move") : "cut off");
+const tokensOf = (usage) => usage.get("input_tokens").number + usage.get("output_tokens").number;
+const speaker = (event) => (event.kind === "board" && event.data.get("author").text) || lastName(event.actor);
+
+/** The part of the library's own messages that a person wants. */
+function gist(value) {
+  if (value.type === "Request") return value.get("instruction").text || value.get("task").text;
+  if (value.type === "Outcome") return plainly(value.get("answer")) || value.get("reason").text;
+  return value.text;
+}
+
+/** The library's own types of answer read as words. */
+function plainly(value) {
+  const worded = value.type === "Verdict" || value.type === "Choice";
+  return worded ? value.fields.map(([, part]) => part.text).filter(Boolean).join("\n") : value.text;
+}
+
+function costOf(usage) {
+  const usd = usage.get("usd");
+  if (!tokensOf(usage) && !usd.number) return "";
+  return [count(tokensOf(usage), "token"), (usd.isNothing || usd.number) && dollars(usd.number, usd.isNothing)].filter(Boolean).join(" · ");
+}
+
+const HUES = new Map();
+
+/** Names get hues far apart, in the order in which they are first shown. Red is kept for trouble. */
+function hueOf(name) {
+  name = agentName(name);
+  if (!HUES.has(name)) HUES.set(name, 70 + ((0.69 + HUES.size * 0.618) % 1) * 265);
+  return HUES.get(name);
+}
+
+function nameTag(name) {
+  return h("bdi.name", { css: { "--hue": hueOf(name) } }, clip(name, 80));
+}
+
+/** An event on a line or two, as a button that chooses it. */
+function eventLink(run, event) {
+  const { did, text } = wording(event);
+  return h("button.event", { onclick: () => run.select(event) },
+    h("span.head", nameTag(speaker(event)), h("bdi.did", did), h("span.when", seconds(event.time))),
+    text && h("span.text", { dir: "auto" }, clip(text, 300)));
+}

@@ -1,0 +1,66 @@
+"""Runs that between them fill every part of the viewer's page."""
+
+from attrs import frozen
+
+from callboard.actors import Actor, Agent, Call, Scripted, on, settle, spawn
+from callboard.patterns import Debate, DistanceGrid, Ensemble, GridMap, Router
+from callboard.runtime import simulate
+
+WAREHOUSE = GridMap.parse("#######\n# D   #\n# ### #\n#A#C# #\n# # #B#\n#  P  #\n#######\n")
+
+
+def price(plan: str) -> int:
+    return {"annual": 90}[plan]
+
+
+def desk(last_word="It is paid for in ten months."):
+    """A router hands the task to a debate. "con" is the slower speaker, and "pro" uses a tool."""
+    lines = [Call("price", plan="annual"), "Annual costs $90, against $108 by the month.", last_word]
+    pro = Agent("pro", Scripted(lines, latency=1, tokens=100, usd=0.01), tools=[price], role="an optimist")
+    con = Agent("con", Scripted(["You may leave early.", "Refunds are rare."], latency=[3, 4], tokens=50, usd=0.02))
+    judge = Agent("judge", Scripted(["Go annual."], latency=2, tokens=10, usd=0.5))
+    routes = {"plans": Debate([pro, con], moderator=judge, rounds=2), "other": str.upper}
+    return simulate(Router(Agent("triage", Scripted(["plans"], latency=0.5)), routes=routes), "Monthly or annual?")
+
+
+def overruled():
+    """The chair goes against two of three votes, and gives no reason."""
+    votes = {"ada": "Buy", "bo": "Buy", "cy": "Sell"}
+    members = [Agent(name, Scripted([f"I read the filing.\nVote: {vote}"], latency=1)) for name, vote in votes.items()]
+    chair = Agent("chair", Scripted(["Sell"], latency=1))
+    return simulate(Ensemble(members, aggregator=chair, scale=["Buy", "Sell"]), "Buy or sell?")
+
+
+@frozen
+class Write:
+    line: int
+
+
+class Writer(Actor):
+    @on
+    def write(self, message: Write) -> None:
+        if message.line == 2:
+            raise OSError("The disk is full.")
+
+
+def crashed():
+    async def main():
+        writer = spawn(Writer, name="writer")
+        for line in (1, 2, 3):
+            writer.tell(Write(line))
+        await settle()
+
+    return simulate(main, check=False)
+
+
+def warehouse(*walls):
+    async def main():
+        grid = DistanceGrid(WAREHOUSE)
+        for wall in (None, *walls):
+            if wall:
+                await grid.change_walls(add=[wall])
+            await grid.settle()
+            for item in WAREHOUSE.items:
+                await grid.path(item)
+
+    return simulate(main)
