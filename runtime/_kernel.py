@@ -43,6 +43,7 @@ class Kernel:
         self.pending: deque[Step] = deque()  # the contents of every channel, in order of sending
         self.settling: list[tuple[Owner, asyncio.Future[None]]] = []
         self.scheduler: Scheduler | None = None
+        self.invariants: list[Callable[[], None]] = []  # each is called after every step
         self.locals: dict[Hashable, Any] = {}  # state that upper layers keep for one run
         self.closing = self.ended = self._dropped = False
         self.result: Any = None
@@ -71,19 +72,21 @@ class Kernel:
     def pump(self, until: float = math.inf) -> bool:
         """Runs what is due up to the time `until`. False means that it only paused, and must be pumped again."""
         loop, clock, ready, pending, due = self.loop, self.clock, self.loop.ready, self.pending, self.clock.due
-        scheduler, pause = self.scheduler, min(self.steps + _SLICE, self.max_steps)
+        scheduler, invariants, pause = self.scheduler, self.invariants, min(self.steps + _SLICE, self.max_steps)
         with loop.entered():
             while self.steps < pause:
                 if ready and self._run_callbacks():
                     continue
+                if invariants:
+                    self._check_invariants()
                 if self.closing and self._wind_down():
                     if self.ended:
                         return True
                     continue
-                if self.settling and not pending and self._wake_settled():
+                if self.settling and not (pending or (scheduler and scheduler.mail)) and self._wake_settled():
                     continue
                 step: Step | None
-                if scheduler is not None:
+                if scheduler is not None and not self.closing:
                     step = scheduler.next_step(self)
                 elif queue := pending or due or (not ready and clock.inputs):
                     step = queue.popleft()
@@ -123,12 +126,20 @@ class Kernel:
         self._rounds = self._rounds + 1 if ready else 0
         return self._rounds % _ROUNDS != 0
 
+    def _check_invariants(self) -> None:
+        for check in self.invariants:
+            check()
+        if self.closing:  # they need not hold while the run is taken apart
+            self.invariants.clear()
+
     def _wake_settled(self) -> bool:
         for index, (owner, future) in enumerate(self.settling):
             if not owner.load or future.done():
                 del self.settling[index]
                 if not future.done():
                     future.set_result(None)
+                    if self.scheduler is not None:
+                        self.scheduler.settled(owner)
                 return True
         return False
 
@@ -175,6 +186,8 @@ class Kernel:
         loop = self.loop
         if not self._dropped:
             self._dropped = True
+            if self.scheduler is not None:
+                self.scheduler.give_back()
             self._drop_steps()
         while self.owners:
             owner = loop.owner = self.owners.popitem()[0]

@@ -18,6 +18,7 @@ def simulate(
     /,
     *args: Any,
     seed: int = 0,
+    schedule: str | None = None,
     check: bool = True,
     stand_ins: StandIns | None = None,
     max_steps: int | None = MAX_STEPS,
@@ -29,6 +30,7 @@ def simulate(
     /,
     *args: Any,
     seed: int = 0,
+    schedule: str | None = None,
     check: bool = True,
     stand_ins: StandIns | None = None,
     max_steps: int | None = MAX_STEPS,
@@ -39,6 +41,7 @@ def simulate(
     /,
     *args: Any,
     seed: int = 0,
+    schedule: str | None = None,
     check: bool = True,
     stand_ins: StandIns | None = None,
     max_steps: int | None = MAX_STEPS,
@@ -47,8 +50,13 @@ def simulate(
     """Runs `main(*args)` on a virtual clock that jumps whenever everything waits.
 
     A failed run raises its error, unless `check` is False. `record` is "memory", "digest"
-    to keep no more than that, or a path to which the transcript streams.
+    to keep no more than that, or a path to which the transcript streams. `schedule` repeats a
+    run that `explore` found.
     """
+    if schedule is not None:
+        from ._explore._program import Program
+
+        return Program(main, args, seed, stand_ins, max_steps).repeat(schedule, check, record)
     kernel = Kernel(Recorder(seed, args, record), seed, max_steps)
     Door(kernel, SimulatedWorld(stand_ins))
     kernel.start(main, args)
