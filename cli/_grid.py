@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from math import inf
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple
 
 import click
 
@@ -89,7 +89,7 @@ def _run(floor: GridMap, starts: tuple[XY, ...], max_ticks: int | None, record: 
     keep = "digest" if record is None else os.path.join(".", record)
     with progress("Cells reached", count, show=count >= _LARGE) as advance, _no_collection():
         # The rule always settles, and the map's size is limited, so the steps need no limit.
-        simulate(cast(Any, main), max_steps=None, record=keep)
+        simulate(main, max_steps=None, record=keep)
     return results[0]
 
 

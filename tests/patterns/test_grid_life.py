@@ -10,7 +10,6 @@ from support.grids import DATA, alive, board, cells, known_populations, moved, r
 from callboard.patterns import Grid, GridMap, MapError, life_rule
 from callboard.runtime import CallboardError, simulate
 
-
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="../shared/data is absent")
 
 
