@@ -9,6 +9,7 @@ from attrs import evolve, field, frozen
 
 from ..actors import Context, Member, Note, Outcome, Pattern, Stop, Verdict, member_names, read_vote
 from ..runtime import record
+from ._building import RangeOf, TurnRange, all_of
 
 
 class Reading(StrEnum):
@@ -120,6 +121,9 @@ class Ensemble(Pattern):
         return Outcome(
             work if result.answer is None else result.answer, result.stop, f"{chair}: {result.reason}", detail
         )
+
+    def turn_range(self, of: RangeOf) -> TurnRange:
+        return all_of(*map(of, self.members), of(self.aggregator))
 
     async def _collect(self, task: str, context: Context, names: list[str], needed: int) -> list[Outcome]:
         instruction = _VOTE.format(", ".join(self.scale)) if self.scale else ""
