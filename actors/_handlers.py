@@ -1,12 +1,13 @@
 """`@on`, and the table that takes a message's class to its handler."""
 
+import dis
 import inspect
 import types
 import typing
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar, overload
 
-from ..runtime._core import local_names, type_hints
+from ..runtime._core import local_names, run_at_once, type_hints
 
 F = TypeVar("F", bound=Callable[..., Any])
 Exceptions = type[Exception] | tuple[type[Exception], ...]
@@ -53,11 +54,19 @@ class Handlers(dict[type, Handler | None]):
                             raise TypeError(
                                 f"{base.__name__}.{own[message]} and .{name} both handle {message.__name__}. Keep one."
                             )
-                        self.declared[message] = Handler(getattr(cls, name), raises)  # a subclass may override it
+                        self.declared[message] = _handler(getattr(cls, name), raises)  # a subclass may override it
 
     def __missing__(self, message: type) -> Handler | None:
         handler = self[message] = next((self.declared[base] for base in message.__mro__ if base in self.declared), None)
         return handler
+
+
+def _handler(function: Any, raises: Exceptions) -> Handler:
+    """An async def with no await in it cannot suspend, and so needs no task of its own."""
+    code = getattr(function, "__code__", None)
+    if code and code.co_flags & inspect.CO_COROUTINE and dis.opmap["SEND"] not in code.co_code[::2]:
+        return Handler(lambda actor, message: run_at_once(function(actor, message)), raises)
+    return Handler(function, raises)
 
 
 def _message_types(function: Any, names: dict[str, Any]) -> list[type]:

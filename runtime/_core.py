@@ -9,11 +9,11 @@ from ._kernel import Kernel, current_kernel
 from ._owner import Owner, Step
 from ._shapes import Token, shape_of
 from ._snapshot import snapshot
-from ._tasks import Task
+from ._tasks import Task, run_at_once
 from ._waits import Wait
 
 __all__ = [
     "Kernel", "Owner", "Step", "Task", "Token", "Wait", "check_seconds", "choose", "current_kernel", "describe_error",
-    "fail_run", "fault", "is_fatal", "local_names", "nanoseconds", "printable", "shape_of", "show", "snapshot",
+    "fail_run", "fault", "is_fatal", "local_names", "nanoseconds", "printable", "run_at_once", "shape_of", "show", "snapshot",
     "touch", "type_hints", "warn",
 ]  # fmt: skip

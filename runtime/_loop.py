@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from contextvars import Context, copy_context
+from functools import cached_property
 from itertools import count
 from types import MethodType
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -105,6 +106,14 @@ class Loop(asyncio.AbstractEventLoop):
         )
         if name is not None:
             task.set_name(name)
+        return task
+
+    @cached_property
+    def finished_task(self) -> Task:
+        async def nothing() -> None: ...
+
+        task = self._start(nothing(), self.owner, None, None, next(self._hidden_numbers))
+        self.run_callback(self.ready.pop())
         return task
 
     def create_future(self) -> asyncio.Future[Any]:

@@ -2,7 +2,8 @@
 
 import asyncio
 import threading
-from collections.abc import Callable
+from asyncio.tasks import _enter_task, _leave_task
+from collections.abc import Callable, Coroutine
 from contextvars import Context
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any
@@ -55,6 +56,19 @@ class Task(asyncio.Task[Any]):
             fn(self)
             self._loop.refuse("A thread")
         super().add_done_callback(fn, context=context)
+
+
+def run_at_once(coroutine: Coroutine[Any, Any, Any]) -> Any:
+    """Runs a coroutine that never suspends. anyio insists on a current task, so a finished one stands in."""
+    loop: Any = asyncio._get_running_loop()
+    task = loop.finished_task
+    _enter_task(loop, task)
+    try:
+        coroutine.send(None)
+    except StopIteration as stop:
+        return stop.value
+    finally:
+        _leave_task(loop, task)
 
 
 class Callback:

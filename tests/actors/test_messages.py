@@ -362,3 +362,20 @@ def test_actors_are_reached_only_from_inside_their_run():
     ref = simulate(spawn, Probe).result
     with pytest.raises(CallboardError, match="its own run"):
         simulate(ref.tell, "hello")
+
+
+def test_an_async_handler_with_no_await_can_still_use_anyio():
+    class Quick(Actor):
+        @on(raises=KeyError)
+        async def look_up(self, key: str):
+            with anyio.fail_after(1):
+                return {"time": anyio.current_time()}[key]
+
+    async def main():
+        quick = spawn(Quick)
+        await anyio.sleep(2)
+        with pytest.raises(KeyError):
+            await quick.ask("date")
+        return await quick.ask("time"), len(asyncio.all_tasks())
+
+    assert simulate(main).result == (2, 1)
