@@ -59,8 +59,8 @@ class Debate(Pattern):
     timeout: float | None = field(default=None, kw_only=True)
 
     def __attrs_post_init__(self) -> None:
-        if len(self.participants) < 2:
-            raise ValueError(f"A Debate needs at least two participants, not {len(self.participants)}.")
+        if not self.participants:
+            raise ValueError("A Debate needs at least one participant.")
         check_count("rounds", self.rounds)
         speakers = self._names()[: len(self.participants)]
         for name in self.stances:
@@ -92,6 +92,8 @@ class Debate(Pattern):
         for round in range(1, self.rounds + 1):
             heard = floor.notes()
             said = await context.gather([speak(seat, round, heard) for seat in speakers])
+            if context.out_of_budget:  # half a round must not be put to the vote
+                return Outcome(None, Stop.BUDGET)
             if not any(map(usable, said)):
                 return stopped_by(said[0])
 
@@ -189,13 +191,18 @@ class _Floor:
         return DebateDetail(self.statements(), failures, self.ballots, self.winner)
 
 
+def _plain(text: str) -> str:
+    return " ".join(text.casefold().split()).strip(".!'\"`*")
+
+
 def _ballots(voters: list[str], said: Mapping[str, str], options: Sequence[str]) -> tuple[tuple[str, str | None], ...]:
     spellings: dict[str, str] = {}
+    bare = {_plain(option): option for option in options}
 
     def vote(statement: str) -> str | None:
         if options:
-            return read_vote(statement, options)
+            return read_vote(statement, options) or bare.get(_plain(statement))
         text = [statement, *_VOTE_LINE.findall(statement)][-1].strip(" \t\r\n*_")
-        return spellings.setdefault(" ".join(text.casefold().split()).strip(".!'\"`"), text) or None
+        return spellings.setdefault(_plain(text), text) or None
 
     return tuple((voter, vote(said[voter]) if voter in said else None) for voter in voters)

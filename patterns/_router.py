@@ -110,7 +110,7 @@ class Dispatcher(Pattern):
         raw = tuple(note.text for note in history if isinstance(note, Note) and note.kind == "reply")
         if reply.done:
             detail = RouteDetail(reply.answer.name, reply.answer.reasoning, False, raw)
-        elif self.fallback is not None and reply.stop is not Stop.BUDGET:
+        elif self.fallback is not None and not context.out_of_budget:
             detail = RouteDetail(self.fallback, cause(reply), True, raw)
             record("flag", text=f"Fell back to {self.fallback}, because {cause(reply)}")
         else:
