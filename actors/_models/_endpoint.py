@@ -13,7 +13,7 @@ from ...runtime import current_effect, effect
 from . import _anthropic, _openai
 from ._faults import ModelError, extra, from_server, malformed
 from ._price import Tiers, listed_price
-from ._private import KeyFilter, check_url, reveal, reveal_header, without_address
+from ._private import KeyFilter, check_url, encodable, reveal, reveal_setting, without_address
 from ._prompt import Completion, Prompt
 
 if TYPE_CHECKING:
@@ -109,8 +109,8 @@ class Endpoint:
         # In extra_body a setting reaches the server even if this SDK does not know it.
         request["extra_body"] = {name: _merged(request.get(name), value) for name, value in settings.items()}
         for name in UNRECORDED:
-            request[name] = {key: reveal_header(key, value) for key, value in model.settings.get(name, {}).items()}
-        return {**_encodable(request), "model": self._id, "timeout": model.timeout}
+            request[name] = {key: reveal_setting(key, value) for key, value in model.settings.get(name, {}).items()}
+        return {**encodable(request), "model": self._id, "timeout": model.timeout}
 
     async def _exchange(self, client: Any, key: str, request: dict[str, Any]) -> Completion:
         emit = KeyFilter(key, current_effect().emit if self._model.stream else lambda _: None)
@@ -207,12 +207,3 @@ def _merged(ours: Any, theirs: Any) -> Any:
     if isinstance(ours, dict) and isinstance(theirs, dict):
         return ours | theirs
     return ours + theirs if isinstance(ours, list) and isinstance(theirs, list) else theirs
-
-
-def _encodable(data: Any) -> Any:
-    """With each lone surrogate, which UTF-8 cannot hold, as a replacement character."""
-    if isinstance(data, str):
-        return data if data.isascii() else data.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    if isinstance(data, dict):
-        return {_encodable(key): _encodable(value) for key, value in data.items()}
-    return list(map(_encodable, data)) if isinstance(data, (list, tuple)) else data

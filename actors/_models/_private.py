@@ -1,7 +1,8 @@
-"""Keeps keys and addresses out of what an effect gives back."""
+"""Care for what crosses the wire: keys and addresses stay out of the recording, and broken text off the wire."""
 
 import re
 from collections.abc import Callable
+from typing import Any
 from urllib.parse import urlsplit
 
 from ...runtime import Secret
@@ -17,8 +18,9 @@ def reveal(value: str | Secret) -> str:
     return Secret(value).value if len(value) >= _SHORTEST_KEY else value
 
 
-def reveal_header(name: str, value: str | Secret) -> str:
-    if isinstance(value, Secret) or re.search("auth|key|token|secret|cookie", name, re.I):
+def reveal_setting(name: str, value: str | Secret) -> str:
+    """The text of a header or a variable, which counts as a key if its name says so."""
+    if isinstance(value, Secret) or re.search("auth|key|token|secret|passw|cookie", name, re.I):
         value = reveal(value)
         reveal(value.rpartition(" ")[2])  # a server echoes the token without its "Bearer"
     return value
@@ -68,3 +70,12 @@ class KeyFilter:
     def flush(self) -> None:
         if rest := self._tail[self._sent :]:
             self._emit(rest)
+
+
+def encodable(data: Any) -> Any:
+    """With each lone surrogate, which UTF-8 cannot hold, as a replacement character."""
+    if isinstance(data, str):
+        return data if data.isascii() else data.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    if isinstance(data, dict):
+        return {encodable(key): encodable(value) for key, value in data.items()}
+    return list(map(encodable, data)) if isinstance(data, (list, tuple)) else data

@@ -1,38 +1,11 @@
-"""Runs teams on the loopback model server."""
+"""Runs teams on real models."""
 
 import asyncio
-import os
 
-import pytest
+from attrs import frozen
 
-from callboard.actors import Model
+from callboard.actors import Member, Pattern
 from callboard.runtime import live, replay
-
-from .model_server import ModelServer
-
-
-@pytest.fixture
-def server(monkeypatch):
-    """A server, and an environment that has no key and leads to no other address."""
-    for name in [name for name in os.environ if name.startswith(("OPENAI_", "ANTHROPIC_"))]:
-        monkeypatch.delenv(name)
-    with ModelServer() as running:
-        for provider in ("openai", "anthropic"):
-            monkeypatch.setenv(f"{provider.upper()}_BASE_URL", running.base_url(provider))
-        yield running
-
-
-@pytest.fixture(params=["openai", "anthropic"])
-def provider(request):
-    return request.param
-
-
-@pytest.fixture
-def model(server, provider):
-    def make(name="small", **options):
-        return Model(f"{provider}:{name}", **{"base_url": server.base_url(provider), "backoff": 0, **options})
-
-    return make
 
 
 def run(team, task="Hello?", **options):
@@ -41,3 +14,13 @@ def run(team, task="Hello?", **options):
     again = replay(done.transcript, team, task, check=options.get("check", True))
     assert again.transcript.to_jsonl() == done.transcript.to_jsonl()
     return done
+
+
+@frozen
+class Together(Pattern):
+    """Asks all its members at once, and answers with how each one stopped."""
+
+    members: tuple[Member, ...]
+
+    async def run(self, task, context):
+        return [outcome.stop for outcome in await context.gather(context.ask(member, task) for member in self.members)]

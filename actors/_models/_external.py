@@ -1,0 +1,68 @@
+"""An agent from another framework, or any other function that does I/O, as a policy."""
+
+import asyncio
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from attrs import evolve, field, frozen, validators
+
+from ...runtime import Effect
+from ...runtime._core import check_seconds
+from .._agents._actions import as_text
+from .._agents._budget import spend
+from .._agents._usage import Usage
+from .._agents._view import View
+from ._price import Price, as_price, cost
+
+
+@frozen(eq=False)
+class External:
+    """A policy that gives the prompt to `function`, outside the kernel, and records its answer.
+
+    The function returns the answer, or `(answer, Usage(...))`. `estimate` is reserved before each
+    call, and stands if none is reported. Tokens cost `price` unless the usage states dollars.
+    """
+
+    function: Callable[[str], Any] = field(validator=validators.is_callable())
+    estimate: Usage = field(default=Usage(model_calls=1), kw_only=True, validator=validators.instance_of(Usage))
+    price: Price | None = field(default=None, kw_only=True, converter=as_price)
+    timeout: float | None = field(default=None, kw_only=True)
+    repeatable: bool = field(default=True, kw_only=True)
+
+    def __attrs_post_init__(self) -> None:
+        check_seconds("timeout", self.timeout or 0)
+
+    async def __call__(self, view: View) -> str:
+        call: Effect[[tuple[str, ...]], tuple[str, Usage | None]] = Effect(
+            self._body, name="external", timeout=self.timeout, repeatable=self.repeatable, model_call=True
+        )
+        bill = spend(self._priced(self.estimate))
+        answer, usage = await call(tuple(view.text.split("\n\n")))  # in parts, which a recording holds only once
+        if usage is not None:
+            bill.settle(self._priced(evolve(usage, turns=0, model_calls=usage.model_calls or 1, agents=())))
+        return answer
+
+    async def _body(self, prompt: tuple[str, ...]) -> tuple[str, Usage | None]:
+        function, text = self.function, "\n\n".join(prompt)
+        try:
+            result = (
+                function(text) if inspect.iscoroutinefunction(function) else await asyncio.to_thread(function, text)
+            )
+            result = await result if inspect.isawaitable(result) else result
+        except Exception as error:
+            if type(error).__module__ == "builtins":
+                raise
+            raise RuntimeError(f"{type(error).__name__}: {error}") from error  # a replay may not have its class
+        reported = isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Usage)
+        answer, usage = result if reported else (result, None)
+        if answer is None:
+            raise TypeError("The function of an External returned None. Return the answer, or (answer, Usage(...)).")
+        return as_text(answer), usage
+
+    def _priced(self, usage: Usage) -> Usage:
+        if usage.usd:
+            return usage
+        free = self.price is not None and not (self.price.input or self.price.output)
+        known = self.price is not None and (usage.tokens or free)
+        return evolve(usage, usd=cost(((0, self.price),), usage) if self.price and known else None)

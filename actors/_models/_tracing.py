@@ -1,0 +1,204 @@
+"""A live run's events as OpenTelemetry spans, under the GenAI conventions."""
+
+import json
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from ...runtime import Event
+from ._faults import extra
+from ._private import encodable
+
+_SETTINGS = ("temperature", "top_p", "top_k", "seed", "frequency_penalty", "presence_penalty")
+
+
+@contextmanager
+def tracing(name: str = "run", *, provider: Any = None, content: bool = False) -> Iterator[Callable[[Event], None]]:
+    """Gives the `on_event` of one `live` call, which makes spans of its members, turns, model calls and tools.
+
+    `provider` is a tracer provider, by default the global one. Prompts, replies, tools' arguments
+    and results, and the text of errors are left out unless `content` is true.
+    """
+    trace = extra("opentelemetry.trace", "otel")
+    spans = _Spans(trace, trace.get_tracer("callboard", tracer_provider=provider), name, content)
+    try:
+        yield spans.add
+    finally:
+        spans.close()
+
+
+class _Spans:
+    def __init__(self, trace: Any, tracer: Any, name: str, content: bool) -> None:
+        self._trace, self._tracer, self._name, self._content = trace, tracer, name, content
+        self._outer = trace.get_current_span()
+        self._open: dict[tuple[str, str], Any] = {}  # by what it is a span of, and its actor's path or effect's id
+        self._origin = self._seq = self._now = 0
+
+    def add(self, event: Event) -> None:
+        if event.seq <= self._seq:
+            raise ValueError("One tracing() block follows one run. Open another for each call of live().")
+        if not self._seq:  # after a resume, the run's clock does not start at zero
+            self._origin = time.time_ns() - event.time_ns
+            self._open["run", ""] = self._start(
+                f"invoke_workflow {self._name}", self._outer, event.time_ns, _operation("workflow", self._name)
+            )
+        self._seq, self._now = event.seq, event.time_ns
+        if handler := _HANDLERS.get(event.kind):
+            handler(self, event)
+
+    def close(self) -> None:
+        """Ends what is open in a run that waits or was broken off."""
+        while self._open:
+            self._end(self._open.popitem()[1], {"callboard.unfinished": True})
+
+    def _start(self, name: str, parent: Any, at: int, attributes: dict[str, Any], client: bool = False) -> Any:
+        return self._tracer.start_span(
+            name,
+            self._trace.set_span_in_context(parent),
+            self._trace.SpanKind.CLIENT if client else self._trace.SpanKind.INTERNAL,
+            _stated(attributes),
+            start_time=self._origin + at,
+        )
+
+    def _end(self, span: Any, attributes: dict[str, Any], error: str | None = None, text: str | None = None) -> None:
+        if span is not None:  # it is not, if it began before a resume
+            span.set_attributes(_stated({**attributes, "error.type": error}))
+            if error:
+                span.set_status(self._trace.StatusCode.ERROR, encodable(text) if self._content else None)
+            span.end(self._origin + self._now)
+
+    def _member(self, path: str) -> Any:
+        while path and ("member", path) not in self._open:
+            path = path.rpartition("/")[0]
+        return self._open.get(("member", path)) or self._open.get(("run", ""))
+
+    def _turn(self, path: str, at: int) -> Any:
+        if ("turn", path) not in self._open:
+            self._open["turn", path] = self._start("turn", self._member(path), at, {})
+        return self._open["turn", path]
+
+    def _private(self, attributes: dict[str, Any]) -> dict[str, Any]:
+        if not self._content:
+            return {}
+        return {name: it if isinstance(it, str) else json.dumps(it, default=str) for name, it in attributes.items()}
+
+    def member_started(self, event: Event) -> None:
+        name, kind = event.data["name"], "agent" if event.data["type"] == "Agent" else "workflow"
+        attributes = {**_operation(kind, name), "callboard.actor": event.actor, "callboard.type": event.data["type"]}
+        span = self._start(f"invoke_{kind} {name}", self._member(event.actor), event.time_ns, attributes)
+        self._open["member", event.actor] = span
+
+    def member_finished(self, event: Event) -> None:
+        stop, span = event.data["stop"], self._open.pop(("member", event.actor), None)
+        self._end(span, {"callboard.stop": stop}, stop if stop in ("failed", "timeout") else None, event.data["reason"])
+
+    def turn_ended(self, event: Event) -> None:
+        data, span = event.data, self._turn(event.actor, round(event.data["started"] * 1e9))
+        del self._open["turn", event.actor]
+        span.update_name(f"turn {data['agent']}")
+        usd = data["usage"]["usd"]
+        attributes = {"gen_ai.agent.name": data["agent"], "callboard.turn": data["turn"]}
+        attributes["callboard.usd"] = None if usd is None else float(usd)
+        self._end(span, attributes, data["error"] and _type_in(data["error"], "cancelled"), data["error"])
+
+    def tool_ended(self, event: Event) -> None:
+        data = event.data
+        attributes = {**_operation("tool", data["name"]), "gen_ai.tool.call.id": data["id"]}
+        parent, started = self._member(event.actor), round(data["started"] * 1e9)
+        span = self._start(f"execute_tool {data['name']}", parent, started, attributes)
+        content = {"gen_ai.tool.call.arguments": data["arguments"], "gen_ai.tool.call.result": data["result"]}
+        self._end(
+            span, self._private(content), None if data["ok"] else _type_in(data["result"], "_OTHER"), data["result"]
+        )
+
+    def effect_began(self, event: Event) -> None:
+        if event.encoded["name"] not in ("model_call", "model_price"):
+            return
+        turn, asked = self._turn(event.actor, event.time_ns), event.data["arguments"]
+        if "prompt" not in asked:
+            return
+        provider, _, model = asked["model"].partition(":")
+        prompt, settings = asked["prompt"], asked["settings"]
+        attributes = {
+            "gen_ai.operation.name": "chat",
+            "gen_ai.provider.name": provider,
+            "gen_ai.request.model": model,
+            "gen_ai.request.max_tokens": asked["max_output_tokens"],
+            "gen_ai.output.type": "json" if prompt["schema"] else "text",
+            **{f"gen_ai.request.{name}": settings.get(name) for name in _SETTINGS},
+        }
+        if self._content:
+            messages = [_message(message) for part in ("earlier", "asked", "since") for message in prompt[part]]
+            system = [{"type": "text", "content": prompt["system"]}] if prompt["system"] else []
+            attributes |= self._private({"gen_ai.input.messages": messages, "gen_ai.system_instructions": system})
+        self._open["call", event.data["id"]] = self._start(
+            f"chat {model}", turn, event.time_ns, attributes, client=True
+        )
+
+    def effect_ended(self, event: Event) -> None:
+        if (span := self._open.pop(("call", event.encoded["id"]), None)) is None:
+            return
+        if "value" not in event.data:
+            error = event.data.get("error", {"type": "cancelled", "text": None})
+            details = error.get("attributes", {})
+            return self._end(
+                span, {}, str(details.get("status") or details.get("kind") or error["type"]), error["text"]
+            )
+        reply = event.data["value"]
+        usage = reply["usage"] or {}
+        attributes = {
+            "gen_ai.response.finish_reasons": [reply["finish"]],
+            "gen_ai.usage.input_tokens": usage.get("input_tokens"),
+            "gen_ai.usage.output_tokens": usage.get("output_tokens"),
+            "gen_ai.usage.cache_read.input_tokens": usage.get("cached_tokens") or None,
+            "gen_ai.usage.cache_creation.input_tokens": reply["cache_written"] or None,
+            "gen_ai.usage.reasoning.output_tokens": usage.get("reasoning_tokens") or None,
+        }
+        said = {**_message({**reply, "role": "assistant", "call_id": ""}), "finish_reason": reply["finish"]}
+        self._end(span, attributes | self._private({"gen_ai.output.messages": [said]}))
+
+    def run_ended(self, event: Event) -> None:
+        run, error = self._open.pop(("run", "")), event.data.get("error")
+        self.close()
+        self._end(run, {}, error and _type_in(error, "_OTHER"), error)
+
+
+_HANDLERS = {
+    "start": _Spans.member_started,
+    "finish": _Spans.member_finished,
+    "turn": _Spans.turn_ended,
+    "tool": _Spans.tool_ended,
+    "effect": _Spans.effect_began,
+    "result": _Spans.effect_ended,
+    "abandon": _Spans.effect_ended,
+    "end": _Spans.run_ended,
+}
+
+
+def _operation(kind: str, name: str) -> dict[str, str]:
+    return {
+        "gen_ai.operation.name": "execute_tool" if kind == "tool" else f"invoke_{kind}",
+        f"gen_ai.{kind}.name": name,
+    }
+
+
+def _stated(attributes: dict[str, Any]) -> dict[str, Any]:
+    return {name: encodable(value) for name, value in attributes.items() if value is not None}
+
+
+def _type_in(error: str, default: str) -> str:
+    name = error.partition(":")[0]
+    return name if name.isidentifier() else default
+
+
+def _message(message: dict[str, Any]) -> dict[str, Any]:
+    if message["call_id"]:
+        return {
+            "role": "tool",
+            "parts": [{"type": "tool_call_response", "id": message["call_id"], "response": message["text"]}],
+        }
+    parts = [{"type": "text", "content": message["text"]}] if message["text"] else []
+    for call in message["calls"]:
+        parts.append({"type": "tool_call", "id": call["id"], "name": call["name"], "arguments": call["arguments"]})
+    return {"role": message["role"], "parts": parts}
