@@ -6,6 +6,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 .PHONY: demo test lint format
 
 demo: $(VENV)/.core
+	$(BIN)/python examples/support_desk.py
 	$(BIN)/python examples/committee.py
 	$(BIN)/python examples/warehouse.py
 
