@@ -8,7 +8,7 @@ from attrs import field, frozen
 
 from ...actors import Ask, on
 from ...runtime import CallboardError, record
-from ._cell import Cell, Changed
+from ._cell import Cell, Changed, Tick
 from ._grid import Grid, GridState, check_map
 from ._map import GridMap
 from ._map_text import XY, MapError
@@ -35,6 +35,11 @@ class DistanceCell(Cell):
             super().hear(message)
         else:  # no better than what it has, so the plan stands
             self.around[message.side] = message.value
+
+    def tick(self, message: Tick) -> None:
+        """The new distance is the best that it has heard of, so there is nothing more to plan."""
+        self.due = inf
+        self.change(self.next)
 
     def change(self, value: float) -> None:
         """A neighbour that is already as near has no use for the news. It asks, if it ever loses its value."""

@@ -146,8 +146,8 @@ class Grid(Generic[V]):
         return min(self._quiet_tick(), int(now())) - self._origin
 
     def _values(self) -> dict[XY, V]:
-        shown = self._display.values
-        return {place: shown[place] for place in self._map.free()}
+        rows = self._map.rows
+        return {place: value for place, value in self._display.values.items() if rows[place[1]][place[0]] == "."}
 
     def _state(self, ticks: int) -> GridState[V]:
         return GridState(ticks, self._settled(), self._values())
