@@ -1,0 +1,67 @@
+"""The pytest plugin. pytest loads it in every project, so the library is imported only by a test that uses it."""
+
+from collections.abc import Callable, Generator
+from typing import Any
+
+import pytest
+
+WROTE = "callboard wrote"  # the name of a report's property, which also gets back from an xdist worker
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    add = parser.getgroup("callboard").addoption
+    add("--callboard-seed", type=int, metavar="N", help="the seed of every test marked callboard")
+    add("--callboard-runs", type=int, metavar="N", help="the number of runs of every test that is explored")
+    add("--callboard-schedule", metavar="TEXT", help="make only the run that this schedule describes")
+    add("--callboard-update", action="store_true", help="rewrite golden files")
+    add("--callboard-record", action="store_true", help="run effects for real, and rewrite recordings")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers",
+        "callboard(runs, **options): run the test on Callboard's virtual clock; with runs, explore it. "
+        "The options are those of simulate and explore.",
+    )
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> Generator[None, object, object]:
+    __tracebackhide__ = True
+    marker = pyfuncitem.get_closest_marker("callboard")
+    if marker is None:
+        return (yield)
+    from ._pytest_marker import on_the_kernel
+
+    # Other async plugins see a plain function, and leave it alone.
+    test = pyfuncitem.obj
+    pyfuncitem.obj = on_the_kernel(test, marker, pyfuncitem)
+    try:
+        return (yield)
+    finally:
+        pyfuncitem.obj = test
+
+
+@pytest.fixture
+def golden(request: pytest.FixtureRequest) -> Callable[..., None]:
+    """golden(value, name="") compares a run, a transcript, its turns() or a text with a stored file."""
+    from ._pytest_files import Golden
+
+    return Golden(request.node)
+
+
+@pytest.fixture
+def recording(request: pytest.FixtureRequest) -> Callable[..., Any]:
+    """recording(main, *args) replays a stored run. With --callboard-record it runs live, and stores that."""
+    from ._pytest_files import Recording
+
+    return Recording(request.node)
+
+
+def pytest_terminal_summary(terminalreporter: Any) -> None:
+    reports = (report for reports in terminalreporter.stats.values() for report in reports)
+    files = {value for report in reports for name, value in getattr(report, "user_properties", ()) if name == WROTE}
+    if files:
+        terminalreporter.section("Callboard wrote these files: read them, and commit them")
+        for file in sorted(files):
+            terminalreporter.line(file)
