@@ -1,5 +1,6 @@
 """Runs a test that is marked `callboard`, and reports its failure."""
 
+import os
 import shlex
 from collections.abc import Callable
 from typing import Any
@@ -52,7 +53,8 @@ def _options(marker: pytest.Mark, config: pytest.Config) -> dict[str, Any]:
 
 
 def command(item: pytest.Item, *flags: str) -> str:
-    return shlex.join(["pytest", item.config.cwd_relative_nodeid(item.nodeid), *flags])
+    file = os.path.relpath(item.path, item.config.invocation_params.dir)
+    return shlex.join(["pytest", f"{file}::{item.nodeid.partition('::')[2]}", *flags])
 
 
 def report(item: pytest.Item, error: BaseException, transcript: Transcript, *flags: str) -> None:
