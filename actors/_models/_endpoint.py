@@ -87,11 +87,17 @@ class Endpoint:
             options = {argument: key or "none", "base_url": url, "max_retries": 0}
             options["http_client"] = sdk.DefaultAsyncHttpxClient(follow_redirects=False, verify=_certificates())
             if not own_account:
-                lines = os.environ.get(f"{self._prefix}_CUSTOM_HEADERS", "").split("\n")
-                options["default_headers"] = {line.partition(":")[0].strip(): sdk.omit for line in lines if ":" in line}
+                options["default_headers"] = self._without_account_headers(sdk, key or "none")
             return self._protocol.new_client(sdk, own_account, **options)
 
         return await current_effect().resources.get((Endpoint, self._prefix, url, key), connect), key
+
+    def _without_account_headers(self, sdk: Any, key: str) -> dict[str, Any]:
+        """Undoes the headers that an SDK takes from the environment."""
+        ours = {"authorization": f"Bearer {key}", "x-api-key": key}
+        lines = os.environ.get(f"{self._prefix}_CUSTOM_HEADERS", "").split("\n")
+        names = [line.partition(":")[0].strip() for line in lines if ":" in line]
+        return {name: ours.get(name.lower(), sdk.omit) for name in names}
 
     def _key(self, own_account: bool) -> tuple[str, str]:
         argument, key = "api_key", self._model.api_key
