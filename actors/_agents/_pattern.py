@@ -10,6 +10,7 @@ from attrs import Factory, evolve, field, frozen, validators
 
 from ...runtime._core import check_seconds, current_kernel, touch
 from .._actor import snake_case
+from ._actions import Handoff
 from ._budget import Budget, BudgetExceeded
 from ._job import Job, Request
 from ._outcome import Outcome, Stop
@@ -67,7 +68,8 @@ class Pattern(Team):
             finally:
                 context._close()
             outcome = result if isinstance(result, Outcome) else Outcome(result)
-            if expects is str or not outcome.done:
+            hands_off = isinstance(outcome.answer, Handoff) and outcome.answer.target in request.handoffs
+            if expects is str or hands_off or not outcome.done:
                 return outcome
             try:
                 return evolve(outcome, answer=read_reply(outcome.answer, expects, request.options))
