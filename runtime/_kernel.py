@@ -18,7 +18,7 @@ from ._errors import CallboardError, Cancelled, describe_error
 from ._loop import Loop
 from ._owner import Owner, Step
 from ._recorder import Recorder
-from ._snapshot import snapshot, snapshot_or_opaque
+from ._snapshot import forget_snapshots, snapshot, snapshot_or_opaque
 from ._tasks import Task
 from ._waits import standstill, step_limit
 
@@ -241,6 +241,7 @@ class Kernel:
                         task.get_coro().close()
             self.loop.tasks.clear()
         self.loop.closed = True
+        forget_snapshots()
 
 
 def current_kernel(what: str) -> Kernel:

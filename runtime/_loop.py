@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from contextvars import Context, copy_context
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import count
 from types import MethodType
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -35,6 +35,7 @@ class Loop(asyncio.AbstractEventLoop):
         self.failed_tasks: list[Task] = []
         self.generators: list[tuple[AsyncGenerator[Any, Any], Owner]] = []
         self.future_numbers = count(1)
+        self.create_future = partial(Future, loop=self)  # type: ignore[method-assign]
         self.running = self.closed = False
         self._task_numbers, self._hidden_numbers = count(1), count(1 << 40)
         self._retries: dict[object, int] = {}
@@ -115,9 +116,6 @@ class Loop(asyncio.AbstractEventLoop):
         task = self._start(nothing(), self.owner, None, None, next(self._hidden_numbers))
         self.run_callback(self.ready.pop())
         return task
-
-    def create_future(self) -> asyncio.Future[Any]:
-        return Future(loop=self)
 
     def call_soon(self, callback: Any, *args: Any, context: Context | None = None) -> Any:  # type: ignore[override]
         if context is None:

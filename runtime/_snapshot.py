@@ -1,10 +1,10 @@
 """Checks that a value can be recorded, and copies whatever in it could change later."""
 
 import datetime as dt
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Sequence
 from decimal import Decimal
 from enum import Enum
-from operator import is_
+from itertools import repeat, takewhile
 from pathlib import PurePath
 from typing import Any, TypeVar
 from uuid import UUID
@@ -43,11 +43,20 @@ class Opaque(Token):
 
 def snapshot(value: T) -> T:
     """The value as it is now: itself if it is immutable all the way down, or else a copy."""
+    cls = type(value)
+    if cls in _ATOMS:
+        return value
     try:
-        return _COPIERS[type(value)](value, MAX_DEPTH)  # type: ignore[no-any-return]
+        split = _SPLITS[cls]
+        if split and (_all_atoms(map(type, split(value))) or _height(value) <= MAX_DEPTH):
+            return value
+    except (AttributeError, RecursionError):
+        pass  # the copy meets the same fault, and says where
+    try:
+        return _copy(value, MAX_DEPTH)  # type: ignore[no-any-return]
     except _Refusal as refusal:
         where = "".join(reversed(refusal.path[-8:]))
-        raise Unrecordable(f"Cannot record {type(value).__name__}{where}: {refusal.problem}") from None
+        raise Unrecordable(f"Cannot record {cls.__name__}{where}: {refusal.problem}") from None
 
 
 def snapshot_or_opaque(value: object) -> object:
@@ -57,14 +66,60 @@ def snapshot_or_opaque(value: object) -> object:
         return Opaque(value)
 
 
-def _copy_each(parts: Iterable[Any], depth: int, label: Callable[[int], str]) -> list[Any]:
+# What has been found immutable, by id: a conversation passes the same notes again and again. Holding
+# each value keeps its id from being reused. It is only a cache, and changes no result.
+_known: tuple[dict[int, int], list[object]] = {}, []
+_MUTABLE = 10**6
+
+
+def forget_snapshots() -> None:
+    global _known
+    _known = {}, []  # not cleared in place: a run in another thread may be using them
+
+
+def _height(value: Any) -> int:
+    """How deep a value nests, or at least _MUTABLE if any part of it could change."""
+    heights, held = _known
+    if id(value) in heights:
+        return heights[id(value)]
+    if (split := _SPLITS[type(value)]) is None:
+        return _MUTABLE
+    if type(value) in _ATOMS:  # of a class that is new to us
+        return 0
+    parts, height = split(value), 0
+    if len(parts) > 24:  # most likely all but its end is known, and this finds that out at the speed of C
+        known = list(takewhile(bool, map(heights.get, map(id, parts), repeat(0))))
+        height, parts = max(known, default=0), parts[len(known) :]
+    for part in parts:
+        if type(part) not in _ATOMS and (inner := heights.get(id(part)) or _height(part)) > height:
+            if inner >= _MUTABLE:
+                return inner
+            height = inner
+    if len(held) > 20_000:
+        forget_snapshots()
+    held.append(value)
+    heights[id(value)] = height + 1
+    return height + 1
+
+
+def _copy(value: Any, depth: int) -> Any:
+    try:
+        if _height(value) <= depth:
+            return value
+    except (AttributeError, RecursionError):
+        pass
+    return _COPIERS[type(value)](value, depth)
+
+
+def _copy_each(parts: Collection[Any], depth: int, label: Callable[[int], str]) -> list[Any]:
     if not depth:
         raise _Refusal(f"it contains itself, or is nested more than {MAX_DEPTH} deep. Flatten it.")
+    if _all_atoms(map(type, parts)):
+        return list(parts)
     copies: list[Any] = []
     try:
         for part in parts:
-            cls = type(part)
-            copies.append(part if cls in _ATOMS else _COPIERS[cls](part, depth - 1))
+            copies.append(part if type(part) in _ATOMS else _copy(part, depth - 1))
     except _Refusal as refusal:
         refusal.path.append(label(len(copies)))
         raise
@@ -74,16 +129,8 @@ def _copy_each(parts: Iterable[Any], depth: int, label: Callable[[int], str]) ->
 _index = "[{}]".format
 
 
-def _copy_tuple(value: tuple[Any, ...], depth: int) -> tuple[Any, ...]:
-    if _all_atoms(map(type, value)):
-        return value
-    copies = _copy_each(value, depth, _index)
-    return value if all(map(is_, copies, value)) else tuple(copies)
-
-
 def _copy_set(value: set[Any] | frozenset[Any], depth: int) -> set[Any] | frozenset[Any]:
-    copies = _copy_each(value, depth, lambda _: "{...}")
-    return value if isinstance(value, frozenset) and all(map(is_, copies, value)) else type(value)(copies)
+    return type(value)(_copy_each(value, depth, lambda _: "{...}"))
 
 
 def _copy_dict(value: dict[Any, Any], depth: int) -> dict[Any, Any]:
@@ -92,31 +139,17 @@ def _copy_dict(value: dict[Any, Any], depth: int) -> dict[Any, Any]:
 
 
 def _record_copier(shape: Shape) -> Copier:
-    fields, frozen, split, join = shape
-
-    def label(index: int) -> str:
-        return f".{fields[index]}"
-
     def copy(value: Any, depth: int) -> Any:
         try:
-            parts = split(value)
+            parts = shape.split(value)
         except AttributeError as error:
             raise _Refusal(f"a field has no value ({error}). Give it a default.") from None
-        if frozen and _all_atoms(map(type, parts)):
-            return value
-        copies = _copy_each(parts, depth, label)
-        if frozen and all(map(is_, copies, parts)):
-            return value
-        twin = join(copies)
+        twin = shape.join(_copy_each(parts, depth, lambda index: f".{shape.fields[index]}"))
         for name, extra in getattr(value, "__dict__", {}).items():  # what __post_init__ derived
             vars(twin).setdefault(name, extra)
         return twin
 
     return copy
-
-
-def _keep(value: Any, depth: int) -> Any:
-    return value
 
 
 def _refuse(value: Any, depth: int) -> Any:
@@ -129,21 +162,30 @@ def _refuse(value: Any, depth: int) -> Any:
     raise _Refusal(f"{type(value).__name__} is not a type that a transcript can hold. {fix}")
 
 
-class _Copiers(dict[type, Copier]):
-    def __missing__(self, cls: type) -> Copier:
+class _Splits(dict[type, Callable[[Any], Sequence[Any]] | None]):
+    """How to get at the parts of an instance that cannot itself change. None for every other class."""
+
+    def __missing__(self, cls: type) -> Callable[[Any], Sequence[Any]] | None:
         if cls in _ATOMS or issubclass(cls, (Enum, PurePath, Token, type)):
             _ATOMS.add(cls)
-            copier: Copier = _keep
+            self[cls] = lambda _: ()
         else:
             shape = shape_of(cls)
-            copier = _record_copier(shape) if shape else _refuse
-        self[cls] = copier
+            self[cls] = shape.split if shape and shape.frozen else None
+        return self[cls]
+
+
+class _Copiers(dict[type, Copier]):
+    def __missing__(self, cls: type) -> Copier:
+        shape = shape_of(cls)
+        copier = self[cls] = _record_copier(shape) if shape else _refuse
         return copier
 
 
+_SPLITS = _Splits({tuple: tuple, frozenset: tuple})
 _COPIERS = _Copiers(
     {
-        tuple: _copy_tuple,
+        tuple: lambda value, depth: tuple(_copy_each(value, depth, _index)),
         list: lambda value, depth: _copy_each(value, depth, _index),
         dict: _copy_dict,
         set: _copy_set,

@@ -121,8 +121,9 @@ class Timer(Step):
 
     def run(self) -> None:
         if self.callback is not None:
-            self.loop.last = self.callback
-            self.context.run(self.callback, *self.args)
+            callback = self.loop.last = self.callback
+            self.callback = None  # so that cancelling it now costs nothing
+            self.context.run(callback, *self.args)
 
     def cancel(self) -> None:
         if self.callback is not None:
@@ -130,7 +131,7 @@ class Timer(Step):
             self.loop.clock.cancel(self)
 
     def cancelled(self) -> bool:
-        return self.callback is None
+        return self.args is None
 
     def when(self) -> float:
         return self.deadline
