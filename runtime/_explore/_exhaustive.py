@@ -134,14 +134,22 @@ class Exhaustive(Strategy):
 
     def barrier(self, settler: Owner | None) -> None:
         self._close(cuts_in=settler is not None and any(not move.dead for move in self._heads.values()))
-        for event in self._events if settler is not None else ():
-            below = event.move.step.owner.path.startswith(f"{settler.path}/")  # type: ignore[union-attr]
-            if event.move.rank >= DUE and not (event.awaited and below):  # it might have come after
-                event.fork.wanted.update(event.fork.enabled)
+        self._race_with_settling(settler)
         self._events, self._asleep = [], {}
+
+    def _race_with_settling(self, settled: Owner | None) -> None:
+        """`settle` waits for all mail, but a timer or an input that it does not wait for might have come after."""
+        for event in self._events:
+            owner = event.move.step.owner
+            settlers = filter(None, [settled, *(settler for settler, _ in owner.kernel.settling)])
+            if event.move.rank >= DUE and not all(
+                event.awaited and owner.path.startswith(f"{settler.path}/") for settler in settlers
+            ):
+                event.fork.wanted.update(event.fork.enabled)
 
     def finish(self) -> None:
         self._close(cuts_in=True)  # the last step ended the run, and so kept others from running
+        self._race_with_settling(None)
         self.parted |= self._depth < len(self._tree.path)
 
     def _close(self, cuts_in: bool = False) -> None:
