@@ -238,8 +238,8 @@ def test_two_members_with_one_name_are_refused_when_it_is_built(kind):
         build(kind, lead=stock("first"))
 
 
-def test_its_answer_and_usage_are_the_same_in_any_order(kind):
-    report = explore(build(kind), TASK, runs=20, same_result=lambda it: (it.answer, it.stop, it.usage), check=False)
+def test_its_whole_outcome_is_the_same_in_any_order(kind):
+    report = explore(build(kind), TASK, runs=20, same_result=True, check=False)
     assert report.failure is None
 
 
