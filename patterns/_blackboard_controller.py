@@ -68,7 +68,8 @@ class BlackboardController(Pattern):
 
     def turn_range(self, of: RangeOf) -> TurnRange:
         choice, work = of(self.controller), one_of(*map(of, self.specialists))
-        return all_of(repeated(choice, 1, self.max_calls + 1), repeated(work, 0, self.max_calls))
+        fewest = int(len(self.preconditions) < len(self.specialists))  # nobody is asked if no precondition holds
+        return all_of(repeated(choice, fewest, self.max_calls + 1), repeated(work, 0, self.max_calls))
 
     async def run(self, task: str, context: Context) -> Outcome:
         specialists, (controller,) = seat_crew(context, self.specialists, self.controller)

@@ -160,7 +160,7 @@ class _Work:
             work = await self.context.ask(self.seats[subtask.member], subtask.task, inputs=inputs, remember=False)
         answer, reason = work.answer if usable(work) else None, "" if work.done else cause(work)
         self.subtasks[index] = evolve(subtask, answer=answer, stop=work.stop, reason=reason)
-        if answer is not None:
+        if answer is not None and self.sandbox.may_write(self.board, self._key(subtask)):
             await self.board.write(self._key(subtask), answer, author)
         return work
 

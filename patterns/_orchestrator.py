@@ -20,7 +20,7 @@ from ._parts import Blackboard, Entry, PriorityScheduler, RoundRobinScheduler, d
 from ._stops import cause, flag_if_stopped, stopped_by, usable
 
 _PLAN = "Split the task into at most {most} subtasks that can be done at the same time, each on its own."
-_WORST_FIRST = (Stop.FAILED, Stop.STALLED, Stop.LIMIT)
+_WORST_FIRST = (Stop.FAILED, Stop.BUDGET, Stop.TIMEOUT, Stop.STALLED, Stop.LIMIT)
 
 
 @frozen
@@ -96,7 +96,7 @@ class _Work:
         self.subtasks: list[SubtaskResult] = []
         self.open: list[int] = []
         self.claimed: dict[str, int] = {}
-        self.retired: dict[str, str] = {}  # why each executor that failed did
+        self.retired: dict[str, Outcome] = {}  # the executors that gave no work
         self.values: dict[str, Any] = {}
         self.no_plan: Outcome | None = None
         context.keep(self._answer, lambda: OrchestratorDetail(tuple(self.subtasks), dict(sorted(self.values.items()))))
@@ -104,12 +104,13 @@ class _Work:
     async def run(self) -> Outcome:
         scheduler = copy.copy(self.team._order)
         while not self.planned or (self.open and len(self.retired) < len(self.executors)):
-            await scheduler.run(1, self._take_turn)
+            await scheduler.run(2, self._take_turn)  # the second round is for those who came before the planner
             await self.context.gather(self._work(name) for name in list(self.claimed))
             if self.claimed:  # a budget cut somebody short
                 return Outcome(None, Stop.BUDGET)
         for index in self.open:
-            self._update(index, stop=Stop.FAILED, reason=f"No executor is left for {self.subtasks[index].task!r}.")
+            stop = stopped_by(self.retired[next(iter(self.executors))]).stop
+            self._update(index, stop=stop, reason=f"No executor is left for {self.subtasks[index].task!r}.")
         return self._outcome()
 
     async def _take_turn(self, name: str) -> None:
@@ -132,9 +133,9 @@ class _Work:
         await self._write("plan", tuple(step.task for step in steps), self.planner.name)
 
     async def _claim(self, name: str) -> None:
-        while self.open:
-            index = self.open.pop(0)
+        for index in list(self.open):
             if await self.board.claim(_key(index), name):
+                self.open.remove(index)
                 self.claimed[name] = index
                 self._update(index, member=name, revisions=0)
                 return
@@ -147,10 +148,10 @@ class _Work:
             if failure is None:
                 await self._claim(name)
             else:
-                self.retired[name] = cause(failure)
-                record("flag", text=f"{self.subtasks[index].task!r} is open again. {self.retired[name]}")
-                await self.board.release(_key(index), name)
+                self.retired[name] = failure
+                record("flag", text=f"{self.subtasks[index].task!r} is open again. {cause(failure)}")
                 self.open = sorted([*self.open, index])
+                await self.board.release(_key(index), name)
         return Outcome(None)
 
     async def _complete(self, name: str, index: int) -> Outcome | None:
@@ -194,7 +195,7 @@ class _Work:
 
     def _give_up(self, index: int, stop: Stop, reason: str) -> Outcome | None:
         record("flag", text=reason)
-        self._update(index, stop=stop, reason=reason)
+        self._update(index, stop=stop, reason=reason)  # its claim stays, so that nobody else takes it up
         return None
 
     def _update(self, index: int, **changes: Any) -> None:
@@ -208,7 +209,7 @@ class _Work:
             return self.no_plan
         stops = [subtask.stop for subtask in self.subtasks]
         reasons = [subtask.reason for subtask in self.subtasks if subtask.reason]
-        reasons += [self.retired[name] for name in self.executors if name in self.retired]
+        reasons += [cause(self.retired[name]) for name in self.executors if name in self.retired]
         stop = next((stop for stop in _WORST_FIRST if stop in stops), Stop.DONE)
         return Outcome(self._answer(), stop, sentences(*reasons))
 

@@ -89,11 +89,12 @@ class Supervisor(Pattern):
                     return stopped_by(decision)
                 turns += 1
                 name, note = _read(decision.answer, [*workers, DONE])
-                calls, kind = decision.usage.model_calls, DONE if name == DONE else "handoff"
-                posts.append(await bus.post(supervisor.name, name, kind, note, model_calls=calls))
+                calls = decision.usage.model_calls
                 if name == DONE:
+                    posts.append(await bus.post(supervisor.name, "user", DONE, note, model_calls=calls))
                     return conclude(answer, note, troubles)
 
+                posts.append(await bus.post(supervisor.name, name, "handoff", note, model_calls=calls))
                 handoff = [Note(supervisor.name, "handoff", note)] if note else []
                 work = await context.ask(workers[name], task, inputs=handoff, remember=False)
                 if usable(work):
