@@ -9,6 +9,7 @@ from .._options import check_count
 from ._budget import Budget
 from ._job import Job, Request
 from ._outcome import Outcome
+from ._reader import reply_schema
 from ._seat import Team, Worker
 from ._tools import Tool, Toolset, as_tool
 from ._turns import TurnLoop
@@ -28,6 +29,8 @@ def _policy(policy: Policy | str) -> Policy:
 
 
 def _tools(tools: Iterable[Tool | Toolset | Callable[..., Any]]) -> tuple[Tool | Toolset, ...]:
+    if isinstance(tools, str) or not isinstance(tools, Iterable):
+        raise TypeError(f"tools must be a list, as in tools=[search], not {tools!r}.")
     return tuple(tool if isinstance(tool, Toolset) else as_tool(tool) for tool in tools)
 
 
@@ -57,6 +60,11 @@ class Agent(Team):
             raise ValueError(f"An agent needs a name, as in Agent('critic', policy), not {self.name!r}.")
         check_count("max_turns", self.max_turns)
         check_count("max_reasks", self.max_reasks, 0)
+        if self.output is not str:
+            try:
+                reply_schema(self.output)
+            except TypeError as error:
+                raise TypeError(f"The output of {self.name} is not a type that a model can give. {error}") from None
         names = [tool.name for tool in self.tools if isinstance(tool, Tool)]
         if twice := [name for name in names if names.count(name) > 1]:
             raise ValueError(f"{self.name} has two tools named {twice[0]!r}. Rename one with tool(f, name=...).")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from decimal import Decimal, InvalidOperation
+from decimal import Decimal
 
 from attrs import evolve, field, frozen
 
@@ -10,23 +10,13 @@ from ...runtime import CallboardError, now
 from ...runtime._core import check_seconds, fail_run, touch
 from .._options import check_count
 from ._scope import SCOPE
-from ._usage import FREE, Usage, shares, total
+from ._usage import FREE, Usage, dollars, shares, total
+
+__all__ = ["Account", "Budget", "BudgetExceeded", "dollars", "spend", "spending"]
 
 
 class BudgetExceeded(CallboardError):
     """A budget has no room for the next turn or call."""
-
-
-def dollars(amount: Decimal | float | str | None) -> Decimal | None:
-    if amount is None:
-        return None
-    try:
-        exact = Decimal(str(amount))
-    except InvalidOperation:
-        exact = Decimal("NaN")
-    if not exact.is_finite() or exact < 0:
-        raise ValueError(f"An amount of dollars must be a number, zero or more, not {amount!r}.")
-    return exact
 
 
 @frozen(kw_only=True)
@@ -50,18 +40,29 @@ class Budget:
 class Bill:
     """One reservation. It counts as spent from the start, so a call that never reports back is paid for."""
 
-    __slots__ = ("_capped", "agent", "usage")
+    __slots__ = ("_accounts", "agent", "job", "usage")
 
-    def __init__(self, agent: str, capped: list["Account"]) -> None:
-        self.agent, self._capped, self.usage = agent, capped, _NOTHING
+    def __init__(self, agent: str, accounts: list["Account"]) -> None:
+        self.agent, self._accounts, self.usage, self.job = agent, accounts, _NOTHING, SCOPE.get().job
 
     def settle(self, usage: Usage) -> None:
-        """Replaces the estimate with what was really used."""
-        for account in self._capped:
-            touch(account)
+        """Replaces the estimate with what was really used, unless an outcome has reported the estimate already."""
+        _check(usage)
+        if any(account.closed for account in self._accounts):
+            return
+        for account in self._accounts:
+            if account.spent:
+                touch(account)
             for name in account.spent:
                 account.spent[name] += (getattr(usage, name) or 0) - (getattr(self.usage, name) or 0)
         self.usage = usage
+
+
+def _check(usage: Usage) -> None:
+    if not isinstance(usage, Usage):
+        raise TypeError(f"Spending is a Usage, such as Usage(model_calls=1, output_tokens=200), not {usage!r}.")
+    if min(usage.turns, usage.model_calls, usage.input_tokens, usage.output_tokens) < 0:
+        raise ValueError(f"Spending cannot be negative: {usage!r}.")
 
 
 _NOTHING = Usage()
@@ -70,11 +71,12 @@ _NOTHING = Usage()
 class Account:
     """What has been spent at one place in a team, and below it."""
 
-    __slots__ = ("bills", "budget", "name", "parent", "refusal", "spent")
+    __slots__ = ("bills", "budget", "closed", "name", "parent", "refusal", "spent")
 
     def __init__(self, parent: "Account | None", budget: Budget | None = None, name: str = "") -> None:
         self.parent, self.budget, self.name = parent, budget, name
         self.bills: list[Bill] = []
+        self.closed = False  # whether an outcome has reported it
         self.refusal = ""  # why a budget here or above turned down something below
         self.spent: dict[str, Decimal | int] = {}
         if budget is not None:
@@ -91,16 +93,18 @@ class Account:
         Bill("", [self]).settle(usage)
 
     def reserve(self, agent: str, usage: Usage) -> Bill:
+        _check(usage)
         chain: list[Account] = []
         account: Account | None = self
         while account is not None:
-            chain.append(account)
+            if not account.closed:
+                chain.append(account)
             if account.spent and (refusal := account._refuse(agent, usage)):
                 for below in chain:
                     below.refusal = below.refusal or refusal
                 raise BudgetExceeded(refusal)
             account = account.parent
-        bill = Bill(agent, [account for account in chain if account.spent])
+        bill = Bill(agent, chain)
         bill.settle(usage)
         for account in chain:
             account.bills.append(bill)
@@ -136,6 +140,8 @@ def spend(usage: Usage) -> Bill:
 @contextmanager
 def spending(budget: Budget | None = None) -> Iterator[Account]:
     """Puts every team that is called in the block under one budget. What it gives has their `.usage`."""
+    if budget is not None and not isinstance(budget, Budget):
+        raise TypeError(f"spending takes a Budget, such as Budget(tokens=10_000), not {budget!r}.")
     scope, start = SCOPE.get(), now()
     account, deadline = Account(scope.account, budget, "the run"), scope.deadline
     if budget is not None and budget.seconds is not None:

@@ -5,6 +5,7 @@ from typing import Any
 from attrs import frozen
 
 from ...runtime import now
+from ...runtime._core import describe_error, fail_run, is_fatal, snapshot
 from .._ref import Ask
 from ._actions import Handoff
 from ._budget import Account
@@ -17,16 +18,17 @@ class Request(Ask[Outcome]):
     task: str
     instruction: str = ""
     inputs: tuple[Note, ...] = ()
-    expects: Any = None  # None leaves it to the member
+    expects: str | None = None  # the type's name, since `list[str]` cannot travel; the job has the type
     options: tuple[str, ...] = ()
     handoffs: tuple[str, ...] = ()
 
 
 class Job:
-    __slots__ = ("account", "children", "detail", "kept", "name", "outcome", "parent", "started")
+    __slots__ = ("account", "children", "detail", "expects", "kept", "name", "outcome", "parent", "started")
 
-    def __init__(self, name: str, account: Account, parent: "Job | None") -> None:
+    def __init__(self, name: str, account: Account, parent: "Job | None", expects: Any) -> None:
         self.name, self.account, self.parent = name, account, parent
+        self.expects = expects  # None leaves it to the member
         self.started = now()
         self.children: list[Job] = []  # those that were asked for work, not for a choice or a review
         self.kept: Any = None
@@ -45,10 +47,17 @@ class Job:
             answer, stop, reason, detail = result.answer, result.stop, result.reason, result.detail
             if self.account.refusal:
                 stop, reason = Stop.BUDGET, self.account.refusal
-            if answer is None and stop is not Stop.DONE:
-                answer = self.best()
-            if detail is None:
-                detail = _built(self.detail)
+            try:
+                if answer is None and stop is not Stop.DONE:
+                    answer = self.best()
+                if detail is None:
+                    detail = _built(self.detail)
+            except Exception as error:
+                if is_fatal(error):
+                    fail_run(error)
+                stop = Stop.FAILED if stop is Stop.DONE else stop
+                reason = f"{reason} What {self.name} kept is lost. {describe_error(error)}".lstrip()
+            self.account.closed = True
             self.outcome = Outcome(answer, stop, reason, detail, self.account.usage, self.name, self.started, now())
         return self.outcome
 
@@ -63,4 +72,4 @@ class Job:
 
 
 def _built(kept: Any) -> Any:
-    return kept() if callable(kept) else kept
+    return snapshot(kept() if callable(kept) else kept)

@@ -10,7 +10,7 @@ from attrs import Factory, evolve, field, frozen, validators
 
 from ...runtime._core import check_seconds, current_kernel, touch
 from .._actor import snake_case
-from ._actions import Handoff
+from ._actions import Handoff, as_text
 from ._budget import Budget, BudgetExceeded
 from ._job import Job, Request
 from ._outcome import Outcome, Stop
@@ -20,6 +20,7 @@ from ._seat import Seat, Team, Worker
 from ._text import Unreadable
 from ._tools import Tool, as_tool
 from ._usage import Usage
+from ._values import type_name
 from ._view import Note, View
 
 if TYPE_CHECKING:
@@ -52,7 +53,7 @@ class Pattern(Team):
 
     async def _work(self, request: Request, job: Job, worker: Worker) -> Outcome:
         # A pattern takes only a task, so what it is told and shown becomes part of that.
-        expects, corrections = request.expects or str, list[Note]()
+        expects, corrections = job.expects or str, list[Note]()
         while True:
             view = View(
                 agent=self.name,
@@ -67,6 +68,8 @@ class Pattern(Team):
                 result = await self.run(view.text, context)
             finally:
                 context._close()
+            if result is None:
+                raise TypeError(f"{self.name} returned None. It must return its answer, or an Outcome.")
             outcome = result if isinstance(result, Outcome) else Outcome(result)
             hands_off = isinstance(outcome.answer, Handoff) and outcome.answer.target in request.handoffs
             if expects is str or hands_off or not outcome.done:
@@ -89,10 +92,7 @@ class _Function(Pattern):
 
     async def run(self, task: str, context: "Context") -> Any:
         result = self.function(task)
-        result = await result if inspect.isawaitable(result) else result
-        if result is None:
-            raise TypeError(f"{self.name} returned None. A function that is a member returns its answer.")
-        return result
+        return await result if inspect.isawaitable(result) else result
 
 
 def as_team(member: "Member") -> Team:
@@ -102,6 +102,13 @@ def as_team(member: "Member") -> Team:
         raise TypeError(f"A member is an Agent, a pattern or a function from text to text, not {member!r}.")
     name = getattr(member, "__name__", "").strip("<>")
     return _Function(member, name="function" if name in ("", "lambda") else name)
+
+
+def _names(parameter: str, names: Iterable[str]) -> tuple[str, ...]:
+    listed = tuple(sorted(names) if isinstance(names, (set, frozenset)) else names)
+    if isinstance(names, str) or not all(isinstance(name, str) for name in listed):
+        raise TypeError(f"{parameter} must be a list of names, not {names!r}.")
+    return tuple(map(as_text, listed))
 
 
 class Context:
@@ -162,7 +169,8 @@ class Context:
         """
         team, scope = as_team(member), self._scope
         if allow is not None:
-            scope = evolve(scope, allowed=frozenset(allow) if scope.allowed is None else scope.allowed & set(allow))
+            allowed = frozenset(_names("allow", allow))
+            scope = evolve(scope, allowed=allowed if scope.allowed is None else scope.allowed & allowed)
         self._spawned.append(Seat(team, name or team.name, scope, [as_tool(tool) for tool in tools]))
         return self._spawned[-1]
 
@@ -173,7 +181,7 @@ class Context:
         *,
         instruction: str = "",
         inputs: Iterable[Note] = (),
-        expects: type | None = None,
+        expects: Any = None,
         options: Iterable[str] = (),
         handoffs: Iterable[str] = (),
         timeout: float | None = None,
@@ -190,12 +198,16 @@ class Context:
             raise TypeError(f"A task must be text, not {type(task).__name__}. For an outcome, give its .text.")
         if timeout is not None:
             check_seconds("timeout", timeout)
+        notes = tuple(inputs)
+        if strays := [note for note in notes if not isinstance(note, Note)]:
+            raise TypeError(f"An input must be a Note, not {type(strays[0]).__name__}. An outcome has .note(kind).")
         if not isinstance(member, Seat):
             if id(member) not in self._seats:
                 self._seats[id(member)] = member, self.spawn(member)
             member = self._seats[id(member)][1]
-        request = Request(task, instruction, tuple(inputs), expects, tuple(options), tuple(handoffs))
-        return await member._ask(request, math.inf if timeout is None else timeout, remember)
+        wanted = None if expects is None else type_name(expects)
+        request = Request(task, instruction, notes, wanted, _names("options", options), _names("handoffs", handoffs))
+        return await member._ask(request, math.inf if timeout is None else timeout, remember, expects)
 
     async def gather(
         self,
@@ -241,7 +253,7 @@ class Context:
                     task.cancel()
                 elif not task.cancelled():
                     task.exception()  # only the first is raised
-                if inspect.getcoroutinestate(ask) == inspect.CORO_CREATED:
+                if inspect.iscoroutine(ask) and inspect.getcoroutinestate(ask) == inspect.CORO_CREATED:
                     ask.close()
 
     def _close(self) -> None:

@@ -1,8 +1,9 @@
 """A policy that follows a script."""
 
 import asyncio
+import copy
 import inspect
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from decimal import Decimal
 from typing import Any, Literal
 
@@ -11,7 +12,7 @@ from ...runtime._core import check_seconds, choose, current_kernel, fail_run, to
 from .._options import check_count
 from ._actions import as_text
 from ._budget import dollars, spend
-from ._usage import FREE, Usage
+from ._usage import Usage
 from ._view import View
 
 
@@ -33,7 +34,8 @@ class Scripted:
 
     `latency`, `tokens` and `usd` are one figure for every turn, or a list with one for each reply.
     `tokens="length"` charges a token for every four characters read and written. A turn that has
-    tokens or a price counts as a model call. With `cycle`, the script starts again at its end.
+    tokens or a price counts as a model call; `usd=None` is a price that is unknown.
+    With `cycle`, the script starts again at its end.
     """
 
     def __init__(
@@ -42,14 +44,14 @@ class Scripted:
         *,
         latency: float | Sequence[float] = 0.0,
         tokens: int | Sequence[int] | Literal["length"] = 0,
-        usd: Decimal | float | Sequence[Decimal | float] = 0,
+        usd: Decimal | float | Sequence[Decimal | float | None] | None = 0,
         cycle: bool = False,
     ) -> None:
-        if isinstance(replies, str) or not isinstance(replies, Iterable):
+        if isinstance(replies, (str, Mapping, Set)) or not isinstance(replies, Iterable):
             raise TypeError(f"Scripted takes a list of replies, as in Scripted([{replies!r}]).")
         self.replies, self._cycle = tuple(replies), cycle
         self._latency, self._tokens = self._each("latency", latency), self._each("tokens", tokens)
-        self._usd = [dollars(amount) or FREE for amount in self._each("usd", usd)]
+        self._usd = [dollars(amount) for amount in self._each("usd", usd)]
         for seconds, count in zip(self._latency, self._tokens, strict=True):
             check_seconds("latency", seconds)
             if count != "length":
@@ -78,20 +80,44 @@ class Scripted:
         if isinstance(reply, OneOf):
             reply = reply.replies[choose(f"{view.agent}'s reply {used + 1}", len(reply.replies))]
         if tokens == "length":
-            written = 0 if callable(reply) or isinstance(reply, BaseException) else estimate_tokens(as_text(reply))
+            written = 0 if callable(reply) or isinstance(reply, BaseException) else _length(reply)
             spend(Usage(model_calls=1, input_tokens=estimate_tokens(view.text), output_tokens=written, usd=usd))
-        elif tokens or usd:
+        elif tokens or usd != 0:
             spend(Usage(model_calls=1, output_tokens=tokens, usd=usd))
         places[key] = used + 1
         if self._latency[line]:
             await asyncio.sleep(self._latency[line])
         if isinstance(reply, BaseException):
+            raise _fresh(reply)
+        if isinstance(reply, type) and issubclass(reply, BaseException):
             raise reply
-        reply = reply(view) if callable(reply) else reply
-        return await reply if inspect.isawaitable(reply) else reply
+        if callable(reply):
+            reply = reply(view)
+            reply = await reply if inspect.isawaitable(reply) else reply
+            if tokens == "length":
+                spend(Usage(output_tokens=_length(reply)))
+        return reply
 
     def __repr__(self) -> str:
         return f"Scripted({list(self.replies)!r})"
+
+
+def _fresh(error: BaseException) -> BaseException:
+    """A copy, since raising adds a traceback and notes to an exception, and a script outlives its run."""
+    cls = type(error)
+    try:
+        twin = copy.copy(error)
+    except Exception:
+        twin = cls.__new__(cls)
+    twin.args, twin.__cause__ = error.args, error.__cause__  # __init__ seldom takes what it passed on as args
+    vars(twin).update(vars(error))
+    if hasattr(error, "__notes__"):
+        twin.__notes__ = list(error.__notes__)
+    return twin
+
+
+def _length(reply: Any) -> int:
+    return estimate_tokens(as_text(reply))
 
 
 def estimate_tokens(text: str) -> int:

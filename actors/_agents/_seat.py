@@ -68,12 +68,12 @@ class Seat:
         self._account = Account(scope.account, member.budget, name) if member.budget else scope.account
         self._idle: list[tuple[Ref, list[Job]]] = []
 
-    async def _ask(self, request: Request, timeout: float, remember: bool = True) -> Outcome:
+    async def _ask(self, request: Request, timeout: float, remember: bool = True, expects: Any = None) -> Outcome:
         budget, parent = self._member.budget, self._scope.job
         if budget is not None and budget.seconds is not None:
             timeout = min(timeout, budget.seconds)
-        job = Job(self.name, Account(self._account), parent)
-        if parent is not None and request.expects in (None, str):
+        job = Job(self.name, Account(self._account), parent, expects)
+        if parent is not None and expects in (None, str):
             parent.children.append(job)
         ref, desk = self._free_worker(remember)
         desk[:] = [job]
@@ -144,8 +144,8 @@ class Worker(Actor):
             fail_run(error)
         elif not isinstance(error, BudgetExceeded):
             warn(self.ref._cell, "member failed", exc_info=error)
-        if isinstance(error, Unrecordable) and job.outcome is not None:  # it was the outcome itself
-            job.outcome = job.kept = job.detail = None
+        if isinstance(error, Unrecordable):  # it may have been the outcome itself
+            job.outcome = None
         return job.finish(Outcome(None, Stop.FAILED, describe_error(error)))
 
     def _record_finish(self, outcome: Outcome) -> None:

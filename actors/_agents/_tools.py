@@ -1,23 +1,32 @@
 """Tools: typed functions that an agent's policy can call."""
 
+import functools
 import inspect
-import json
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Any
+from typing import Any, overload
 
 from attrs import field, frozen
 
 from ...runtime import Effect, question
-from ...runtime._core import local_names, type_hints
+from ...runtime._core import check_seconds
 from ._actions import as_text
+from ._json import parse
+from ._parameters import Parameters, misnamed
+from ._text import Unreadable
 
 
 @frozen
 class Approval:
-    """A person must allow each call. If nobody has in `expires` seconds, `default` stands."""
+    """A person must allow each call. If nobody has answered in `expires` seconds, `default` stands."""
 
     expires: float | None = None
     default: bool = False
+
+    def __attrs_post_init__(self) -> None:
+        if self.expires is not None:
+            check_seconds("expires", self.expires)
+        if not isinstance(self.default, bool):
+            raise TypeError(f"default must be True or False, not {self.default!r}.")
 
     async def granted(self, text: str) -> bool:
         try:
@@ -28,19 +37,37 @@ class Approval:
 
 @frozen(eq=False)
 class Tool:
-    """`schema` is the JSON Schema of the arguments, and `invoke` checks them and runs the tool."""
+    """`schema` is the JSON Schema of the arguments, and `invoke` runs the tool with them.
+
+    `check` raises `ValueError` for wrong arguments, before a person is asked. Without it, only their names are checked.
+    """
 
     name: str
     description: str
     schema: dict[str, Any] = field(repr=False)
     invoke: Callable[[dict[str, Any]], Awaitable[Any]] = field(repr=False)
     approval: Approval | None = None
+    check: Callable[[dict[str, Any]], object] | None = field(default=None, kw_only=True, repr=False)
 
     async def call(self, agent: str, arguments: dict[str, Any] | str) -> Any:
-        parsed = json.loads(arguments.strip() or "{}") if isinstance(arguments, str) else arguments
-        if self.approval and not await self.approval.granted(f"May {agent} call {self.name} with {as_text(parsed)}?"):
-            raise PermissionError("A person did not allow this call.")
-        return await self.invoke(parsed)
+        try:
+            checked = self._checked(arguments)
+        except ValueError as problem:
+            raise ValueError(f"{self.name} was not run, because of its arguments. {problem}") from None
+        if self.approval and not await self.approval.granted(f"May {agent} call {self.name} with {as_text(checked)}?"):
+            raise PermissionError(f"{self.name} was not run: it needs a person's approval, and did not get it.")
+        return await self.invoke(checked)
+
+    def _checked(self, arguments: dict[str, Any] | str) -> dict[str, Any]:
+        data = parse(arguments.strip() or "{}") if isinstance(arguments, str) else arguments
+        data = {} if data is None else data
+        if not isinstance(data, dict):
+            raise Unreadable("They must be a JSON object.")
+        if self.check is not None:
+            self.check(data)
+        elif problems := misnamed(self.schema, data):
+            raise Unreadable(" ".join(problems))
+        return data
 
 
 class Toolset:
@@ -50,6 +77,7 @@ class Toolset:
         raise NotImplementedError
 
 
+@overload
 def tool(
     function: Callable[..., Any],
     /,
@@ -57,25 +85,48 @@ def tool(
     name: str | None = None,
     description: str | None = None,
     approval: Approval | bool = False,
-) -> Tool:
-    """A tool made from a typed function or an effect."""
-    import msgspec
-
-    body = function.body if isinstance(function, Effect) else function
-    hints, name = type_hints(body, local_names(body)), name or function.__name__
-    fields: list[Any] = [
-        (p.name, hints.get(p.name, Any), *(() if p.default is p.empty else (p.default,)))
-        for p in inspect.signature(body).parameters.values()
-    ]
-    struct = msgspec.defstruct(name, fields, kw_only=True, forbid_unknown_fields=True)
+) -> Tool: ...
+@overload
+def tool(
+    *, name: str | None = None, description: str | None = None, approval: Approval | bool = False
+) -> Callable[[Callable[..., Any]], Tool]: ...
+def tool(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    approval: Approval | bool = False,
+) -> Any:
+    """A tool made from a typed function or an effect. Its docstring describes it and its parameters."""
+    if function is None:
+        return functools.partial(tool, name=name, description=description, approval=approval)
+    if not callable(function):
+        raise TypeError(f"A tool is a typed function or an effect, not {function!r}.")
+    if not isinstance(approval, (Approval, bool)):
+        raise TypeError(f"approval must be True, False or an Approval, not {approval!r}.")
+    name = name or _name_of(function)
+    parameters = Parameters(name, function)
 
     async def invoke(arguments: dict[str, Any]) -> Any:
-        result = function(**msgspec.structs.asdict(msgspec.convert(arguments, struct)))
+        args, kwargs = parameters.bind(arguments)
+        result = function(*args, **kwargs)
         return await result if inspect.isawaitable(result) else result
 
-    schema = msgspec.json.schema(struct)["$defs"][name]
     gate = Approval() if approval is True else approval or None
-    return Tool(name, description or inspect.getdoc(body) or "", schema, invoke, gate)
+    return Tool(name, description or parameters.description, parameters.schema, invoke, gate, check=parameters.bind)
+
+
+def _name_of(function: Callable[..., Any]) -> str:
+    while isinstance(function, functools.partial):
+        function = function.func
+    name: str = function.name if isinstance(function, Effect) else getattr(function, "__name__", "<none>")
+    if name.startswith("<"):
+        raise TypeError(
+            f"This {type(function).__name__} has no name to be called by. "
+            "Wrap it in a typed function, or use tool(..., name=...)."
+        )
+    return name
 
 
 def as_tool(thing: Tool | Callable[..., Any]) -> Tool:

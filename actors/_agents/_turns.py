@@ -4,9 +4,12 @@ import asyncio
 import inspect
 from typing import TYPE_CHECKING, Any
 
+from attrs import evolve
+
 from ...runtime import now
-from ...runtime._core import describe_error, fault, is_fatal, snapshot
+from ...runtime._core import describe_error, fail_run, fault, is_fatal, snapshot
 from ._actions import Call, Handoff, Reply, as_text
+from ._budget import Account, Bill, BudgetExceeded
 from ._job import Job, Request
 from ._outcome import Outcome, Stop
 from ._reader import read_reply
@@ -15,6 +18,7 @@ from ._seat import Worker
 from ._text import Unreadable
 from ._tools import Tool
 from ._usage import Usage, total
+from ._values import type_name
 from ._view import Note, View
 
 if TYPE_CHECKING:
@@ -27,8 +31,9 @@ class TurnLoop:
     def __init__(self, agent: "Agent", request: Request, job: Job, worker: Worker) -> None:
         self.agent, self.request, self.job, self.worker = agent, request, job, worker
         self.history, self.since = worker.history, len(worker.history)
-        self.expects = request.expects or agent.output
+        self.expects = job.expects or agent.output
         self.tools: dict[str, Tool] = {}
+        self.findings: list[list[Note]] = []  # a list for each call, which holds its result once it has one
         job.detail = lambda: tuple(self.history[self.since :])
 
     async def run(self) -> Outcome:
@@ -58,6 +63,8 @@ class TurnLoop:
         allowed = SCOPE.get().allowed
         for source in self.agent.tools:
             for tool in (source,) if isinstance(source, Tool) else await source.tools():
+                if tool.name in self.tools:
+                    raise ValueError(f"{self.agent.name} has two tools named {tool.name!r}. Rename or leave out one.")
                 if allowed is None or tool.name in allowed:
                     self.tools[tool.name] = tool
         self.tools.update((tool.name, tool) for tool in self.worker.seat._tools)
@@ -66,7 +73,7 @@ class TurnLoop:
         """Uses the policy once. Gives its reply, and the text or value in it."""
         agent, account, started = self.agent, self.job.account, now()
         first_bill = len(account.bills)
-        account.reserve(self.job.name, _ONE_TURN)
+        bill = account.reserve(self.job.name, _ONE_TURN)
         self.worker.turns += 1
         view = self._view()
         text = error = None
@@ -79,6 +86,8 @@ class TurnLoop:
             raise
         except Exception as raised:
             error = describe_error(raised)
+            if isinstance(raised, BudgetExceeded) and account.bills[-1] is bill:
+                bill.settle(Usage())  # a turn that could not pay never started
             raise
         finally:
             self._record(
@@ -92,12 +101,12 @@ class TurnLoop:
                 instruction=view.instruction,
                 inputs=view.inputs,
                 history=view.history,
-                expects=getattr(view.expects, "__name__", "value"),
+                expects=type_name(view.expects),
                 options=view.options,
                 tools=tuple(self.tools),
                 reply=text,
                 error=error,
-                usage=total(bill.usage for bill in account.bills[first_bill:]),
+                usage=self._own(account.bills[first_bill:]),
             )
         self.history.append(Note(self.job.name, "reply", text, reply if reply.calls or reply.opaque else None))
         return reply, value
@@ -145,29 +154,65 @@ class TurnLoop:
         if handoff is None and not more_turns:
             self._skip(calls, "Not run: no turn is left in which to read the result.")
             return None
-        self.history += await asyncio.gather(*(self._run_call(call, handoff) for call in calls))
-        results = [note.text for note in self.history[self.since :] if note.kind == "result"]
-        self.job.kept = "\n".join(results) or None
+        self.job.kept = self._found
+        tasks = [asyncio.create_task(self._run_call(call, handoff)) for call in calls]
+        try:
+            self.history += await asyncio.gather(*tasks)
+        except BudgetExceeded as refusal:  # the history may be read again, and needs a result for every call
+            for call, task in zip(calls, tasks, strict=True):
+                ended = task.done() and not task.cancelled() and task.exception() is None
+                self.history.append(task.result() if ended else Note(_name(call), "error", str(refusal), None, call.id))
+            raise
+        finally:
+            for task in tasks:
+                task.cancel()
         return handoff
 
+    def _found(self) -> str | None:
+        """The tools' results, which are the work so far."""
+        return "\n".join(note.text for notes in self.findings for note in notes) or None
+
+    def _own(self, bills: list[Bill]) -> Usage:
+        """Without what a team that was called from here spent, since its own turns record that."""
+        return total(bill.usage for bill in bills if bill.job is self.job)
+
     def _skip(self, calls: tuple[Call | Handoff, ...], why: str) -> None:
-        self.history += [Note(_name(call), "error", why, None, call.id) for call in calls]
+        for call in calls:
+            self.history.append(Note(_name(call), "error", why, None, call.id))
+            self._record_call(call, self.history[-1], now(), Usage())
 
     async def _run_call(self, call: Call | Handoff, taken: Handoff | None) -> Note:
-        started = now()
+        started, account, finding = now(), Account(self.job.account), list[Note]()
+        SCOPE.set(evolve(SCOPE.get(), account=account))
+        self.findings.append(finding)
+        note = Note(_name(call), "error", "It was cancelled.", None, call.id)
         try:
             value = snapshot(await self._result(call, taken))
-            note = Note(_name(call), "result", as_text(value), value, call.id)
+            note = Note(_name(call), "result", _encodable(as_text(value)), value, call.id)
+            finding += [note] if isinstance(call, Call) else []
         except Exception as error:
+            note = evolve(note, text=_encodable(describe_error(error)))
             if is_fatal(error):
+                fail_run(error)  # at once, so that no other call acts after it
+            if is_fatal(error) or (isinstance(error, BudgetExceeded) and self.job.account.refusal):
                 raise
-            note = Note(_name(call), "error", describe_error(error), None, call.id)
-        arguments = call.arguments if isinstance(call, Call) else {"target": call.target, "note": call.note}
-        fields = {"agent": self.job.name, "turn": self.worker.turns, "started": started, "id": call.id}
-        self._record(
-            "tool", **fields, name=note.sender, arguments=arguments, ok=note.kind == "result", result=note.text
-        )
+        finally:
+            self._record_call(call, note, started, self._own(account.bills))
         return note
+
+    def _record_call(self, call: Call | Handoff, note: Note, started: float, usage: Usage) -> None:
+        self._record(
+            "tool",
+            agent=self.job.name,
+            turn=self.worker.turns,
+            started=started,
+            id=call.id,
+            name=note.sender,
+            arguments=call.arguments if isinstance(call, Call) else {"target": call.target, "note": call.note},
+            ok=note.kind == "result",
+            result=note.text,
+            usage=usage,
+        )
 
     async def _result(self, call: Call | Handoff, taken: Handoff | None) -> Any:
         if isinstance(call, Call):
@@ -183,6 +228,11 @@ class TurnLoop:
     def _record(self, kind: str, /, **fields: Any) -> None:
         cell = self.worker.ref._cell
         cell.cause = cell.kernel.record(cell, kind, **fields)
+
+
+def _encodable(text: str) -> str:
+    """Output that was not UTF-8 holds lone surrogates, which no request or log can carry."""
+    return text.encode(errors="backslashreplace").decode()
 
 
 def _name(call: Call | Handoff) -> str:

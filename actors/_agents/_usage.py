@@ -1,11 +1,23 @@
 """What a piece of work used."""
 
 from collections.abc import Iterable
-from decimal import Decimal
+from decimal import Decimal, InvalidOperation
 
-from attrs import frozen
+from attrs import field, frozen
 
 FREE = Decimal(0)
+
+
+def dollars(amount: Decimal | float | str | None) -> Decimal | None:
+    if amount is None:
+        return None
+    try:
+        exact = amount if isinstance(amount, Decimal) else Decimal(str(amount))
+    except InvalidOperation:
+        exact = Decimal("NaN")
+    if not exact.is_finite() or exact < 0:
+        raise ValueError(f"An amount of dollars must be a number, zero or more, not {amount!r}.")
+    return exact
 
 
 @frozen
@@ -18,7 +30,7 @@ class Usage:
     output_tokens: int = 0
     cached_tokens: int = 0
     reasoning_tokens: int = 0
-    usd: Decimal | None = FREE
+    usd: Decimal | None = field(default=FREE, converter=dollars)
     agents: tuple[tuple[str, "Usage"], ...] = ()
 
     @property
