@@ -76,7 +76,7 @@ class TurnLoop:
         bill = account.reserve(self.job.name, _ONE_TURN)
         self.worker.turns += 1
         view = self._view()
-        text = error = None
+        text, error, refused = None, None, False
         try:
             action = self._injected_fault() or agent.policy(view)
             reply, value = self._as_reply(snapshot(await action if inspect.isawaitable(action) else action))
@@ -86,30 +86,36 @@ class TurnLoop:
             raise
         except Exception as raised:
             error = describe_error(raised)
-            if isinstance(raised, BudgetExceeded) and account.bills[-1] is bill:
-                bill.settle(Usage())  # a turn that could not pay never started
+            refused = isinstance(raised, BudgetExceeded) and account.bills[-1] is bill
             raise
         finally:
-            self._record(
-                "turn",
-                agent=self.job.name,
-                turn=view.turn,
-                started=started,
-                persona=view.persona,
-                conversation=view.conversation,
-                task=view.task,
-                instruction=view.instruction,
-                inputs=view.inputs,
-                history=view.history,
-                expects=type_name(view.expects),
-                options=view.options,
-                tools=tuple(self.tools),
-                reply=text,
-                error=error,
-                usage=self._own(account.bills[first_bill:]),
-            )
+            if refused:  # a turn that could not pay never started
+                bill.settle(Usage())
+                self.worker.turns -= 1
+            else:
+                self._record_turn(view, started, text, error, self._own(account.bills[first_bill:]))
         self.history.append(Note(self.job.name, "reply", text, reply if reply.calls or reply.opaque else None))
         return reply, value
+
+    def _record_turn(self, view: View, started: float, reply: str | None, error: str | None, usage: Usage) -> None:
+        self._record(
+            "turn",
+            agent=self.job.name,
+            turn=view.turn,
+            started=started,
+            persona=view.persona,
+            conversation=view.conversation,
+            task=view.task,
+            instruction=view.instruction,
+            inputs=view.inputs,
+            history=view.history,
+            expects=type_name(view.expects),
+            options=view.options,
+            tools=tuple(self.tools),
+            reply=reply,
+            error=error,
+            usage=usage,
+        )
 
     def _view(self) -> View:
         agent, request = self.agent, self.request

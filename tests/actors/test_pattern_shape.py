@@ -1,4 +1,6 @@
+import runpy
 from dataclasses import dataclass
+from pathlib import Path
 
 import anyio
 import pytest
@@ -231,3 +233,13 @@ def test_swapping_policies_leaves_the_team_as_it_was_and_refuses_an_unknown_name
 def test_an_output_type_that_no_reply_can_fill_is_refused_when_the_agent_is_built():
     with pytest.raises(TypeError, match="The output of a is not a type that a model can give"):
         Agent("a", Scripted([]), output=anyio.Lock)
+
+
+def test_the_example_of_a_pattern_of_ones_own(capsys):
+    runpy.run_path(str(Path(__file__).parents[2] / "examples/own_pattern.py"), run_name="__main__")
+    assert [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()] == [
+        "as it is done It is 391. $0.021, 4.5 s",
+        "with one cent budget It is 381. $0.001, 0.5 s",
+        "with two seconds timeout It is 381. $0.021, 2 s",
+        "in a pipeline done IT IS 391. $0.021, 4.5 s",
+    ]
