@@ -39,7 +39,7 @@ def main() -> None:
         "as it is": escalation,
         "with one cent": evolve(escalation, budget=Budget(usd=0.01)),
         "with two seconds": evolve(escalation, budget=Budget(seconds=2)),
-        "in a pipeline": Pipeline([escalation, Agent("crier", lambda view: view.inputs[0].text.upper())]),
+        "in a pipeline": Pipeline([escalation, Agent("crier", lambda view: view.task.upper())]),
     }
     for label, team in teams.items():
         outcome = simulate(team, "What is 17 times 23?").result

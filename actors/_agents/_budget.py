@@ -85,7 +85,7 @@ class Account:
 
     @property
     def usage(self) -> Usage:
-        agents = shares([(bill.agent, bill.usage) for bill in self.bills])
+        agents = shares([(bill.agent, bill.usage) for bill in self.bills if bill.usage != _NOTHING])
         return total([usage for _, usage in agents], agents)
 
     def carry_over(self, usage: Usage) -> None:
