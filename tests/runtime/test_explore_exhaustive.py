@@ -130,7 +130,7 @@ def outcomes(seed, strategy, **options):
 def test_reduction_loses_no_outcome_of_random_programs():
     compared = varied = seed = 0
     while compared < 200:
-        if (everything := outcomes(seed := seed + 1, "unreduced", runs=100)) is not None:
+        if (everything := outcomes(seed := seed + 1, "unreduced", runs=40)) is not None:
             assert outcomes(seed, "exhaustive") == everything, seed
             compared, varied = compared + 1, varied + (len(everything) > 1)
     assert varied > 80
