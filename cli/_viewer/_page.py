@@ -11,7 +11,7 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from ...runtime import RecordingError, Run, Transcript
+from ...runtime import Failure, RecordingError, Run, Transcript
 from .._recordings import open_recording
 from ._data import page_data
 
@@ -48,8 +48,15 @@ class Page:
         return f"<Page of {len(self.html):,} characters; save it with .write(path)>"
 
 
-def view(run: Viewable, other: Viewable | None = None) -> Page:
-    """The page for a run, a transcript or a transcript's path. With `other`, the two stand side by side."""
+def view(run: Viewable | Failure, other: Viewable | Failure | None = None) -> Page:
+    """The page for a run, a transcript or a recording's path. With `other`, the two stand side by side.
+
+    A failure from `explore` stands beside the default run, unless `other` is given.
+    """
+    if isinstance(run, Failure) and other is None:
+        if run.transcript == run.default_transcript:
+            return build([("Default run", run.transcript)], str(run))
+        return build([("Default run", run.default_transcript), ("Failing run", run.transcript)], str(run))
     sources = [run] if other is None else [run, other]
     transcripts = list(map(_transcript, sources))
     return build(list(zip(labels(sources), transcripts, strict=True)))
@@ -58,11 +65,13 @@ def view(run: Viewable, other: Viewable | None = None) -> Page:
 def _transcript(source: object) -> Transcript:
     if isinstance(source, (str, os.PathLike)):
         return open_recording(source)
-    if isinstance(source, (Run, Transcript)):
-        return source.transcript if isinstance(source, Run) else source
+    if isinstance(source, (Run, Failure)):
+        return source.transcript
+    if isinstance(source, Transcript):
+        return source
     raise TypeError(
         f"view takes a Run, a Transcript, a path or a failure from explore, not {type(source).__name__}. "
-        "Give it what simulate or live returns, rather than its .result."
+        "Give it the run itself rather than its .result, or a report's .failure where there is one."
     )
 
 

@@ -1,6 +1,6 @@
 // The conversation, or every event, with a search and filters.
 
-const SPOKEN = new Set(["turn", "tool", "route", "vote", "board"]);
+const SPOKEN = new Set(["turn", "tool", "route", "vote", "board", "incomplete"]);
 const MAX_OPTIONS = 500;
 
 class Conversation {
@@ -49,11 +49,10 @@ class Conversation {
 
   row(event) {
     const { did, text } = wording(event), cost = event.kind === "turn" && costOf(event.data.get("usage"));
-    const inside = ancestors(event.actor).slice(1).map(lastName).join(" › ");
     return h(this.run.isFlagged.has(event.seq) ? "div.event.flagged" : "div.event",
       h("span.head", nameTag(speaker(event)), h("bdi.did", did),
         event.seq === this.difference && h("span.pill.warn", "first difference"),
-        inside && h("bdi.inside", `in ${clip(inside, 100)}`),
+        h("bdi.inside", placeOf(event)),
         h("span.when", [cost, seconds(event.time), `#${event.seq}`].filter(Boolean).join(" · "))),
       h("span.text", { dir: "auto" }, clip(text, 400)));
   }

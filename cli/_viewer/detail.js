@@ -17,7 +17,7 @@ class Detail {
     if (!inside) this.opener = document.activeElement;
     fill(this.element,
       h("header", h("h3", nameTag(speaker(event)), " ", h("bdi", did)), h("button.close", { "aria-label": "Close the details", onclick: () => this.close() }, "×")),
-      h("p.hint", DATA.runs.length > 1 && [h("bdi", run.label), " · "], h("bdi", clip(event.actor, 300)), ` · event ${event.seq} · at ${seconds(event.time)}`),
+      h("p.hint", DATA.runs.length > 1 && [h("bdi", run.label), " · "], `At ${seconds(event.time)}, event ${event.seq}`, placeOf(event) && [", ", h("bdi", placeOf(event))]),
       event.kind === "turn" ? turnDetail(run, event) : eventDetail(run, event),
       chainOf(run, event),
       event.kind === "turn" && folded("All recorded fields", () => branches(event.data)));
@@ -28,12 +28,13 @@ class Detail {
 }
 
 function turnDetail(run, turn) {
-  const { data, tools = [], effects = [] } = turn, failed = !data.get("error").isNothing;
+  const { data, tools = [], effects = [], retries = [] } = turn, failed = !data.get("error").isNothing;
+  const attempts = [...new Set([...effects, ...retries])].sort((a, b) => a.seq - b.seq);
   return [
     labelled(failed ? "What went wrong" : "What it answered", h(failed ? "div.why.bad" : "div.answer", prose(data.get(failed ? "error" : "reply").text))),
     labelled("Cost", h("p", turnCost(turn))),
     tools.length > 0 && labelled("Tool calls", some(tools, (tool) => toolCard(run, tool))),
-    effects.length > 0 && labelled(attemptsTitle(effects), some(effects, (effect) => attemptLink(run, effect))),
+    effects.length > 0 && labelled(attemptsTitle(retries.length), some(attempts, (event) => (event.kind === "retry" ? eventLink : attemptLink)(run, event))),
     labelled("What it saw", h("div.stack", whatItSaw(data))),
   ];
 }
@@ -78,9 +79,7 @@ function toolCard(run, tool) {
     some(effects, (effect) => attemptLink(run, effect)));
 }
 
-/** A call that follows a failed one is a retry, whether the effect or the model's adapter made it. */
-function attemptsTitle(effects) {
-  const retries = effects.slice(0, -1).filter(({ closer }) => closer?.kind !== "result" || !closer.data.get("error").isNothing).length;
+function attemptsTitle(retries) {
   return retries ? `Outside calls (${retries} ${retries === 1 ? "retry" : "retries"})` : "Outside calls";
 }
 
@@ -103,8 +102,8 @@ function eventDetail(run, event) {
   ];
 }
 
-function chainOf(run, event) {
+function chainOf(run, event, first = 8) {
   // A `finish` says the same as the reply that follows it.
   const chain = causesOf(event).filter((cause) => cause.kind !== "finish" || run.isFlagged.has(cause.seq));
-  return chain.length > 0 && labelled("What led to it, nearest first", some(chain, (cause) => eventLink(run, cause), 8, h("div.chain")));
+  return chain.length > 0 && labelled("What led to it, nearest first", some(chain, (cause) => eventLink(run, cause), first, h("div.chain")));
 }

@@ -1,18 +1,21 @@
 // Where two runs part.
 
+/** What `explore` said about its failure. */
+function findingSection() {
+  return DATA.note && section("What explore found", h("div.why.bad", prose(DATA.note)));
+}
+
 function differenceSection(runs) {
-  const seq = DATA.difference, note = DATA.note && h("div.why.warn", prose(DATA.note));
-  if (seq === null) return section("First difference", note, h("p", "There is none: the two runs are the same, byte for byte."));
+  const seq = DATA.difference;
+  if (seq === null) return section("First difference", h("p", "There is none: the two runs are the same, byte for byte."));
   if (seq === 0) {
-    return section("First difference", note, h("p", "Every event is the same. Only the runs’ settings differ."),
+    return section("First difference", h("p", "Every event is the same. Only the runs’ settings differ."),
       h("div.pair", runs.map((run, side) => h("div.side", sideTitle(run), changeList(changes(runs[0].header, runs[1].header), side)))));
   }
   const events = runs.map((run) => run.bySeq.get(seq)), found = events.every(Boolean) ? eventChanges(...events) : [];
-  const led = causesOf(events[0] ?? events[1]), leader = events[0] ? runs[0] : runs[1];
-  return section("First difference", note,
+  return section("First difference",
     h("p", seq === 1 ? "The runs differ from their first event." : `The runs are the same up to event ${number(seq - 1)}, and part at the next.`),
-    h("div.pair", runs.map((run, side) => differenceSide(run, events[side], changeList(found, side)))),
-    led.length > 0 && labelled("What led there, nearest first", some(led, (event) => eventLink(leader, event), 3, h("div.chain"))));
+    h("div.pair", runs.map((run, side) => differenceSide(run, events[side], changeList(found, side)))));
 }
 
 function sideTitle(run) {
@@ -25,7 +28,8 @@ function differenceSide(run, event, changed) {
   return h("div.side", sideTitle(run),
     h("div.card.parting", eventLink(run, event), changed),
     after.length > 0 && labelled("Then", h("div.stack", after.map((next) => eventLink(run, next)))),
-    (why || answer?.text) && labelled("In the end", prose(why || answer.text, 300)));
+    (why || answer?.text) && labelled("In the end", prose(why || plainly(answer), 300)),
+    chainOf(run, event, 2));
 }
 
 /** Each is [where, the left text, the right text]. */

@@ -1,7 +1,7 @@
 // Lays out the page for one run or two, and handles the keys that work everywhere.
 
-function sectionsOf(run, conversation) {
-  const timeline = !run.waves.length || run.members.size > 0 ? new Timeline(run) : null;
+function sectionsOf(run, runs, conversation) {
+  const timeline = !run.waves.length || run.members.size > 0 ? new Timeline(run, runs) : null;
   return [
     summarySection(run), gridSection(run), timeline?.roots.length > 0 && timeline.element, conversation.element,
     votesSection(run), boardSection(run), costSection(run),
@@ -38,9 +38,9 @@ function topBar(runs, main) {
 function start() {
   const runs = DATA.runs.map((data) => new Run(data)), detail = new Detail(), two = runs.length === 2;
   const lists = runs.map((run) => new Conversation(run, DATA.difference));
-  const parts = runs.map((run, index) => sectionsOf(run, lists[index]));
+  const parts = runs.map((run, index) => sectionsOf(run, runs, lists[index]));
   const origins = runs.map((run) => h("p.hint", h("bdi", run.label), `: seed ${run.header.get("seed").text}, transcript ${run.digest.slice(0, 12)}`));
-  const main = h("main", two ? [differenceSection(runs), sideBySide(runs, parts)] : parts[0], h("footer", origins));
+  const main = h("main", findingSection(), two ? [differenceSection(runs), sideBySide(runs, parts)] : parts[0], h("footer", origins));
   document.title = `${runs.map((run) => run.label).join(" and ")} · Callboard`;
   document.body.append(topBar(runs, main), h(two ? "div.page.two" : "div.page", main, detail.element));
   runs.forEach((run, index) => {

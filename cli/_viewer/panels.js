@@ -7,6 +7,7 @@ function votesSection(run) {
 
 function voteCard(run, vote) {
   const { data } = vote, verdict = data.get("verdict"), ballots = data.get("ballots").items, voters = new Map();
+  const reading = data.get("reading").text;
   for (const ballot of ballots) {
     const [voter, value] = ballot.items;
     pushTo(voters, value?.text || "no vote", voter?.text ?? "");
@@ -18,7 +19,7 @@ function voteCard(run, vote) {
     h("div", h("h5", h("button.link", { onclick: () => run.select(vote) }, h("bdi", clip(vote.actor.replace(/^main\//, ""), 200)), ` at ${seconds(vote.time)}`)),
       some([...voters].sort((a, b) => b[1].length - a[1].length), tally)),
     h("div", h("h5", "Verdict"), h("div.answer", prose(verdict.text || "None", 300)),
-      ["reading", "reason"].map((name) => data.get(name).text && prose(data.get(name).text, 300))));
+      h(reading.includes("unexplained") ? "div.why.warn" : "div", prose(reading, 300)), prose(data.get("reason").text, 300)));
 }
 
 function meter(share) {
@@ -33,16 +34,26 @@ function boardSection(run) {
   const draw = () => {
     const latest = writes[slider.value - 1], entries = new Map();
     for (const write of writes.slice(0, slider.value)) {
-      if (write.actor === latest.actor) entries.set(write.data.get("key").row, write);
+      if (write.actor !== latest.actor) continue;
+      const key = write.data.get("key").row;
+      if (write.data.get("appended").raw) pushTo(entries, key, write);
+      else entries.set(key, [write]);
     }
     fill(caption, `After write ${number(+slider.value)} of ${number(writes.length)}, at ${seconds(latest.time)}`, several && [", on ", h("bdi", clip(latest.actor, 100))]);
-    fill(state, table(["Key", "Value", "Written by"], [...entries.values()], (write) => [
-      h(write === latest ? "button.link.latest" : "button.link", { onclick: () => run.select(write) }, h("bdi", clip(write.data.get("key").text, 200))),
-      tree(write.data.get("value")), nameTag(speaker(write)),
-    ]));
+    fill(state, table(["Key", "Value", "Written by"], [...entries.values()], (parts) => boardRow(run, parts, latest)));
   };
   draw();
   return section("Board", h("div.controls", slider, caption), state);
+}
+
+/** `writes` are the key's last whole write, if there is one, and what was appended since. */
+function boardRow(run, writes, latest) {
+  const last = writes.at(-1), authors = [...new Set(writes.map(speaker))];
+  const value = ({ data }) => (data.get("appended").raw ? h("div.field", "+", tree(data.get("value"))) : tree(data.get("value")));
+  return [
+    h(last === latest ? "button.link.latest" : "button.link", { onclick: () => run.select(last) }, h("bdi", clip(last.data.get("key").text, 200))),
+    some(writes, value, 10), some(authors, nameTag, 6, h("span.voters")),
+  ];
 }
 
 function costSection(run) {

@@ -39,23 +39,27 @@ class Run {
       const attempt = () => `${data.get("id").row} ${data.get("attempt").row}`;
       if (kind === "start") {
         starts.set(actor, event);
-        desks.set(actor, { since: event, effects: [] });
+        desks.set(actor, { since: event, effects: [], retries: [] });
       } else if (kind === "finish" && starts.has(actor)) {
         pair(starts.get(actor), event);
       } else if (kind === "effect") {
         effects.set(attempt(), Object.assign(event, { chunks: [] }));
         desk?.effects.push(event);
+        if (data.get("attempt").number > 1) desk?.retries.push(event);
+      } else if (kind === "retry") {
+        desk?.retries.push(event);
       } else if (kind === "chunk") {
         effects.get(attempt())?.chunks.push(event);
       } else if ((kind === "result" || kind === "abandon") && effects.has(attempt())) {
         pair(effects.get(attempt()), event);
       } else if (kind === "turn" && desk) {
-        Object.assign(event, { after: desk.since, effects: desk.effects, tools: [] });
-        desks.set(actor, { since: event, turn: event, effects: [] });
+        Object.assign(event, { after: desk.since, effects: desk.effects, retries: desk.retries, tools: [] });
+        desks.set(actor, { since: event, turn: event, effects: [], retries: [] });
       } else if (kind === "tool" && desk?.turn) {
-        Object.assign(event, { after: desk.turn, effects: desk.effects.splice(0) });
+        // Tools run at the same time, so a call belongs to the first of them to end after it.
+        Object.assign(event, { after: desk.turn, effects: desk.effects.filter((effect) => effect.closer) });
+        Object.assign(desk, { since: event, effects: desk.effects.filter((effect) => !effect.closer), retries: [] });
         desk.turn.tools.push(event);
-        desk.since = event;
       }
     }
     this.members = starts;

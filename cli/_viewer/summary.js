@@ -21,16 +21,16 @@ function pill({ tone, words }) {
 }
 
 function summarySection(run) {
-  const end = ending(run), task = run.header.get("args").items[0], calls = run.calls;
-  const answered = end.answer && !end.answer.isNothing;
+  const end = ending(run), calls = run.calls, task = calls.length === 1 ? taskOf(calls[0]) : "";
+  const args = run.header.get("args"), answered = end.answer && !end.answer.isNothing;
   return section("Summary",
     h("div.verdict", pill(end), figures(run)),
     end.why && h(`div.why.${end.tone}`, prose(end.why)),
-    typeof task?.raw === "string" && labelled("Task", prose(task.raw, 400)),
+    task ? labelled("Task", prose(task, 400)) : args.items.length > 0 && labelled("Arguments", tree(args)),
     answered && labelled(end.tone !== "good" ? "Best answer so far" : calls.length === 1 ? "Answer" : "Result", h("div.answer", answerOf(end.answer))),
     run.waves.length > 0 && some(run.waves, (wave) => h("div.answer", prose(gridWords(wave))), 3),
-    calls.length > 1 && labelled(`${count(calls.length, "call")} of a team`, some(calls, (start) => callLink(run, start), 4)),
     run.flagCount > 0 && flagList(run),
+    calls.length > 1 && labelled(`The ${number(calls.length)} tasks and their answers`, some(calls, (start) => callLink(run, start), 4)),
     run.leftOut.length > 0 && summarisedNotice(run));
 }
 

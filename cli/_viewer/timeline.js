@@ -1,12 +1,15 @@
 // Draws the timeline: a lane for each agent, nested by pattern.
 
 const FIRST_LANES = 80;
+const LANES_IN_VIEW = 26;
 const MAX_BARS = 3000;
 
 class Timeline {
-  constructor(run) {
+  /** `runs` are all that the page shows, so that their timelines have one scale. */
+  constructor(run, runs) {
+    this.extent = { time: Math.max(...runs.map((it) => it.duration)), order: Math.max(...runs.map((it) => it.total)) };
     Object.assign(this, { run, roots: buildLanes(run), axis: run.duration ? "time" : "order", zoom: 1, closed: new Set() });
-    this.ruler = h("div.track");
+    [this.ruler, this.laneCount] = [h("div.track"), h("span.hint")];
     this.lanes = h("div.lanes", { onkeydown: (key) => this.onKey(key) });
     this.pan = h("input", { type: "range", min: 0, max: 1, step: "any", value: 0, "aria-label": "Move along the timeline", oninput: () => this.draw() });
     const axes = choice("Axis", ["Time", "Order"], "Time", (axis) => {
@@ -19,7 +22,7 @@ class Timeline {
           h("button", { "aria-label": "Zoom out", onclick: () => this.zoomBy(0.5) }, "−"),
           h("button", { "aria-label": "Zoom in", onclick: () => this.zoomBy(2) }, "+"))),
       !run.duration && h("p.hint", "No time passed in this run, so the axis counts events."),
-      h("div.lane.ruler", h("span"), this.ruler), this.lanes, this.pan);
+      h("div.chart", h("div.lane.ruler", this.laneCount, this.ruler), this.lanes), this.pan);
     run.listeners.push(() => this.markSelected());
     this.draw();
   }
@@ -43,7 +46,7 @@ class Timeline {
     this.draw();
   }
 
-  whole() { return this.axis === "time" ? this.run.duration : this.run.total; }
+  whole() { return this.extent[this.axis]; }
 
   window() {
     const width = this.whole() / this.zoom, from = (this.whole() - width) * this.pan.value;
@@ -59,6 +62,7 @@ class Timeline {
     const place = (value) => Math.min(Math.max((value - from) / (to - from), 0), 1);
     const grain = (to - from) / Math.min(400, MAX_BARS / Math.min(lanes.length, FIRST_LANES));
     const label = this.axis === "time" ? seconds : (seq) => `#${number(seq)}`;
+    fill(this.laneCount, lanes.length > LANES_IN_VIEW && `${number(lanes.length)} lanes: scroll for more`);
     this.pan.hidden = this.zoom === 1;
     fill(this.ruler, roundSteps(from, to).map((step) => h("span.step", { css: { left: percent(place(step)) } }, label(step))));
     const drawLane = (lane) => {

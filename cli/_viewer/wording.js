@@ -8,7 +8,7 @@ const stopWords = (stop) => STOPS.get(stop) ?? clip(stop, 40);
 
 // Each gives [what the actor did, the text that goes with it]. `field` gives the text of one of the event's fields.
 const WORDING = new Map(Object.entries({
-  turn: (field) => (field("error") ? ["could not answer", field("error")] : [`turn ${field("turn")}`, field("reply")]),
+  turn: (field, event) => (field("error") ? ["could not answer", field("error")] : [`turn ${field("turn")}`, spoken(event)]),
   tool: (field, { data }) => [`${data.get("ok").raw ? "used" : "got an error from"} ${field("name")}`, field("result")],
   start: (field, event) => ["was asked", taskOf(event)],
   finish: (field) => (field("stop") === "done" ? ["finished", field("answer")] : [stopWords(field("stop")).toLowerCase(), field("reason")]),
@@ -21,17 +21,19 @@ const WORDING = new Map(Object.entries({
   dead_letter: (field, { data }) => [`never got a message from ${lastName(field("sender"))}`, `Dead letter (${field("reason")}): ${gist(data.get("message"))}`],
   effect: (field, event) => {
     if (isQuestion(event)) return [event.closer ? "asked a person" : "waits for a person’s answer", event.data.get("arguments").get("text").text];
-    return [`called ${field("name")}${field("attempt") === "1" ? "" : `, attempt ${field("attempt")}`}`, field("arguments")];
+    return [`called ${effectName(event)}${field("attempt") === "1" ? "" : `, attempt ${field("attempt")}`}`, field("arguments")];
   },
   chunk: (field) => ["got part of a result", field("value")],
   result: (field, event) => {
     const error = event.data.get("error");
     if (!error.isNothing) return [`got an error from ${effectName(event)}`, `${error.get("type").text}: ${error.get("text").text}`];
-    return [event.opener && isQuestion(event.opener) ? "got a person’s answer" : `got the result of ${effectName(event)}`, field("value")];
+    return [event.opener && isQuestion(event.opener) ? "got a person’s answer" : `got a result from ${effectName(event)}`, gist(event.data.get("value"))];
   },
+  retry: (field, { data }) => [`tries ${field("model")} again after ${seconds(data.get("wait").number)}`, field("reason")],
+  incomplete: (field) => ["was cut off in mid-reply", field("text")],
   abandon: (field, event) => [`gave up on ${effectName(event)}`, ""],
   end: (field, { data }) => (field("status") === "done" ? ["ended the run", gist(data.get("result"))] : [field("status"), field("error")]),
-  board: (field) => [`wrote ${field("key")} on the board`, field("value")],
+  board: (field, { data }) => [`${data.get("appended").raw ? "added to" : "wrote"} ${field("key")} on the board`, field("value")],
   vote: (field) => ["counted the votes", [field("reading"), field("verdict") && `Verdict: ${field("verdict")}`].filter(Boolean).join(" · ")],
   route: (field, { data }) => [`${data.get("fallback").raw ? "fell back to" : "chose"} ${field("choice")}`, field("reasoning")],
   flag: (field) => ["raised a flag", field("text")],
@@ -46,15 +48,38 @@ function wording(event) {
   return { did: clip(did, 120), text };
 }
 
-const effectName = (event) => event.opener?.data.get("name").text ?? "a call";
+function effectName(event) {
+  const { data } = event.opener ?? event, name = data.get("name").text;
+  if (name === "model_price") return "the price list";
+  return (name === "model_call" && data.get("arguments").get("model").text) || name || "a call";
+}
+
 const taskOf = (start) => start.cause?.data.get("message").get("task").text ?? "";
 const moves = (cells) => (cells.isList ? count(cells.items.length - 1, "move") : "cut off");
 const tokensOf = (usage) => usage.get("input_tokens").number + usage.get("output_tokens").number;
 const speaker = (event) => (event.kind === "board" && event.data.get("author").text) || lastName(event.actor);
 
+function placeOf(event) {
+  const above = ancestors(event.actor).slice(1).map(lastName).join(" › ");
+  return above && `in ${clip(above, 200)}`;
+}
+
+/** A typed reply is JSON. In a line or a bar its values say more; the details pane shows it as it came. */
+function spoken(turn) {
+  const reply = turn.data.get("reply").text;
+  if (turn.data.get("expects").text === "str" || !reply.startsWith("{") || reply.length > 5000) return reply;
+  try {
+    const parts = Object.entries(JSON.parse(reply)).filter(([, part]) => part !== "" && part !== null);
+    return parts.map(([name, part]) => (typeof part === "string" ? part : `${name}: ${JSON.stringify(part)}`)).join(" · ") || reply;
+  } catch {
+    return reply;
+  }
+}
+
 /** The part of the library's own messages that a person wants. */
 function gist(value) {
   if (value.type === "Request") return value.get("instruction").text || value.get("task").text;
+  if (value.type === "Completion") return value.get("text").text || value.get("calls").text;
   if (value.type === "Outcome") return plainly(value.get("answer")) || value.get("reason").text;
   return value.text;
 }
@@ -62,7 +87,7 @@ function gist(value) {
 /** The library's own types of answer read as words. */
 function plainly(value) {
   const worded = value.type === "Verdict" || value.type === "Choice";
-  return worded ? value.fields.map(([, part]) => part.text).filter(Boolean).join("\n") : value.text;
+  return worded ? value.fields.map(([, part]) => part.text).filter(Boolean).join(" · ") : value.text;
 }
 
 function costOf(usage) {

@@ -1,10 +1,12 @@
 """Runs that between them fill every part of the viewer's page."""
 
+import json
+
 from attrs import frozen
 
 from callboard.actors import Actor, Agent, Call, Scripted, on, settle, spawn
 from callboard.patterns import Debate, DistanceGrid, Ensemble, GridMap, Router
-from callboard.runtime import simulate
+from callboard.runtime import Transcript, simulate
 
 WAREHOUSE = GridMap.parse("#######\n# D   #\n# ### #\n#A#C# #\n# # #B#\n#  P  #\n#######\n")
 
@@ -64,3 +66,21 @@ def warehouse(*walls):
                 await grid.path(item)
 
     return simulate(main)
+
+
+def by_hand(*events):
+    """A transcript of (kind, data), as no run would write it."""
+    lines = [{"callboard": "transcript", "format": 1, "behaviour": 1, "seed": 0, "args": []}]
+    for seq, (kind, data) in enumerate(events, 1):
+        lines.append({"seq": seq, "time": seq, "actor": "main/a", "kind": kind, "cause": seq - 1, "data": data})
+    return Transcript.from_jsonl("".join(json.dumps(line) + "\n" for line in lines))
+
+
+def vast(last=0):
+    """Each list holds the one before it twice, so the result written out has 2**300 long texts."""
+    events = [("note", {"value": {"$seq": [1, 0, 0, [{"$text": [1, "x" * 100_000]}]]}})]
+    for n in range(2, 302):
+        copy = {"$seq": [0, n - 1, 2, []]}
+        joined = {"$str": [{"$text": 1}, 0xD800 + n]}
+        events.append(("note", {"value": {"$seq": [n, 0, 0, [copy, copy]]}, "joined": joined}))
+    return by_hand(*events, ("end", {"status": "done", "result": {"$seq": [0, 301, 2, [last]]}}))

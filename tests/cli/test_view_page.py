@@ -1,0 +1,420 @@
+"""Drives the viewer's page in headless Chromium. Every page must log no error and request nothing."""
+
+import os
+from contextlib import contextmanager
+
+import anyio
+import pytest
+from playwright.sync_api import expect
+from support import scenes
+from support.browser import chromium, find_chromium
+from support.model_server import ModelServer, Say, Status
+
+from callboard.actors import Actor, Agent, Budget, Call, Model, Scripted, on, settle, spawn
+from callboard.cli import view
+from callboard.cli._viewer import _data
+from callboard.patterns import Blackboard, Debate, DistanceGrid, Ensemble, GridMap, Router
+from callboard.runtime import Transcript, explore, live, record, simulate
+
+MARKUP = (
+    '</script><img src="x.png" onerror="window.hit=1"><script>window.hit=1</script><!--<style>*{display:none}'
+    '"></iframe> $data &lt; \u202e \udc80 \x00'
+)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if find_chromium() is None:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("No Chromium is on PATH.")
+    expect.set_options(timeout=30_000)
+    with chromium() as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def tab(browser):
+    """One tab for all tests, since a new one costs a process."""
+    return browser.new_page()
+
+
+@contextmanager
+def watching(tab):
+    seen = []
+    listeners = {
+        "console": lambda message: seen.append(message.text),
+        "pageerror": lambda error: seen.append(error.stack),
+        "request": lambda request: request.is_navigation_request() or seen.append(request.url),
+    }
+    for name, listener in listeners.items():
+        tab.on(name, listener)
+    yield seen
+    tab.evaluate("0")  # lets what is on its way arrive
+    for name, listener in listeners.items():
+        tab.remove_listener(name, listener)
+
+
+@pytest.fixture
+def show(tab, tmp_path):
+    def open_page(*runs, html=None, width=1400, scheme="light"):
+        (tmp_path / "run.html").write_text(html or view(*runs).html, "utf-8")
+        tab.set_viewport_size({"width": width, "height": 900})
+        tab.emulate_media(color_scheme=scheme)
+        tab.goto((tmp_path / "run.html").as_uri())
+        return tab
+
+    with watching(tab) as seen:
+        yield open_page
+    assert seen == []
+
+
+def part(page, name):
+    return page.locator(f'section[aria-label="{name}"]')
+
+
+def said(page):
+    return page.locator(".row .text").all_text_contents()
+
+
+def under(page, heading):
+    return page.locator("aside .labelled", has=page.locator("h4", has_text=heading))
+
+
+def off_the_main_thread(main, *args, **options):
+    """Playwright keeps an event loop running in this thread."""
+    with anyio.from_thread.start_blocking_portal() as portal:
+        return portal.call(lambda: live(main, *args, **options))
+
+
+def test_the_watch_sees_a_request_and_an_error_and_the_policy_blocks_both(tab, tmp_path):
+    added = '<img src="x.png"><script>window.hit=1</script></body>'
+    (tmp_path / "run.html").write_text(view(scenes.desk()).html.replace("</body>", added), "utf-8")
+    with watching(tab) as seen:
+        tab.goto((tmp_path / "run.html").as_uri())
+    assert sum("Content Security Policy" in line for line in seen) == 2
+    assert any(line.endswith("/x.png") for line in seen)
+    assert tab.evaluate("window.hit") is None
+
+
+def test_the_answer_the_stop_and_the_cost_come_first(show):
+    page = show(scenes.desk())
+    assert page.locator("section").first.locator(".pill, .figures li, .answer").all_text_contents() == [
+        "Done", "9.5 s", "7 turns", "6 model calls", "410 tokens", "$0.57", "54 events", "Go annual.",
+    ]  # fmt: skip
+    assert part(page, "Cost").locator("tbody tr").nth(1).locator("td").all_text_contents()[:6] == [
+        "con", "2", "2", "0", "100", "$0.04",
+    ]  # fmt: skip
+
+
+def test_an_early_stop_says_why(show):
+    speakers = [Agent(name, Scripted([f"{name} speaks"], cycle=True)) for name in ("pro", "con")]
+    summary = part(show(simulate(Debate(speakers, rounds=5, budget=Budget(turns=2)), "Go")), "Summary")
+    expect(summary.locator(".pill")).to_have_text("Out of budget")
+    expect(summary.locator(".why")).to_contain_text("allows turns=2")
+    expect(summary).to_contain_text("Best answer so far")
+
+
+def test_a_failed_run_flags_the_crash_and_the_dead_letter(show):
+    page = show(scenes.crashed())
+    expect(page.locator(".pill")).to_have_text("Failed")
+    flags = page.locator(".flags .text")
+    expect(flags).to_have_text(["OSError: The disk is full.", "Dead letter (the run ended): Write(line=3)"])
+    flags.first.click()
+    expect(under(page, "What led")).to_contain_text("Write(line=2)")
+
+
+def test_an_unfinished_run_counts_its_turns_so_far(show):
+    lines = scenes.desk().transcript.to_jsonl().splitlines(keepends=True)
+    page = show(Transcript.from_jsonl(b"".join(lines[:27])))
+    expect(page.locator(".pill")).to_have_text("Unfinished")
+    expect(page.locator(".figures")).to_contain_text("4 turns3 model calls250 tokens$0.04")
+
+
+def test_the_timeline_nests_lanes_and_shows_overlap_and_the_slowest_path(show):
+    page = show(scenes.desk())
+    lanes = page.locator(".lanes .who bdi")
+    expect(lanes).to_have_text(["router", "triage", "debate", "pro", "con", "judge"])
+    indents = [lane.bounding_box()["x"] for lane in lanes.all()]
+    assert indents[0] < indents[1] < indents[3] == indents[4]
+    slowest = page.locator(".lanes .slowest").evaluate_all("bars => bars.map(bar => bar.title)")
+    assert slowest == ["triage: turn 1, 0.5 s", "con: turn 1, 3 s", "con: turn 2, 4 s", "judge: turn 1, 2 s"]
+    pro, con = (page.get_by_title(f"{name}: turn 1").bounding_box() for name in ("pro", "con"))
+    assert (con["x"], con["width"]) == pytest.approx((pro["x"], 3 * pro["width"]), abs=1)
+    page.get_by_title("pro: turn 1").click()
+    page.get_by_label("Zoom in").click()
+    assert page.get_by_title("pro: turn 1").bounding_box()["width"] == pytest.approx(2 * pro["width"], abs=1)
+    page.get_by_role("button", name="debate", expanded=True).click()
+    expect(lanes).to_have_text(["router", "triage", "debate"])
+
+
+def test_a_turn_shows_what_it_saw_said_called_and_cost_and_what_led_to_it(show):
+    page = show(scenes.desk())
+    page.locator(".row", has_text="call price").click()
+    expect(under(page, "Tool calls").locator(".field")).to_have_text(["with{plan=“annual”}", "gave90"])
+    expect(under(page, "Cost")).to_contain_text("1 s · 1 model call · 0 tokens in, 100 out · $0.01")
+    page.get_by_title("pro: turn 3").click()
+    expect(under(page, "What it answered")).to_contain_text("It is paid for in ten months.")
+    saw = under(page, "What it saw")
+    for text in ("an optimist", "Monthly or annual?", "round 2 of 2", "You may leave early.", "result from price"):
+        expect(saw).to_contain_text(text)
+    expect(saw).not_to_contain_text("Refunds are rare.")
+    under(page, "What led").locator("button", has_text="turn 1").first.click()
+    expect(page.locator("aside h3")).to_have_text("con turn 1")
+
+
+def test_a_models_turn_shows_its_retry_and_chunks_and_no_false_price(show):
+    with ModelServer([Status(503, "Overloaded"), Say(["Good ", "day."])]) as server:
+        model = Model("openai:local", base_url=server.base_url("openai"), backoff=0, stream=True)
+        page = show(off_the_main_thread(Agent("greeter", model), "Hello?"))
+    page.locator(".row", has_text="Good day.").click()
+    calls = under(page, "Outside calls (1 retry)")
+    expect(calls).to_contain_text("Overloaded")
+    expect(page.locator(".figures")).to_contain_text("price unknown")
+    calls.locator("button", has_text="2 chunks").click()
+    expect(under(page, "Streamed in")).to_contain_text("Good day.")
+
+
+def test_search_and_filters(show):
+    page = show(scenes.desk())
+    page.get_by_label("Agent", exact=True).select_option(label="con")
+    assert said(page) == ["You may leave early.", "Refunds are rare."]
+    page.get_by_label("Agent", exact=True).select_option(label="All agents")
+    page.get_by_label("Search").fill("LEAVE")
+    assert said(page) == ["You may leave early."]
+    page.get_by_label("Kind").select_option(label="turn")  # now also the turns that were shown those words
+    assert said(page) == ["You may leave early.", "It is paid for in ten months.", "Refunds are rare.", "Go annual."]
+    page.get_by_label("Kind").select_option(label="tool")
+    expect(page.locator("p[role=status]")).to_contain_text("Nothing matches")
+    page.get_by_label("Search").fill("")
+    assert said(page) == ["90"]
+
+
+def test_votes_stand_beside_the_verdict(show):
+    page = show(scenes.overruled())
+    expect(page.locator(".flags")).to_contain_text("Unexplained override")
+    expect(page.locator(".tally")).to_have_text(["Buy2adabo", "Sell1cy"])
+    expect(page.locator(".vote .answer")).to_have_text("Sell")
+
+
+def test_the_board_follows_its_slider(show):
+    async def main():
+        board = Blackboard()
+        await board.write("plan", "draft", "ada")
+        await board.append("notes", "one", "bo")
+        await board.write("plan", "final", "cy")
+        await board.append("notes", "two", "ada")
+
+    board = part(show(simulate(main)), "Board")
+    expect(board.locator("td")).to_have_text(["plan", "final", "cy", "notes", "+one+two", "boada"])
+    board.get_by_role("slider").fill("2")
+    expect(board.locator("td")).to_have_text(["plan", "draft", "ada", "notes", "+one", "bo"])
+
+
+def test_the_wave_follows_the_slider(show):
+    page = show(scenes.warehouse((2, 5)))
+    canvas, slider = page.locator("canvas"), page.get_by_label("Tick", exact=True)
+
+    def cell(x, y):
+        width = canvas.bounding_box()["width"] / 7
+        canvas.hover(position={"x": (x + 0.5) * width, "y": (y + 0.5) * width})
+        return part(page, "Grid").locator(".hint").text_content().partition(": ")[2]
+
+    expect(part(page, "Summary")).to_contain_text("A takes 12 moves. B takes 3 moves.")
+    assert (cell(1, 3), cell(2, 5)) == ("12", "wall")
+    settled = canvas.evaluate("canvas => canvas.toDataURL()")
+    slider.fill("3")
+    assert (cell(1, 3), cell(1, 4), cell(2, 5)) == ("not reached", "3", "1")
+    assert canvas.evaluate("canvas => canvas.toDataURL()") != settled
+    slider.press("ArrowRight")
+    assert cell(1, 3) == "4"
+    expect(part(page, "Grid")).to_contain_text("A: 4 moves")
+    page.get_by_role("button", name="Play").click()
+    expect(slider).not_to_have_value("4")
+
+
+def test_two_grids_in_one_run_are_drawn_apart(show):
+    async def main():
+        grids = [DistanceGrid(scenes.WAREHOUSE), DistanceGrid(GridMap.parse("#####\n#P A#\n#####"))]
+        for grid in grids:
+            await grid.settle()
+        await grids[1].path("A")
+
+    summary = part(show(simulate(main)), "Summary")
+    expect(summary.locator(".answer")).to_have_text(
+        [
+            "A grid of 7 × 7, which last changed at tick 8.",
+            "A grid of 5 × 3, which last changed at tick 2. A takes 2 moves.",
+        ]
+    )
+
+
+def test_two_runs_open_at_their_first_difference(show):
+    page = show(scenes.desk(), scenes.desk("It is paid for in nine months."))
+    expect(page.locator("mark")).to_have_text(["ten", "nine"])
+    left, right = (mark.bounding_box() for mark in page.locator("mark").all())
+    assert left["y"] == right["y"] < 900
+    expect(page.locator(".row[aria-selected=true] .text")).to_contain_text(["ten months", "nine months"])
+    page.locator(".parting button").last.click()
+    expect(page.locator("aside")).to_contain_text("Second run")
+
+
+@pytest.mark.parametrize(("seed", "words"), [(0, "the same, byte for byte"), (7, "settings differ")])
+def test_runs_with_the_same_events_say_so(show, seed, words):
+    expect(part(show(simulate(int), simulate(int, seed=seed)), "First difference")).to_contain_text(words)
+
+
+def test_a_failure_from_explore_stands_beside_the_default_run(show):
+    class Log(Actor):
+        flushed = False
+
+        @on
+        def take(self, word: str) -> None:
+            assert not self.flushed, "A write came after the flush."
+            self.flushed = word == "flush"
+
+    class Sender(Actor):
+        def __init__(self, log):
+            self.log = log
+
+        @on
+        def send(self, word: str) -> None:
+            self.log.tell(word)
+
+    async def main():
+        log = spawn(Log, name="log")
+        for word in ("write", "flush"):
+            spawn(Sender, log, name=f"{word}r").tell(word)
+        await settle()
+
+    failure = explore(main, check=False).failure
+    page = show(failure)
+    expect(part(page, "What explore found")).to_contain_text(failure.departures[0])
+    expect(part(page, "First difference").locator("h3")).to_have_text(["Default run Done", "Failing run Failed"])
+
+
+def test_markup_stays_text_everywhere(show):
+    def echo(text: str) -> str:
+        record(MARKUP, **{"<b>field</b>": text})
+        record("board", seq=1, key=text, value={text: text}, author=text)
+        record("vote", ballots=((text, text),), verdict=text, reading=text, reason=text)
+        record("flag", text=text)
+        raise ValueError(text)
+
+    agent = Agent("<b>x", Scripted([Call("echo", text=MARKUP), MARKUP]), tools=[echo], instructions=MARKUP)
+    run = simulate(Router(Agent("pick", Scripted(["<i>"])), routes={"<i>": agent, "b": str.upper}), MARKUP)
+    for runs in ([run], [run, scenes.desk()]):
+        page = show(*runs)
+        assert (
+            page.locator(".answer").first.evaluate("it => JSON.stringify(it.textContent)").endswith(r'\udc80 \u0000"')
+        )
+        expect(page.locator(".answer").first).to_contain_text(MARKUP.partition(" \u202e")[0])
+        choose_every_event(page)
+        assert page.locator("img, iframe, i, b:not(.figures b, .tally > b)").count() == 0
+        assert (page.locator("script").count(), page.evaluate("window.hit")) == (2, None)
+
+
+def choose_every_event(page):
+    page.get_by_label("Kind").first.select_option(label="All events")
+    page.get_by_role("listbox").first.evaluate(
+        """list => {
+            const press = (key) => list.dispatchEvent(new KeyboardEvent("keydown", { key }));
+            press("Home");
+            for (let left = list.querySelector(".row").ariaSetSize; left--; ) press("ArrowDown");
+        }"""
+    )
+
+
+def test_the_librarys_kinds_with_other_fields_break_nothing(show):
+    kinds = "start turn tool effect chunk result retry abandon board vote route flag grid cell path finish reply end"
+    fields = "name id agent usage inputs history ballots rows station cells x y value error stop status started result"
+    odd = [None, -1e308, "text", [[1], None], {"$tuple": 3}, {"$": "Outcome"}, {"$enum": []}, float("nan"), 10**400]
+    events = [(kind, dict.fromkeys(fields.split(), value)) for value in odd for kind in kinds.split()]
+    page = show(scenes.by_hand(*events, ("constructor", {"__proto__": 1}), ("start", {})))
+    choose_every_event(page)
+    expect(page.locator("aside")).to_contain_text(f"event {len(events) + 2}")
+
+
+def test_a_run_with_no_events_opens(show):
+    expect(show(scenes.by_hand()).locator(".pill")).to_have_text("Unfinished")
+
+
+def test_a_vast_value_can_be_compared_searched_and_unfolded(show):
+    page = show(scenes.vast(), scenes.vast(last=1))
+    expect(page.locator("mark")).to_have_text(["0", "1"])
+    page.get_by_label("Search").first.fill("xxx")
+    expect(page.locator("p[role=status]").first).to_contain_text("302 of 302")
+    page.locator(".answer summary").first.click()
+    expect(page.locator(".answer details details")).to_have_count(2)
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_right_to_left_and_very_long_text_fit_a_narrow_window(show, scheme):
+    members = [Agent("שם" * 40, Scripted(["W" * 300_000])), Agent("b", Scripted(["ok"]))]
+    run = simulate(Ensemble(members, aggregator=Agent("chair", Scripted(["مرحبا بالعالم!"]))), "Q" * 5000)
+    page = show(run, width=360, scheme=scheme)
+    assert page.locator(".answer .prose").first.evaluate("it => getComputedStyle(it).direction") == "rtl"
+    page.locator(".row", has_text="WWW").click()
+    under(page, "What it answered").get_by_role("button", name="298,500 characters left").click()
+    expect(under(page, "What it answered")).to_contain_text("248,500 characters left")
+    assert max(page.locator("html, aside").evaluate_all("all => all.map(it => it.scrollWidth)")) <= 360
+
+    def is_dark():
+        return page.evaluate("getComputedStyle(document.body).backgroundColor.match(/\\d+/)[0] < 128")
+
+    assert is_dark() == (scheme == "dark")
+    page.get_by_label("Switch between light and dark").click()
+    assert is_dark() != (scheme == "dark")
+
+
+def test_it_works_by_keyboard(show):
+    page = show(scenes.desk(), width=900)
+    keys, title = page.keyboard, page.locator("aside h3")
+    keys.press("/")
+    keys.type("refunds")
+    for key in ("Tab", "Tab", "Tab", "ArrowDown"):
+        keys.press(key)
+    expect(title).to_have_text("con turn 2")
+    keys.press("Escape")
+    expect(page.locator("aside")).to_be_hidden()
+    page.get_by_label("Zoom in").focus()
+    for key in ("Tab", "Tab", "ArrowDown", "ArrowRight", "Enter"):
+        keys.press(key)
+    expect(title).to_have_text("triage turn 1")
+
+
+def test_a_notebook_shows_the_page_in_a_frame_that_cannot_reach_it(show):
+    page = show(html=view(simulate(Agent("a", Scripted([MARKUP])), "Go"))._repr_html_())
+    frame = page.frame_locator("iframe")
+    frame.locator(".row").click()
+    expect(frame.locator("aside .answer")).to_contain_text("</script><img")
+    assert page.evaluate("[document.body.children.length, document.body.firstChild.contentDocument]") == [1, None]
+
+
+def counting(events):
+    class Counter(Actor):
+        @on
+        def count(self, n: int) -> None:
+            if n == events // 2:
+                record("flag", text="Half way.")
+
+    async def main():
+        counter = spawn(Counter)
+        for n in range(events):
+            counter.tell(n)
+        await settle()
+
+    return simulate(main)
+
+
+def test_a_long_list_holds_only_the_rows_in_view(show):
+    page = show(counting(20_000))
+    page.get_by_role("listbox").evaluate("list => { list.scrollTop = list.scrollHeight; }")
+    expect(page.locator(".row .text").nth(-3)).to_have_text("19999")
+    assert page.locator("*").count() < 1000
+
+
+def test_past_its_limit_the_page_summarises_and_says_so(show, monkeypatch):
+    monkeypatch.setattr(_data, "MAX_EVENTS", 2000)
+    page = show(counting(5000))
+    expect(page.get_by_role("note")).to_contain_text("It has 5,004 events, and a page holds 2,000")
+    expect(page.get_by_role("note")).to_contain_text("4,002 message")
+    expect(page.locator(".flags")).to_contain_text("Half way.")
