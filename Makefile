@@ -35,6 +35,13 @@ $(VENV)/.dev: $(VENV)/.core
 large-maps: $(VENV)/.core
 	$(BIN)/python tests/soak/large_maps.py
 
+.PHONY: large-pages screenshot
+large-pages: $(VENV)/.dev
+	$(BIN)/python tests/soak/large_pages.py
+
+screenshot: $(VENV)/.dev
+	$(BIN)/python tests/support/screenshot.py docs/img/viewer.png
+
 # mypy cannot see through an editable install, so it gets the layout as links.
 build/typing:
 	mkdir -p $@/callboard
