@@ -6,7 +6,7 @@ from collections.abc import AsyncIterable, Callable
 from typing import Any
 
 from .._agents._usage import Usage
-from ._faults import from_server, malformed
+from ._faults import checked_text, from_server, malformed
 from ._prompt import Completion, Message, Prompt, ToolCall, object_in
 from ._schema import strict
 
@@ -76,7 +76,7 @@ def completion(data: dict[str, Any]) -> Completion:
         raise malformed("the reply ended unfinished")
     text = "".join(block["text"] for block in blocks if block["type"] == "text")
     calls = tuple(
-        ToolCall(str(block.get("id") or ""), "" + block["name"], _arguments(block.pop("input", {})))
+        ToolCall(str(block.get("id") or ""), checked_text(block["name"]), _arguments(block.pop("input", {})))
         for block in blocks
         if block["type"] == "tool_use"
     )

@@ -46,6 +46,12 @@ def malformed(what: str) -> ModelError:
     return ModelError(f"{what}.", "unavailable", billed=True)
 
 
+def checked_text(value: object) -> str:
+    if not isinstance(value, str):
+        raise malformed("the reply is not in the provider's format")
+    return value
+
+
 def from_server(status: int | None, body: Any, headers: Mapping[str, str]) -> ModelError:
     """The error that a server stated: with a status, or with none in the middle of a reply."""
     detail = body.get("error", body) if isinstance(body, dict) else body

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterable, Callable
 from typing import Any
 
 from .._agents._usage import Usage
-from ._faults import from_server, malformed
+from ._faults import checked_text, from_server, malformed
 from ._prompt import Completion, Message, Prompt, ToolCall, object_in
 from ._schema import rooted, strict
 
@@ -91,13 +91,13 @@ def completion(data: dict[str, Any]) -> Completion:
 def _text(content: Any) -> str:
     if isinstance(content, list):
         return "".join(part["text"] for part in content if part.get("type") == "text")
-    return "" + (content or "")
+    return checked_text(content or "")
 
 
 def _call(call: dict[str, Any]) -> ToolCall:
     arguments = call["function"].get("arguments") or ""
     text = arguments if isinstance(arguments, str) else json.dumps(arguments)
-    return ToolCall(str(call.get("id") or ""), "" + call["function"]["name"], text)
+    return ToolCall(str(call.get("id") or ""), checked_text(call["function"]["name"]), text)
 
 
 def _usage(usage: dict[str, Any] | None) -> Usage | None:

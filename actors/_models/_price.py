@@ -6,8 +6,7 @@ from typing import Any
 
 from attrs import field, frozen
 
-from .._agents._budget import dollars
-from .._agents._usage import Usage
+from .._agents._usage import Usage, dollars
 
 _RATES = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok")
 

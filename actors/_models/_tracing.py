@@ -113,11 +113,9 @@ class _Spans:
         )
 
     def effect_began(self, event: Event) -> None:
-        if event.encoded["name"] not in ("model_call", "model_price"):
+        if event.encoded["name"] != "model_call" or "max_output_tokens" not in event.encoded["arguments"]:
             return
         turn, asked = self._turn(event.actor, event.time_ns), event.data["arguments"]
-        if "prompt" not in asked:
-            return
         provider, _, model = asked["model"].partition(":")
         prompt, settings = asked["prompt"], asked["settings"]
         attributes = {
