@@ -41,6 +41,12 @@ large-pages: $(VENV)/.dev
 
 screenshot: $(VENV)/.dev
 	$(BIN)/python tests/support/screenshot.py docs/img/viewer.png
+.PHONY: race-table soak-patterns
+race-table: $(VENV)/.core
+	$(BIN)/python tests/soak/race_table.py
+
+soak-patterns: $(VENV)/.core
+	$(BIN)/python tests/soak/explore_patterns.py
 
 # mypy cannot see through an editable install, so it gets the layout as links.
 build/typing:
