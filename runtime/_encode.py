@@ -5,6 +5,7 @@ import json
 import math
 import re
 from base64 import b64encode
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from decimal import Decimal
 from enum import Enum
@@ -19,6 +20,7 @@ from ._snapshot import snapshot
 Writer = Callable[["Encoder", Any], str]
 
 _LONG_TEXT = 80
+_LONG_OPENING = 1000
 _LONG_SEQUENCE = 4
 _REMEMBERED = 20_000  # bounds the memory of a streamed run; past it, things are written anew
 _RIVALS = 8  # sequences with the same first item that can grow side by side
@@ -42,17 +44,19 @@ plain = Encoder().write
 
 
 class SharingEncoder(Encoder):
-    """Writes a long text, or the start of a growing sequence, once, and refers to it after that."""
+    """Writes a long text, or the start of a growing text or sequence, once, and refers to it after that."""
 
     def __init__(self) -> None:
         self._count = 0
         self._texts: dict[str, int] = {}
+        self._openings: dict[str, tuple[int, str]] = {}  # the latest text that began this way
         self._sequences: dict[str, list[tuple[int, Sequence[Any]]]] = {}
 
     def _next_id(self) -> int:
         self._count += 1
         if self._count % _REMEMBERED == 0:
             self._texts.clear()
+            self._openings.clear()
             self._sequences.clear()
         return self._count
 
@@ -60,6 +64,12 @@ class SharingEncoder(Encoder):
         if number := self._texts.get(value):
             return f'{{"$text":{number}}}'
         number = self._texts[value] = self._next_id()
+        if len(value) > _LONG_OPENING and (value.isascii() or not _SURROGATE.search(value)):
+            base, known = self._openings.get(opening := value[:_LONG_OPENING], (0, ""))
+            self._openings[opening] = number, value
+            if base:
+                kept = bisect_left(range(len(known)), True, key=lambda end: not value.startswith(known[: end + 1]))
+                return f'{{"$text":[{number},{base},{kept},{quote(value[kept:])}]}}'
         return f'{{"$text":[{number},{_text(value)}]}}'
 
     def sequence(self, items: Sequence[Any]) -> str:

@@ -76,6 +76,9 @@ class EventReader:
             body = data["$text"]
             if type(body) is int:
                 return self._texts[body]
+            if len(body) == 4:
+                number, base, kept, rest = body
+                body = number, self._texts[base][:kept] + rest
             number, text = body
             self._texts[number] = text
             return text

@@ -129,3 +129,17 @@ def test_no_address_reaches_a_transcript():
 def test_the_librarys_own_kinds_cannot_be_recorded():
     with pytest.raises(ValueError, match="'result' cannot be an event's kind"):
         simulate(record, "result")
+
+
+def test_a_growing_text_is_written_once_and_read_back_whole():
+    opening = "é😀" * 600
+    texts = [opening + "line\n" * n + "Now answer." for n in range(0, 2000, 100)]
+    texts += [opening, opening[:1001], opening + "\ud800", opening + "x", opening + "xy"]
+
+    def main():
+        for text in texts:
+            record("prompt", text=text)
+
+    data = simulate(main).transcript.to_jsonl()
+    assert [event.data["text"] for event in Transcript.from_jsonl(data).filter("prompt")] == texts
+    assert len(data) < sum(map(len, texts)) / 4
