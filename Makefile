@@ -31,6 +31,11 @@ $(VENV)/.dev: $(VENV)/.core
 	$(INSTALL) --editable ".[dev,openai,anthropic,mcp,otel,dask]"
 	touch $@
 
+.PHONY: charts
+charts: $(VENV)/.core
+	$(INSTALL) matplotlib
+	$(BIN)/python benchmarks/cost_charts.py
+
 .PHONY: large-maps
 large-maps: $(VENV)/.core
 	$(BIN)/python tests/soak/large_maps.py
