@@ -52,6 +52,10 @@ race-table: $(VENV)/.core
 
 soak-patterns: $(VENV)/.core
 	$(BIN)/python tests/soak/explore_patterns.py
+# Needs a model server: make test-model URL=http://127.0.0.1:8080 [MODEL=name] [RECORD=1]
+.PHONY: test-model
+test-model: $(VENV)/.dev
+	$(BIN)/python tests/soak/real_model.py $(URL) $(if $(MODEL),--model $(MODEL)) $(if $(RECORD),--record)
 
 # mypy cannot see through an editable install, so it gets the layout as links.
 build/typing:

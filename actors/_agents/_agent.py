@@ -20,9 +20,9 @@ Policy = Callable[[View], Any]
 
 def _policy(policy: Policy | str) -> Policy:
     if isinstance(policy, str):
-        from .._models import model_policy
+        from .._models import Model
 
-        return model_policy(policy)
+        return Model(policy)
     if not callable(policy):
         raise TypeError(f"A policy is a function of a View, a Scripted([...]) or a model's name, not {policy!r}.")
     return policy
