@@ -103,7 +103,7 @@ def spawn(
     parent = kernel.loop.owner
     if not parent.alive:
         raise CallboardError(f"{parent.path} has stopped, and cannot spawn {name}.")
-    cell = Cell(kernel, name, (cls, args, kwargs), dispatch[1], on_failure, mailbox)
+    cell = Cell(kernel, name, (cls, args, kwargs or None), dispatch[1], on_failure, mailbox)
     kernel.entries.append((kernel.clock.now, cell.path, _SPAWN, parent.cause, cls.__name__))
     cell.cause = kernel.seq = kernel.seq + 1
     try:

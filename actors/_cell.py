@@ -65,7 +65,7 @@ class Cell(Owner):
         try:
             actor = cls.__new__(cls)
             object.__setattr__(actor, "ref", self.ref)
-            actor.__init__(*args, **kwargs)
+            actor.__init__(*args, **kwargs) if kwargs else actor.__init__(*args)
             self.actor = actor
         finally:
             loop.owner = spawner
