@@ -4,6 +4,7 @@ import asyncio
 import copy
 import functools
 import inspect
+import itertools
 from collections.abc import Callable, Coroutine
 from typing import Any, Generic, ParamSpec, Protocol, TypeVar, overload
 
@@ -11,6 +12,7 @@ from ._body import in_body, run_body
 from ._clock import check_seconds
 from ._door import Door, Request
 from ._errors import Unrecordable
+from ._exceptions import RunInterrupted
 from ._hints import local_names, type_hints
 from ._kernel import current_kernel
 from ._snapshot import snapshot
@@ -22,6 +24,8 @@ Exceptions = type[Exception] | tuple[type[Exception], ...]
 
 class Effect(Generic[P, T]):
     """A function marked with `@effect`. Await it inside a run; `body` is the function itself."""
+
+    listens = False  # whether it only waits for a person or a message, and so has nothing to lose in a crash
 
     def __init__(
         self,
@@ -35,13 +39,19 @@ class Effect(Generic[P, T]):
         repeatable: bool = True,
         model_call: bool = False,
     ) -> None:
+        if not callable(body):
+            raise TypeError(f"@effect marks a function, not {body!r}. Give options by name, as in @effect(timeout=5).")
+        if inspect.isgeneratorfunction(body) or inspect.isasyncgenfunction(body):
+            raise TypeError("An effect cannot be a generator. Send each piece with current_effect().emit(piece).")
         check_seconds("timeout", timeout or 0)
         check_seconds("backoff", backoff)
         if type(retries) is not int or retries < 0:
             raise ValueError(f"retries must be a whole number, zero or more, not {retries!r}.")
         functools.update_wrapper(self, body)
-        self.body, self.name = body, name or body.__name__
+        self.body, self.name = body, name or getattr(body, "__name__", type(body).__name__)
         self.raises = raises if isinstance(raises, tuple) else (raises,)
+        if not all(isinstance(cls, type) and issubclass(cls, Exception) for cls in self.raises):
+            raise TypeError(f"raises takes an exception class or a tuple of them, not {raises!r}.")
         self.timeout, self.retries, self.backoff = timeout, retries, backoff
         self.repeatable, self.model_call = repeatable, model_call
         self.signature = inspect.signature(body)
@@ -49,7 +59,7 @@ class Effect(Generic[P, T]):
 
     @functools.cached_property
     def returns(self) -> Any:
-        return type_hints(self.body, self._names).get("return", Any)
+        return type_hints(self.body, self._names, only="return").get("return", Any)
 
     def __get__(self, instance: object, cls: type | None = None) -> "Effect[..., T]":
         """On a method, `self` stays outside the recording."""
@@ -78,19 +88,32 @@ class Effect(Generic[P, T]):
         except Unrecordable as error:
             raise Unrecordable(f"An argument of {self.name}: {error} A client or connection goes in deps.") from None
         _ = self.returns  # an annotation that cannot be resolved must fail before the body acts
-        effect_id, attempt = door.new_id(self.name), 1
-        while True:
+        effect_id, failures = door.new_id(self.name), 0
+        for attempt in itertools.count(1):
             future = asyncio.Future[T](loop=kernel.loop)
             request = Request(effect_id, attempt, self, snapshot(arguments), kernel.loop.owner, future, on_chunk)
             try:
-                return await self._attempt(door, request)
+                return await (door.call(request) if self.timeout is None else self._with_timeout(door, request))
+            except RunInterrupted:
+                pass
             except Exception as error:
-                if attempt > self.retries or isinstance(error, Unrecordable) or kernel.closing:
+                failures += 1
+                if failures > self.retries or kernel.closing or not self._worth_retrying(error):
                     raise
-            await asyncio.sleep(self.backoff * 2 ** (attempt - 1))
-            attempt += 1
+                await asyncio.sleep(self.backoff * 2 ** min(failures - 1, 32))
+                continue
+            if not self.repeatable:
+                from ._question import what_happened
 
-    async def _attempt(self, door: Door, request: Request) -> T:
+                if report := await what_happened(door, request):
+                    return report["result"]  # type: ignore[no-any-return]
+        raise AssertionError("unreachable")
+
+    def _worth_retrying(self, error: Exception) -> bool:
+        may_have_acted = isinstance(error, TimeoutError)
+        return not isinstance(error, (Unrecordable, AssertionError)) and (self.repeatable or not may_have_acted)
+
+    async def _with_timeout(self, door: Door, request: Request) -> T:
         limit = asyncio.timeout(self.timeout)
         try:
             async with limit:
@@ -127,5 +150,10 @@ def effect(
     model_call: bool = False,
 ) -> _Decorator: ...
 def effect(body: Callable[..., Any] | None = None, /, **options: Any) -> Any:
-    """Marks a function that does real I/O. Its body runs only under `live`; a plain def runs in a thread."""
+    """Marks a function that does real I/O. Its body runs only under `live`; a plain def runs in a thread.
+
+    `timeout` bounds one attempt. A failed attempt is made again up to `retries` times, after `backoff`
+    seconds, doubling. One that is not `repeatable` is never made again when it may have acted: after a
+    timeout, or after a crash. The result of a `model_call` stands in a resume though its arguments changed.
+    """
     return functools.partial(Effect, **options) if body is None else Effect(body, **options)

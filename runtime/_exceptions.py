@@ -1,38 +1,50 @@
 """An effect's result or exception, on its trip through the recording."""
 
 import builtins
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from ._decode import decode
 from ._encode import encode
-from ._errors import EffectError, RecordingError, Unrecordable, error_text
+from ._errors import CallboardError, EffectError, RecordingError, Unrecordable, error_text
+from ._secret import scrub
 
 if TYPE_CHECKING:
     from ._effects import Effect
 
 
-def encode_result(value: object, effect: "Effect[..., Any]") -> dict[str, Any]:
+class RunInterrupted(CallboardError):
+    """The process ended while an effect was in flight. The effect's own call deals with it."""
+
+
+def encode_result(value: object, effect: "Effect[..., Any]", secrets: Sequence[str] = ()) -> dict[str, Any]:
     """A result that cannot make the trip becomes an error, so that the effect still counts as finished."""
     try:
-        data = encode(value)
+        data = scrub(encode(value), secrets)
         decode(data, effect.returns)
     except (Unrecordable, RecordingError) as error:
-        return encode_exception(Unrecordable(f"The effect {effect.name} ran, but its result is lost. {error}"), effect)
+        lost = Unrecordable(f"The effect {effect.name} ran, but its result is lost. {error}")
+        return encode_exception(lost, effect, secrets)
     return {"value": data}
 
 
-def encode_exception(error: BaseException, effect: "Effect[..., Any]") -> dict[str, Any]:
+def encode_exception(error: BaseException, effect: "Effect[..., Any]", secrets: Sequence[str] = ()) -> dict[str, Any]:
     record: dict[str, Any] = {"type": type(error).__name__, "text": error_text(error)}
     if _known(record["type"], effect) is type(error):
         builtin = type(error).__module__ == "builtins"
         args = error.__reduce__()[1] if builtin else error.args  # an OSError keeps its file name apart
         record["args"] = args if _is_plain(args) else (record["text"],)
         record["attributes"] = {name: it for name, it in vars(error).items() if name[:2] != "__" and _is_plain(it)}
-    return {"error": encode(record)}
+    return {"error": {name: scrub(encode(it), () if name == "type" else secrets) for name, it in record.items()}}
+
+
+INTERRUPTED = {"error": {"type": "RunInterrupted", "text": "The run was interrupted while this was in flight."}}
 
 
 def decode_exception(record: dict[str, Any], effect: "Effect[..., Any]") -> Exception:
+    if record == INTERRUPTED["error"]:
+        return RunInterrupted(record["text"])
     cls = _known(record["type"], effect)
     if cls is not None and "args" in record:
         with suppress(TypeError):

@@ -1,98 +1,251 @@
-"""The driver whose clock follows the wall, and whose effects really run."""
+"""`live`: starts a run for real, or resumes it from a journal."""
 
 import asyncio
-import time
-from collections import deque
-from collections.abc import Awaitable, Callable
-from typing import Any, TypeVar
+import inspect
+import os
+import warnings
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from typing import Any, TypedDict, TypeVar, Unpack, overload
 
-from ._body import perform
-from ._door import Door, Input, Request
-from ._events import Event, EventReader
+from attrs import evolve, frozen
+
+from ._body import Outside, in_thread
+from ._decode import decode
+from ._desk import Desk, OnQuestion
+from ._encode import encode
+from ._errors import CallboardError, Cancelled, RecordingError, ResumeError, Unrecordable, describe_error
+from ._events import Event
+from ._hints import type_hints
+from ._journal import FINAL, Claim, History, Journal, checked_id
+from ._keeper import Keeper
 from ._kernel import MAX_STEPS, Kernel
+from ._live_world import LiveWorld
+from ._loop import Loop
 from ._recorder import Recorder
-from ._resources import Resources
-from ._run import Run, conclude
+from ._remote import Remote
+from ._replay import argument_changes
+from ._resume import Past, refusal
+from ._run import Run, conclude, name_of
+from ._snapshot import snapshot_or_opaque
 
 T = TypeVar("T")
+Path = str | os.PathLike[str]
+
+_LONG = 500  # events that are read in a thread, so as not to hold up the loop
 
 
+class LiveOptions(TypedDict, total=False):
+    journal: Journal | Path | None
+    run_id: str | None
+    answers: Mapping[str, Any] | None
+    deps: Any
+    remote: Remote | None
+    on_event: Callable[[Event], object] | None
+    on_question: OnQuestion | None
+    record: Path | None
+    seed: int | None
+    check: bool
+    max_steps: int | None
+
+
+@overload
+async def live(main: Callable[..., Awaitable[T]], /, *args: Any, **options: Unpack[LiveOptions]) -> Run[T]: ...
+@overload
+async def live(main: Callable[..., T], /, *args: Any, **options: Unpack[LiveOptions]) -> Run[T]: ...
 async def live(
-    main: Callable[..., Awaitable[T]],
+    main: Callable[..., Any],
     /,
     *args: Any,
-    seed: int = 0,
-    check: bool = True,
+    journal: Journal | Path | None = None,
+    run_id: str | None = None,
+    answers: Mapping[str, Any] | None = None,
     deps: Any = None,
+    remote: Remote | None = None,
     on_event: Callable[[Event], object] | None = None,
+    on_question: OnQuestion | None = None,
+    record: Path | None = None,
+    seed: int | None = None,
+    check: bool = True,
     max_steps: int | None = MAX_STEPS,
-) -> Run[T]:
-    """Runs `main(*args)` for real, in the caller's event loop, and records what comes in."""
-    kernel = Kernel(Recorder(seed, args), seed, max_steps)
-    world = LiveWorld(kernel, deps, on_event)
-    kernel.start(main, args)
-    await world.drive()
-    return conclude(kernel, check, "To run it again offline, pass check=False and give its transcript to replay().")
+) -> Run[Any]:
+    """Runs `main(*args)` for real, in the caller's event loop, and records what comes in.
+
+    With a `journal`, the same call with the same `run_id` resumes the run, and one that waits only
+    for people returns as "waiting", to be given `answers` later. Effects' bodies get `deps`.
+    `on_event` is called with each new event, `on_question` answers questions at once, and
+    `record` is a file to which the transcript is written as it grows.
+    """
+    if remote is not None:
+        if not isinstance(remote, Remote):
+            raise TypeError(f"remote takes a Remote(), not {remote!r}.")
+        remote._attach()
+    try:
+        path = None if journal is None else Journal(journal).path
+        _check_options(path, run_id, answers, on_event, record)
+        name = os.urandom(12).hex() if run_id is None else checked_id(run_id)
+        followers = [it for it in (on_event, remote._publish if remote else None) if it is not None]
+        desk = Desk(remote, on_question, journaled=path is not None)
+        call = _Call(main, args, name, path, answers or {}, deps, desk, followers, record, seed, check, max_steps)
+        return evolve(await call.run(), id=name)
+    finally:
+        if remote is not None:
+            remote._close()
+            remote._publish(None)
 
 
-class LiveWorld:
-    def __init__(self, kernel: Kernel, deps: Any, on_event: Callable[[Event], object] | None) -> None:
-        self._on_event, self._reader, self._resources = on_event, EventReader(), Resources()
-        self._kernel, self._deps, self._door = kernel, deps, Door(kernel, self)
-        self._loop, self._began = asyncio.get_running_loop(), time.monotonic_ns()
-        self._bodies: dict[Request, asyncio.Task[None]] = {}
-        self._inputs: deque[tuple[int, Input]] = deque()
-        self._changed = asyncio.Event()
+@overload
+def live_sync(main: Callable[..., Awaitable[T]], /, *args: Any, **options: Unpack[LiveOptions]) -> Run[T]: ...
+@overload
+def live_sync(main: Callable[..., T], /, *args: Any, **options: Unpack[LiveOptions]) -> Run[T]: ...
+def live_sync(main: Callable[..., Any], /, *args: Any, **options: Unpack[LiveOptions]) -> Run[Any]:
+    """`live` for scripts: it blocks, in an event loop of its own. Ctrl-C leaves the run ready to resume."""
+    if asyncio._get_running_loop() is not None:
+        raise CallboardError("live_sync() would block the event loop that is running here. Use `await live(...)`.")
+    return asyncio.run(live(main, *args, **options))
 
-    def _elapsed(self) -> int:
-        return time.monotonic_ns() - self._began
 
-    def begin(self, request: Request) -> None:
-        task = self._bodies[request] = self._loop.create_task(self._perform(request))
-        task.add_done_callback(lambda _: self._bodies.pop(request))
+def _check_options(journal: str | None, run_id: str | None, answers: Any, on_event: Any, record: Path | None) -> None:
+    if type(asyncio.get_running_loop()) is Loop:
+        raise CallboardError("live() cannot start inside a run. Await the function or team itself.")
+    if answers is not None and not isinstance(answers, Mapping):
+        raise TypeError("answers maps each question's id to its answer, as in {run.questions[0].id: True}.")
+    if answers and (journal is None or run_id is None):
+        raise ValueError("answers are for a waiting run. Give the journal and the run_id with which it was started.")
+    if inspect.iscoroutinefunction(on_event):
+        raise TypeError("on_event takes a plain function. To await between events, use Remote.events().")
+    if record is not None and os.path.realpath(record) == journal:
+        raise ValueError("record and journal name the same file. Give the transcript a file of its own.")
 
-    def abandon(self, request: Request) -> None:
-        if request in self._bodies:
-            self._bodies[request].cancel()
 
-    async def _perform(self, request: Request) -> None:
-        def arrive(kind: str, data: dict[str, Any]) -> None:
-            self._inputs.append((self._elapsed(), Input(request, kind, data)))
-            self._changed.set()
+@frozen
+class _Call:
+    main: Callable[..., Any]
+    args: tuple[Any, ...]
+    run_id: str
+    journal: str | None
+    answers: Mapping[str, Any]
+    deps: Any
+    desk: Desk
+    followers: list[Callable[[Event], object]]
+    record: Path | None
+    seed: int | None
+    check: bool
+    max_steps: int | None
 
-        name = self._kernel.name
-        arrive("result", await perform(request, name, self._deps, self._resources, lambda it: arrive("chunk", it)))
-
-    async def drive(self) -> None:
-        kernel = self._kernel
+    async def run(self) -> Run[Any]:
+        seed = 0 if self.seed is None else self.seed
+        kernel = Kernel(Recorder(seed, self.args), seed, self.max_steps, self.run_id)
+        world = LiveWorld(kernel, Outside(self.run_id, self.deps), self.desk, can_wait=self.journal is not None)
+        kernel.start(self.main, self.args)
+        claim = None if self.journal is None else Claim(self.journal, self.run_id, name_of(self.main), world.stop)
+        world.keeper = Keeper(kernel.recorder, claim, self.record, self.followers, world.stop)
         try:
-            while not kernel.ended:
-                until = self._inputs[0][0] if self._inputs else self._elapsed()
-                idle = kernel.pump(until)
-                if self._on_event is not None:
-                    for line in kernel.recorder.drain():
-                        self._on_event(self._reader.read(line))
-                if not idle:
-                    await asyncio.sleep(0)
-                elif self._inputs and not kernel.ended:
-                    step = self._inputs.popleft()[1]
-                    if not step.request.future.done():
-                        kernel.clock.advance(until)
-                        kernel.clock.schedule(step, 0)
-                elif not kernel.ended:
-                    await self._wait()
+            outcome = await self._drive(world, await claim.take() if claim else None)
         finally:
             kernel.abandon()
-            await asyncio.gather(*self._bodies.values(), return_exceptions=True)
-            await self._resources.close()
+            await _to_the_end(self._close(world, claim))
+        if world.problem is not None:
+            raise world.problem
+        if isinstance(outcome, Run):
+            return outcome
+        if unread := self.desk.remote.unread:
+            warnings.warn(f"The run did not take {len(unread)} of the messages sent; see Remote.unread.", stacklevel=3)
+        if outcome == "waiting":
+            transcript = kernel.recorder.finish()
+            return Run("waiting", None, None, kernel.clock.now / 1e9, transcript, world.questions)
+        return conclude(kernel, self.check, self._again() if kernel.error else "")
 
-    async def _wait(self) -> None:
-        when = self._kernel.clock.next_time()
-        if when is None and not self._door.open:
-            self._kernel.stand_still()
-            return
-        self._changed.clear()
-        timer = None if when is None else self._loop.call_later((when - self._elapsed()) / 1e9, self._changed.set)
-        await self._changed.wait()
-        if timer:
-            timer.cancel()
+    async def _drive(self, world: LiveWorld, history: History | None) -> Run[Any] | str:
+        if history is None:
+            self.desk.take_answers(self.answers, {}, reachable=False)
+        else:
+            self._check_same_call(history, world.kernel)
+            past = await in_thread(lambda: _past(history)) if len(history.walls) > _LONG else _past(history)
+            if history.run.status in FINAL:
+                return await self._finished(world, history, past)
+            self.desk.remember(history.run.questions)
+            same = world.keeper.rejoin(history, await world.catch_up(past))
+            if (error := world.kernel.error) and not same and history.run.status != "failed":
+                raise refusal(f"The new code fails where the old did not: {describe_error(error)}.") from error
+            self.desk.take_answers(self.answers, past.attempts, reachable=not same)
+        world.keeper.start()
+        return await world.drive()
+
+    def _check_same_call(self, history: History, kernel: Kernel) -> None:
+        stored = history.run
+        changed = argument_changes(list(stored.args), self.args)
+        if self.seed not in (None, stored.seed):
+            changed = f"seed: {stored.seed} != {self.seed}"
+        if changed:
+            raise ResumeError(
+                f"The run {self.run_id!r} was started with other arguments (recorded != new): {changed}. "
+                "Give the same ones to resume it, or another run_id to start a new run."
+            )
+        kernel.seed = kernel.recorder._header["seed"] = stored.seed
+
+    async def _finished(self, world: LiveWorld, history: History, past: Past) -> Run[Any]:
+        """The stored result. The code is run, with no effect, only if its classes cannot be had otherwise."""
+        transcript = history.revisions[-1]
+        end = transcript.events[-1]
+        self.desk.take_answers(self.answers, past.attempts, reachable=False)
+        if self.record is not None:
+            transcript.write(self.record)
+        if history.run.status == "cancelled":
+            return Run("cancelled", None, Cancelled(end.data["error"].partition(": ")[2]), end.time, transcript)
+        stored = end.encoded["result"]
+        try:
+            result = decode(stored, _returns(self.main))
+            if encode(result) == stored:
+                return Run("done", result, None, end.time, transcript)
+        except (RecordingError, Unrecordable):
+            pass
+        await world.catch_up(past)
+        kernel = world.kernel
+        if not kernel.ended or kernel.error or encode(snapshot_or_opaque(kernel.result)) != stored:
+            raise ResumeError(
+                f"The run {self.run_id!r} is done, but today's code cannot rebuild its result. Annotate what "
+                f"{name_of(self.main)} returns, or read the last event of Journal(...).transcript({self.run_id!r})."
+            ) from kernel.error
+        return Run("done", kernel.result, None, end.time, transcript)
+
+    async def _close(self, world: LiveWorld, claim: Claim | None) -> None:
+        try:
+            await world.close()
+        finally:
+            try:
+                if claim is not None:
+                    await claim.release()
+            finally:
+                world.keeper.close()
+
+    def _again(self) -> str:
+        if self.journal is None and self.record is None:
+            return "To run it again offline, pass check=False and give its transcript to replay()."
+        source = f"Journal({self.journal!r}).transcript({self.run_id!r})"
+        source = source if self.record is None else repr(os.fspath(self.record))
+        return f"Run it again offline with replay({source}, {name_of(self.main)}{', ...' * bool(self.args)})."
+
+
+def _past(history: History) -> Past:
+    return Past([transcript.events for transcript in history.revisions], history.results)
+
+
+def _returns(main: Callable[..., Any]) -> Any:
+    try:
+        function = main if inspect.isroutine(main) else type(main).__call__
+        return type_hints(function, only="return").get("return", Any)
+    except TypeError:
+        return Any
+
+
+async def _to_the_end(work: Coroutine[Any, Any, None]) -> None:
+    """Finishes the work though the caller is cancelled, or a run would keep its owner and its tasks."""
+    task, cancelled = asyncio.ensure_future(work), None
+    while not task.done():
+        try:
+            await asyncio.wait([task])
+        except asyncio.CancelledError as error:
+            cancelled = error
+    if cancelled is not None:
+        raise cancelled
+    task.result()

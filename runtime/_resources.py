@@ -9,6 +9,8 @@ from ._errors import CallboardError
 
 T = TypeVar("T")
 
+_PATIENCE = 30.0
+
 
 class Resources:
     """Opens each resource when an effect first asks for it, and closes it when the run ends or waits."""
@@ -51,13 +53,15 @@ class Resources:
     async def close(self) -> list[BaseException]:
         """Closes them, the newest first, and gives what they raised."""
         self._closed = True
-        errors = []
+        errors: list[BaseException] = []
         while self._holders:
             task, value, release = self._holders.pop()
             release.set()
             if not value.done():
                 task.cancel()
-            await asyncio.wait([task])
-            if not task.cancelled() and (error := task.exception()):
+            if (await asyncio.wait([task], timeout=_PATIENCE))[1]:
+                task.cancel()
+                errors.append(TimeoutError(f"A resource did not close in {_PATIENCE:g} s."))
+            elif not task.cancelled() and (error := task.exception()):
                 errors.append(error)
         return errors

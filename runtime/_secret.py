@@ -1,12 +1,19 @@
 """Values that effects need and that no recording may hold."""
 
+import json
+import re
+from base64 import b64decode, b64encode
+from collections.abc import Sequence
 from contextvars import ContextVar
 from typing import Any
 
 from ._errors import CallboardError
 from ._shapes import Token
 
-# The values shown to the effect body that is running; None outside one.
+_BLANK = "[secret]"
+_HOLDS_TEXT = ("$str", "$path", "$tuple", "$set", "$frozenset", "$dict")
+
+# In an effect's body, the values that any body of its run has been shown; None outside one.
 revealed: ContextVar[list[str] | None] = ContextVar("revealed", default=None)
 
 
@@ -30,22 +37,41 @@ class Secret(Token):
         return self._value
 
     def _token(self) -> tuple[str, str]:
-        return "secret", "[secret]"
+        return "secret", _BLANK
 
     def __repr__(self) -> str:
         return "Secret(...)"
 
 
-def scrub(data: Any, secrets: list[str]) -> Any:
-    """Encoded data with each of the secrets blanked out."""
+def scrub(data: Any, secrets: Sequence[str]) -> Any:
+    """Encoded data with each of the secrets blanked out, also as a URL, a repr or JSON would write it."""
     if not secrets:
         return data
+    from urllib.parse import quote, quote_plus
+
+    forms = set(secrets)
+    for secret in list(forms):
+        raw = secret.encode(errors="replace")
+        forms |= {quote(raw), quote(raw, safe=""), quote_plus(raw), repr(secret)[1:-1], json.dumps(secret)[1:-1]}
+        forms.add(secret.strip() or secret)  # a key read from a file comes back without its newline
+    return _scrub(data, sorted(forms, key=lambda form: (-len(form), form)))
+
+
+def _scrub(data: Any, forms: list[str]) -> Any:
     if isinstance(data, str):
-        for secret in sorted(secrets, key=len, reverse=True):
-            data = data.replace(secret, "[secret]")
-        return data
+        return re.sub("|".join(map(re.escape, forms)), _BLANK, data)
     if isinstance(data, list):
-        return [scrub(item, secrets) for item in data]
-    if isinstance(data, dict):
-        return {scrub(key, secrets): scrub(item, secrets) for key, item in data.items()}
-    return data
+        return [_scrub(item, forms) for item in data]
+    if not isinstance(data, dict):
+        return data
+    tag = next(iter(data), "")
+    if tag == "$":  # a class's name and its fields' are the code's own
+        return {key: item if key == "$" else _scrub(item, forms) for key, item in data.items()}
+    if tag in ("$bytes", "$bytearray"):
+        raw = b64decode(data[tag])
+        for form in forms:
+            raw = raw.replace(form.encode(errors="replace"), _BLANK.encode())
+        return {tag: b64encode(raw).decode()}
+    if tag[:1] == "$":
+        return {tag: _scrub(data[tag], forms)} if tag in _HOLDS_TEXT else data
+    return {_scrub(key, forms): _scrub(item, forms) for key, item in data.items()}
