@@ -59,7 +59,12 @@ class Effect(Generic[P, T]):
 
     @functools.cached_property
     def returns(self) -> Any:
-        return type_hints(self.body, self._names, only="return").get("return", Any)
+        function = self.body
+        while isinstance(function, functools.partial):
+            function = function.func
+        if not inspect.isroutine(function) and not hasattr(function, "__wrapped__"):
+            function = type(function).__call__
+        return type_hints(function, self._names, only="return").get("return", Any)
 
     def __get__(self, instance: object, cls: type | None = None) -> "Effect[..., T]":
         """On a method, `self` stays outside the recording."""

@@ -16,7 +16,7 @@ from ._door import Door, Input, Request
 from ._effects import Effect
 from ._errors import AnswerError, MissingStandIn, Unrecordable, is_fatal
 from ._exceptions import encode_exception, encode_result
-from ._kernel import current_kernel
+from ._loop import Loop
 from ._question import Asking, Listening
 from ._reuse import RecordedAnswers
 
@@ -33,9 +33,10 @@ class StandIn:
 
 def stood_in(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     """What to call for the tool `name`: its function, or an effect in its place if the run has a stand-in for it."""
-    if isinstance(function, Effect) and function.name == name:
+    loop = asyncio._get_running_loop()
+    if type(loop) is not Loop or (isinstance(function, Effect) and function.name == name):
         return function
-    if not current_kernel(f"The tool {name}").locals[Door].stands_in(name):
+    if not loop.kernel.locals[Door].stands_in(name):
         return function
     if isinstance(function, Effect):
         return Effect(function.body, name=name, raises=function.raises, timeout=function.timeout)
