@@ -9,11 +9,12 @@ from ._kernel import Kernel, current_kernel
 from ._owner import Owner, Step
 from ._shapes import Token, shape_of
 from ._snapshot import snapshot
+from ._stand_ins import stood_in
 from ._tasks import Task, run_at_once
 from ._waits import Wait
 
 __all__ = [
     "Kernel", "Owner", "Step", "Task", "Token", "Wait", "check_seconds", "choose", "current_kernel", "describe_error",
-    "fail_run", "fault", "is_fatal", "local_names", "nanoseconds", "printable", "run_at_once", "shape_of", "show", "snapshot",
-    "touch", "type_hints", "warn",
+    "fail_run", "fault", "is_fatal", "local_names", "nanoseconds", "printable", "run_at_once", "shape_of", "show",
+    "snapshot", "stood_in", "touch", "type_hints", "warn",
 ]  # fmt: skip

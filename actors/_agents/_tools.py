@@ -8,7 +8,7 @@ from typing import Any, overload
 from attrs import field, frozen
 
 from ...runtime import Effect, question
-from ...runtime._core import check_seconds
+from ...runtime._core import check_seconds, stood_in
 from ._actions import as_text
 from ._json import parse
 from ._parameters import Parameters, misnamed
@@ -110,7 +110,7 @@ def tool(
 
     async def invoke(arguments: dict[str, Any]) -> Any:
         args, kwargs = parameters.bind(arguments)
-        result = function(*args, **kwargs)
+        result = stood_in(name, function)(*args, **kwargs)
         return await result if inspect.isawaitable(result) else result
 
     gate = Approval() if approval is True else approval or None
