@@ -8,7 +8,9 @@ from typing import Any
 from attrs import frozen
 
 from ._decode import decode_loosely
+from ._snapshot import MAX_PARTS
 
+MAX_BYTES = 2 << 30
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -60,7 +62,9 @@ class EventReader:
 
     def __init__(self) -> None:
         self._texts: dict[int, Any] = {}
-        self._sequences: dict[int, list[Any]] = {}
+        self._sequences: dict[int, tuple[list[Any], list[int]]] = {}
+        self._sizes: dict[int, tuple[int, list[Any]]] = {}
+        self._expanded = 0
         self._parse = json.JSONDecoder(object_hook=self._resolve).decode
 
     def read(self, line: str) -> Event:
@@ -73,17 +77,42 @@ class EventReader:
 
     def _resolve(self, data: dict[str, Any]) -> Any:
         if "$text" in data:
-            body = data["$text"]
-            if type(body) is int:
-                return self._texts[body]
-            if len(body) == 4:
-                number, base, kept, rest = body
-                body = number, self._texts[base][:kept] + rest
-            number, text = body
-            self._texts[number] = text
-            return text
-        if "$seq" in data:
-            number, base, kept, rest = data["$seq"]
-            items = self._sequences[number] = self._sequences[base][:kept] + rest if kept else rest
-            return items
-        return data
+            return self._text(data["$text"])
+        return self._sequence(*data["$seq"]) if "$seq" in data else data
+
+    def _text(self, body: Any) -> Any:
+        if type(body) is int:
+            return self._texts[body]
+        if len(body) == 4:
+            number, base, kept, rest = body
+            start = self._texts[base][:kept]
+            self._allow(len(start) + len(rest))
+            body = number, start + rest
+        number, text = body
+        if type(text) is not str and list(text) != ["$str"]:
+            raise ValueError("a shared text is not text")
+        self._texts[number] = text
+        return text
+
+    def _sequence(self, number: int, base: int, kept: int, rest: list[Any]) -> list[Any]:
+        """Counts the parts of each item, since a few lines that share and nest could stand for billions."""
+        items, sizes = self._sequences[base] if kept > 0 else ([], [])
+        self._allow(16 * len(items))
+        items, sizes = items[:kept] + rest, sizes[:kept] + list(map(self._size, rest))
+        self._sequences[number] = items, sizes
+        self._sizes[id(items)] = sum(sizes), items
+        if self._size(items) > 2 * MAX_PARTS:
+            raise ValueError("it stands for a larger value than any run can record")
+        return items
+
+    def _size(self, data: Any) -> int:
+        if id(data) in self._sizes:
+            return self._sizes[id(data)][0]
+        if type(data) is dict:  # tags are not parts
+            return max(1, sum(self._size(part) for key, part in data.items() if key != "$"))
+        return max(1, sum(map(self._size, data))) if type(data) is list else 1
+
+    def _allow(self, size: int) -> None:
+        self._expanded += size
+        if self._expanded > MAX_BYTES:
+            raise ValueError(f"what its events share takes more than {MAX_BYTES >> 30} GiB to spell out")

@@ -15,10 +15,11 @@ from typing import Any
 from ._choices import Scheduler
 from ._clock import Clock
 from ._errors import CallboardError, Cancelled, describe_error
+from ._immutable import forget_measures
 from ._loop import Loop
 from ._owner import Owner, Step
 from ._recorder import Recorder
-from ._snapshot import forget_snapshots, snapshot, snapshot_or_opaque
+from ._snapshot import snapshot, snapshot_or_opaque
 from ._tasks import Task
 from ._waits import standstill, step_limit
 
@@ -241,7 +242,7 @@ class Kernel:
                         task.get_coro().close()
             self.loop.tasks.clear()
         self.loop.closed = True
-        forget_snapshots()
+        forget_measures()
 
 
 def current_kernel(what: str) -> Kernel:

@@ -17,7 +17,7 @@ from attrs import frozen
 from ._decode import decode_loosely
 from ._difference import Difference, changes, difference
 from ._errors import RecordingError
-from ._events import Event, EventReader
+from ._events import MAX_BYTES, Event, EventReader
 
 FORMAT = 1  # the file's layout
 BEHAVIOUR = 1  # the library's own messages and their order
@@ -44,7 +44,12 @@ class Transcript:
     @classmethod
     def read(cls, path: str | os.PathLike[str]) -> "Transcript":
         try:
-            data = Path(path).read_bytes()
+            with Path(path).open("rb") as file:
+                if os.fstat(file.fileno()).st_size > MAX_BYTES:
+                    raise RecordingError(f"{path} is over {MAX_BYTES >> 30} GiB. Copy its first lines, and open those.")
+                data = file.read(4096)
+                if b"callboard" in data.replace(b"\0", b""):  # the rest of a file of another kind is not needed
+                    data += file.read()
         except OSError as error:
             raise RecordingError(f"Cannot read the transcript {path}: {error.strerror}.") from None
         return cls._parse(data, str(path))
@@ -124,12 +129,14 @@ class Transcript:
 
     def turns(self) -> list[Turn]:
         """Every turn that gave a reply, in the order in which they ended."""
-        turns = (event.data for event in self.filter("turn"))
-        return [
-            Turn(turn["agent"], turn["task"], turn["instruction"], tuple(map(_said, turn["inputs"])), turn["reply"])
-            for turn in turns
-            if turn["reply"] is not None
-        ]
+        try:
+            return [
+                Turn(turn["agent"], turn["task"], turn["instruction"], tuple(map(_said, turn["inputs"])), turn["reply"])
+                for turn in (event.data for event in self.filter("turn"))
+                if turn["reply"] is not None
+            ]
+        except (LookupError, TypeError) as error:
+            raise RecordingError(f"{self._source} has a damaged turn ({error}). Restore it from a copy.") from None
 
     def diff(self, other: "Transcript") -> Difference | None:
         """The first event that differs, or None if the two are the same."""

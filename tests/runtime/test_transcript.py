@@ -1,11 +1,17 @@
 import hashlib
 import json
+import re
+import warnings
+from contextlib import suppress
 
 import anyio
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from support.probes import Probe, Work
+from support.properties import seeded
 
-from callboard.actors import spawn
+from callboard.actors import Agent, Scripted, spawn
 from callboard.runtime import RecordingError, Transcript, record, simulate
 
 
@@ -143,3 +149,37 @@ def test_a_growing_text_is_written_once_and_read_back_whole():
     data = simulate(main).transcript.to_jsonl()
     assert [event.data["text"] for event in Transcript.from_jsonl(data).filter("prompt")] == texts
     assert len(data) < sum(map(len, texts)) / 4
+
+
+def test_a_few_lines_that_stand_for_billions_of_parts_are_refused(transcript):
+    lines = [transcript.to_jsonl().decode().partition("\n")[0]]
+    for n in range(1, 60):
+        halves = [{"$seq": [1000 * side + n, n - 1, 2 * (n > 1), [0] * (n == 1)]} for side in (1, 2)]
+        event = {"seq": n, "time": 0, "actor": "main", "kind": "x", "cause": None}
+        lines.append(json.dumps({**event, "data": {"it": {"$seq": [n, 0, 0, halves]}}}))
+    with pytest.raises(RecordingError, match="larger value than any run can record"):
+        Transcript.from_jsonl("\n".join(lines))
+
+
+def test_a_file_over_the_limit_is_refused_unread(tmp_path):
+    with (tmp_path / "huge.jsonl").open("wb") as file:
+        file.truncate(3 << 30)
+    with pytest.raises(RecordingError, match="over 2 GiB"):
+        Transcript.read(tmp_path / "huge.jsonl")
+
+
+SAMPLE = simulate(Agent("clerk", Scripted(["long " * 20])), "long " * 20).transcript
+PIECES = [b"", b"0", b"-1", b"null", b"[]", b"{}", b'""', b"1e999", b"\xff", b"\n", b'{"$text":1}', b'{"$set":3}']
+
+
+@seeded(300)
+@given(st.lists(st.tuples(st.integers(0, 10**6), st.sampled_from(PIECES)), min_size=1, max_size=3))
+def test_a_damaged_transcript_reads_in_full_or_is_refused(edits):
+    tokens = re.findall(rb'"[^"]*"|\w+|\[\]|\W', SAMPLE.to_jsonl())
+    for place, piece in edits:
+        tokens[place % len(tokens)] = piece
+    with warnings.catch_warnings(action="ignore"), suppress(RecordingError):
+        read = Transcript.from_jsonl(b"".join(tokens))
+        assert len(str(read).split("\n")) == max(1, len(read) + read.truncated)
+        assert len(read.turns()) <= 1
+        assert (read.diff(SAMPLE) is None) == (read == SAMPLE)

@@ -12,8 +12,9 @@ from pathlib import Path
 import attrs
 import pydantic
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
+from support.properties import seeded
 
 from callboard.runtime import RecordingError, Transcript, Unrecordable, decode, encode, record, simulate
 
@@ -85,13 +86,13 @@ def exact(value):
     return type(value), repr(value)
 
 
-@settings(derandomize=True, deadline=None, max_examples=200, database=None)
+@seeded(200)
 @given(values)
 def test_a_value_survives_the_trip_through_json(value):
     assert exact(decode(json.loads(json.dumps(encode(value), allow_nan=False)), Known)) == exact(value)
 
 
-@settings(derandomize=True, deadline=None, max_examples=60, database=None)
+@seeded(60)
 @given(st.lists(values, max_size=7), st.lists(st.integers(0, 7), max_size=5))
 def test_values_survive_the_sharing_in_a_transcript(items, cuts):
     sent = [items, *(["x", *items[:cut], cut] for cut in cuts), *(tuple(items[:cut]) for cut in cuts)]
@@ -167,3 +168,46 @@ def test_what_cannot_be_recorded_is_refused_with_its_place_and_a_fix():
     loop.append(loop)
     with pytest.raises(Unrecordable, match="contains itself"):
         encode(loop)
+
+
+@pytest.mark.parametrize("cls", [tuple, list])
+def test_a_value_that_is_too_large_or_too_deep_is_refused(cls):
+    doubled = deep = cls([0] * 1000)
+    for _ in range(60):
+        doubled = cls([doubled, doubled])
+    with pytest.raises(Unrecordable, match="more than 5,000,000 parts"):
+        encode(doubled)
+    for _ in range(99):
+        deep = cls([deep])
+    assert decode(encode(deep)) == deep
+    with pytest.raises(Unrecordable, match="nested more than 100 deep"):
+        encode(cls([deep]))
+
+
+def test_a_long_tuple_that_grew_by_something_mutable_is_copied():
+    def main():
+        start, last = tuple(Cat(n) for n in range(30)), []
+        record("before", it=start)
+        record("after", it=(*start, last))
+        last.append("changed")
+
+    assert simulate(main).transcript.filter("after")[0].data["it"][-1] == []
+
+
+TAGS = ["$", "$tuple", "$set", "$dict", "$enum", "$int", "$str", "$bytes", "$datetime", "$timedelta", "$path", "left"]
+garbage = st.recursive(
+    st.none() | st.integers() | st.floats() | st.sampled_from(["", "Cat", "Pair", "Colour", "red", "2026-01-01[x]"]),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(TAGS), inner, max_size=2),
+    max_leaves=8,
+)
+
+
+@seeded(300)
+@given(garbage)
+def test_any_json_decodes_to_something_recordable_or_is_refused(data):
+    try:
+        value = decode(data, Known)
+    except RecordingError as error:
+        assert str(error).endswith(".") or "does not fit" in str(error)
+    else:
+        assert exact(decode(encode(value), Known)) == exact(value)
