@@ -1,5 +1,6 @@
 """`callboard view`: writes the page that shows a run, or two side by side."""
 
+import gc
 import os
 import warnings
 from pathlib import Path
@@ -21,6 +22,8 @@ def view(file: str, other: str | None, output: str) -> None:
 
     FILE is a transcript or a journal. With OTHER, the two runs stand side by side, opened at their first difference.
     """
+    gc.disable()  # the events live to the end, and collecting would make reading them four times slower
+    click.get_current_context().call_on_close(gc.enable)
     paths = [file] if other is None else [file, other]
     try:
         with warnings.catch_warnings(record=True) as caught:

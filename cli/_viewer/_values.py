@@ -6,6 +6,7 @@ Nothing here or in the page ever writes one out in full.
 
 import math
 from contextlib import suppress
+from itertools import repeat
 from typing import Any
 
 MAX_TEXT = 1_000_000
@@ -31,20 +32,17 @@ class Values:
         """The row of a value, given in the recording's encoding."""
         cls = type(data)
         if cls is not dict and cls is not list:
-            return self._scalar(data)
+            key = data if cls is str else (cls, data)  # True equals 1
+            row = self._known.get(key)
+            if row is None:
+                row = self._known[key] = len(self.rows)
+                self.rows.append(_showable(data))
+            return row
         row = self._seen.get(id(data))
         if row is None:
             if depth > _MAX_DEPTH:
-                return self._scalar("(nested too deeply to show)")
+                return self.add("(nested too deeply to show)")
             row = self._seen[id(data)] = (self._list if cls is list else self._dict)(data, depth + 1)
-        return row
-
-    def _scalar(self, value: Any) -> int:
-        key = value if type(value) is str else (type(value), value)
-        row = self._known.get(key)
-        if row is None:
-            row = self._known[key] = len(self.rows)
-            self.rows.append(_showable(value))
         return row
 
     def _row(self, parts: tuple[int, ...]) -> int:
@@ -56,18 +54,18 @@ class Values:
     def _list(self, items: list[Any], depth: int) -> int:
         """In chunks, so that a list shares its start with the shorter one that it grew from."""
         row = _LIST
-        for start in range(0, len(items) or 1, _CHUNK):
+        for start in range(0, len(items), _CHUNK):
             chunk = items[start : start + _CHUNK]
             rows: list[Any] = list(map(self._seen.get, map(id, chunk)))
             row = self._row((_LIST, row, *([self.add(item, depth) for item in chunk] if None in rows else rows)))
-        return row
+        return row if items else self._row((_LIST, _LIST))
 
     def _dict(self, data: dict[str, Any], depth: int) -> int:
         if len(data) == 1 and (tag := next(iter(data))).startswith("$") and tag != "$":
-            return self.add(self._untagged(tag, data[tag]), depth)
-        name, keys = data.get("$"), [key for key in data if key != "$"]
-        shape = self.shapes.setdefault((name[:200] if type(name) is str else "", *keys), len(self.shapes))
-        return self._row((shape, *[self.add(data[key], depth) for key in keys]))
+            return self.add(data[tag] if tag == "$tuple" else self._untagged(tag, data[tag]), depth)
+        name = (fields := data.copy()).pop("$", "")
+        shape = self.shapes.setdefault((name[:200] if type(name) is str else "", *fields), len(self.shapes))
+        return self._row((shape, *map(self.add, fields.values(), repeat(depth))))
 
     def _untagged(self, tag: str, body: Any) -> Any:
         """What a person would read: a date, a decimal or an address is its text, and a tuple or a set its list."""

@@ -91,7 +91,7 @@ class Grid {
     // Paths merge on their way to the station, so each is drawn a little aside.
     reached.forEach((path, index) => drawPath(pen, path, size, 0.5 + ((index % 4) - 1.5) * 0.075));
     if (size >= 22 && !station.isNothing) drawValues(pen, state);
-    for (const { cells, name, colour } of reached) drawMarker(pen, cells[0], [...name.slice(0, 4)].slice(0, 2).join(""), colour, size);
+    for (const { cells, name, colour } of reached) drawMarker(pen, cells[0], name.length <= 2 ? name : "", colour, size);
     if (!station.isNothing) drawMarker(pen, pointOf(station), "★", "#111", size);
     this.drawKey(state);
   }

@@ -68,8 +68,9 @@ function flagList(run) {
 }
 
 function summarisedNotice(run) {
-  const kinds = run.leftOut.slice(0, 12).map(([kind, total]) => `${number(total)} ${clip(kind, 40)}`).join(", ");
+  const kinds = run.leftOut.slice(0, 12).map(([kind, total]) => `${clip(kind, 40)} (${number(total)})`).join(", ");
   return h("p.notice", { role: "note" },
-    `This run is summarised. It has ${count(run.total, "event")}, and a page holds ${number(run.limit)}. `,
-    `Left out of the timeline, the lists and the search: ${kinds}. The totals and flags count every event.`);
+    `This run is summarised. It has ${count(run.total, "event")}, and a page shows up to ${number(run.limit)} in full. `,
+    `Left out of the timeline, the list and the search: ${kinds}. `,
+    `The totals${run.waves.length ? ", the grid" : ""} and the flags still count every event.`);
 }

@@ -21,6 +21,7 @@ const WORDING = new Map(Object.entries({
   dead_letter: (field, { data }) => [`never got a message from ${lastName(field("sender"))}`, `Dead letter (${field("reason")}): ${gist(data.get("message"))}`],
   effect: (field, event) => {
     if (isQuestion(event)) return [event.closer ? "asked a person" : "waits for a person’s answer", event.data.get("arguments").get("text").text];
+    if (field("name") === "model_price") return ["looked up its model’s price", ""];
     return [`called ${effectName(event)}${field("attempt") === "1" ? "" : `, attempt ${field("attempt")}`}`, field("arguments")];
   },
   chunk: (field) => ["got part of a result", field("value")],

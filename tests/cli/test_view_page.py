@@ -1,5 +1,6 @@
 """Drives the viewer's page in headless Chromium. Every page must log no error and request nothing."""
 
+import asyncio
 import os
 from contextlib import contextmanager
 
@@ -144,6 +145,16 @@ def test_the_timeline_nests_lanes_and_shows_overlap_and_the_slowest_path(show):
     assert page.get_by_title("pro: turn 1").bounding_box()["width"] == pytest.approx(2 * pro["width"], abs=1)
     page.get_by_role("button", name="debate", expanded=True).click()
     expect(lanes).to_have_text(["router", "triage", "debate"])
+
+
+def test_an_agent_gets_a_second_lane_only_to_overlap_with_itself(show):
+    async def main():
+        clerk = Agent("clerk", Scripted(["Done."], latency=1, cycle=True))
+        await clerk("First")
+        await asyncio.gather(clerk("Second"), clerk("Third"))
+
+    lanes = show(simulate(main)).locator(".lanes .lane")
+    assert [lane.locator(".turn").count() for lane in lanes.all()] == [2, 1]
 
 
 def test_a_turn_shows_what_it_saw_said_called_and_cost_and_what_led_to_it(show):
@@ -415,6 +426,6 @@ def test_a_long_list_holds_only_the_rows_in_view(show):
 def test_past_its_limit_the_page_summarises_and_says_so(show, monkeypatch):
     monkeypatch.setattr(_data, "MAX_EVENTS", 2000)
     page = show(counting(5000))
-    expect(page.get_by_role("note")).to_contain_text("It has 5,004 events, and a page holds 2,000")
-    expect(page.get_by_role("note")).to_contain_text("4,002 message")
+    expect(page.get_by_role("note")).to_contain_text("It has 5,004 events, and a page shows up to 2,000")
+    expect(page.get_by_role("note")).to_contain_text("message (4,002)")
     expect(page.locator(".flags")).to_contain_text("Half way.")
