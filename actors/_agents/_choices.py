@@ -30,7 +30,10 @@ def text_field(data: Mapping[Any, Any], labels: Collection[str]) -> str:
 def read_name(reply: Any, names: Names, labels: Sequence[str] = _ANSWER) -> tuple[str, str, Mapping[Any, Any]]:
     """The name, the unlabelled text around it, and the reply's other fields."""
     if type(reply) is str and not (names.options and names.exact(reply)):
-        data = find(reply, lambda it: _holds_name(it, labels))
+        first, _, rest = reply.partition("\n")
+        # What follows "name:" may quote JSON of its own.
+        led = names.options and not first.startswith(("{", "[")) and names.leading(first)
+        data = find(rest if led else reply, lambda it: _holds_name(it, labels))
         if data is NOTHING:
             return _from_lines(lines_of(reply), names, labels)
         reply = data

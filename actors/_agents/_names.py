@@ -11,6 +11,18 @@ _SHORT = 200  # in a longer text, a name may turn up by chance
 _COLON = re.compile("[:：]")
 _PAUSE = re.compile(r"[,;(，、；（。—]|[.!](?=[\s*])|\s[-–]\s|\s(?:because|since)\s")
 _DOUBT = re.compile(r"[?؟]|\b(?:if|whether|or|maybe|perhaps|might|but|however)\b")
+_DISMISSAL = re.compile(r"no|not|never|false|n/a|not (?:applicable|relevant|needed|it|this|this one)")
+# A sentence must choose its name, not just hold it. NUL stands for the name.
+_STATED = re.compile(r"\b(?:answer|choice|decision|route|verdict|winner)(?: is|\W?:)\W{1,6}(?:the )?\0\W*\Z")
+_CHOSEN = re.compile(
+    r"(?:\b(?:pick|choose|chose|select|recommend|suggest|say|think|use|vote|vote for|go with|it is|it.s)"
+    r"|\b(?:send|sent|rout|go|belong|hand|forward|pass)\w{0,4}(?: \w+){0,3} (?:to|with)|(?:one|job|case|question) for"
+    r"|\b(?:answer|choice|decision|route|verdict|winner|team|fit) (?:is|would be)|<answer|是|选择?)\W{0,6}(?:the )?\0"
+    r"(?! (?:is|was|would|has|lost)\b)"
+    r"|\0\W{0,3}(?: \w+)? (?:wins|should (?:handle|take|answer)|is (?:the )?(?:best|right|correct|winner))\b"
+    r"|\ban? \0 (?:question|issue|matter|request|problem|task)\b"
+    r"|\A\W*(?:\d\W+|the )?\0(?: team| department| please)?\W*\Z"
+)
 _STRUCK = re.compile(r"~~|\A\s*!")
 _LETTER = "0-9a-z_\u00df-\u1fff"  # of scripts that put spaces between words
 
@@ -54,7 +66,7 @@ class Names:
         colon = _COLON.search(line)
         if colon and (name := self.exact(line[: colon.start()])):
             rest = split_label(line)[1] if colon.start() < 120 and "=" not in name else line[colon.end() :].strip()
-            if not (len(rest.split()) <= 2 and NEGATION.match(key(rest))):
+            if not _DISMISSAL.fullmatch(key(rest)):
                 return name, rest
         pause = _PAUSE.search(line)
         if pause and self.options and (name := self.exact(line[: pause.start()])):
@@ -89,16 +101,20 @@ class Names:
         names = self._mentions(text)
         if not names:
             raise self.refusal(f"{quoted(text)} is not a valid answer.")
-        self.only(names)
-        if len(text) > _SHORT or _STRUCK.search(text):
-            raise self.refusal("The reply does not state its answer.")
+        sentences = [sentence for sentence in SENTENCE_END.split(fold(text)) if sentence.strip()]
         pattern = self._pattern()
-        for sentence in SENTENCE_END.split(fold(text)):
-            rest, count = pattern.subn(" ", sentence)
+        if len(sentences[-1]) <= _SHORT and _STATED.search(pattern.sub("\0", sentences[-1])):
+            del sentences[:-1]  # what came before it was reasoning
+            names = self._mentions(sentences[0]) or names
+        self.only(names)
+        if sum(map(len, sentences)) <= _SHORT and not _STRUCK.search(text):
+            blanks = [pattern.sub("\0", sentence) for sentence in sentences]
             # A sentence of a word or two, such as "No.", speaks of the one beside it.
-            if (count or len(rest.split()) <= 3) and (NEGATION.search(rest) or _DOUBT.search(rest)):
-                raise self.refusal(f"The reply does not clearly choose {names[0]}.")
-        return names[0]
+            about = " ".join(blank for blank in blanks if "\0" in blank or len(blank.split()) <= 3)
+            chosen = any(_CHOSEN.search(blank) or _STATED.search(blank) for blank in blanks)
+            if chosen and not NEGATION.search(about) and not _DOUBT.search(about):
+                return names[0]
+        raise self.refusal(f"The reply does not clearly choose {names[0]}.")
 
     def _mentions(self, text: str) -> list[str]:
         if not self.options:

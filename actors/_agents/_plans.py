@@ -43,14 +43,20 @@ def _is_plan(data: Any) -> bool:
 
 
 def _listed(lines: list[str], names: Names) -> list[str]:
+    if steps := list_items(lines):
+        return steps
+    steps = [line.strip() for line in lines if not line.endswith(":")]
+    if steps and names.options and all(_from_line(step, names).assignee for step in steps):
+        return steps
+    raise Unreadable("The reply has no steps. Give a numbered list, with one step on each line.")
+
+
+def list_items(lines: list[str]) -> list[str]:
     """The items of the outermost list. What is indented or bulleted under one belongs to it."""
     marks = [_MARK.match(line) for line in lines]
     levels = [(len(mark[1]) // 2, mark[3] is not None) for mark in marks if mark]
     if not levels:
-        steps = [line.strip() for line in lines if not line.endswith(":")]
-        if steps and names.options and all(_from_line(step, names).assignee for step in steps):
-            return steps
-        raise Unreadable("The reply has no steps. Give a numbered list, with one step on each line.")
+        return []
     top = min(levels)
     items: list[list[str]] = []
     for line, mark in zip(lines, marks, strict=True):

@@ -13,7 +13,7 @@ from ._actions import Choice, Plan, Review, Verdict, as_text
 from ._choices import read_choice, read_name, read_verdict
 from ._json import NOTHING, find, parse
 from ._names import Names
-from ._plans import read_plan
+from ._plans import list_items, read_plan
 from ._reviews import read_review
 from ._text import Unreadable, key, lines_of, split_label, split_thinking
 from ._values import Schema, convert, schema_of, sketch
@@ -88,6 +88,8 @@ def _data_in(text: str, schema: Schema) -> Any:
     if data is not NOTHING:
         return data
     lines = lines_of(text)
+    if schema.get("items") == {"type": "string"} and (items := list_items(lines)):
+        return items
     if schema and set(kinds) <= {"object", "array"}:
         raise Unreadable(f"The reply holds no JSON of this form: {sketch(schema, schema.get('$defs', {}))}")
     label, rest = split_label(lines[-1] if lines else "")
@@ -97,6 +99,8 @@ def _data_in(text: str, schema: Schema) -> Any:
         text = lines[0][lead.end() :] if (lead := _ANSWER_IS.match(lines[0])) else lines[0]
     if "boolean" in kinds and key(text) in _BOOLEANS:
         return _BOOLEANS[key(text)]
+    if schema.get("format") == "decimal":  # through a float it would lose digits
+        return text.strip("*`\"' ")
     # Other punctuation stays, since brackets or a dash around a number may mean a minus.
     for spelling in (text, text.lstrip("*`\"' ").rstrip("*`\"'. ")):
         with suppress(Unreadable):

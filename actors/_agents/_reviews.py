@@ -29,8 +29,9 @@ _REFUSAL = re.compile(
     r"(?:\bnot|n['’]t|\bcannot|\bnever|\b(?:unable|refuse) to)\W{1,4}(?:(?:yet|be)\W{1,4}){0,2}approve"
 )
 _CONDITION = re.compile(
-    r"\b(?:if|unless|once|after|until|provided|but|only|pending|false|maybe|would|means?|word)\b|\?"
+    r"\b(?:if|unless|once|after|until|provided|but|only when|pending|false|maybe|means?|(?:the|a|this) word)\b|\?"
 )
+_APPROVAL = re.compile(r"i approve (?:of )?(?:this|the) \w+")
 _HOW = 'Say "approve", or "revise: " and what to change.'
 
 
@@ -97,7 +98,10 @@ def _opening(line: str) -> tuple[bool, str] | None:
     head, rest = (line[: pause.start()], line[pause.end() :].lstrip("* ")) if pause else (line, "")
     if key(head) in _NO:
         return False, rest
-    if key(head) in _YES and "~~" not in head and "{" not in head and not _CONDITION.search(fold(line)):
+    if key(head).startswith(("revise the ", "revise this ", "please revise")):
+        return False, line
+    approves = key(head) in _YES or _APPROVAL.fullmatch(key(head))
+    if approves and "~~" not in head and "{" not in head and not _CONDITION.search(fold(line)):
         # "Approve: no problems" approves, and "Approve: not yet" does not.
         doubtful = NEGATION.match(key(rest)) and not _NO_FAULTS.match(key(rest))
         return None if doubtful else (True, rest)
@@ -109,6 +113,9 @@ def _take_scores(lines: list[str]) -> tuple[list[str], list[float]]:
     scores: list[float] = []
     for index, line in enumerate(lines):
         label, rest = split_label(line)
+        if label in ("approve", "revise") and _NUMBER.fullmatch(rest):
+            kept.append(label)
+            label = "score"
         if label in _SCORE and (number := _NUMBER.match(rest)):
             line = rest[number.end() :]
         elif index == 0 and (number := _NUMBER.match(line)) and _is_only_a_score(line[number.end() :]):

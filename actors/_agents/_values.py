@@ -38,6 +38,8 @@ def convert(data: Any, annotation: Any) -> Any:
         value = msgspec.convert(plain, annotation, strict=False, dec_hook=_from_plain)
     except (ValueError, TypeError, OverflowError, msgspec.ValidationError) as error:
         raise Unreadable(f"{str(error)[:300].rstrip('.')}.") from None
+    if isinstance(value, (float, Decimal)) and not Decimal(value).is_finite():
+        raise Unreadable(f"Expected a finite number, got {value}.")
     return data if type(data) is annotation else value
 
 

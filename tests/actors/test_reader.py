@@ -4,6 +4,7 @@ import json
 import unicodedata
 from contextlib import suppress
 from dataclasses import dataclass, field
+from decimal import Decimal
 from pathlib import Path
 from typing import Literal
 
@@ -39,6 +40,8 @@ class Team(enum.Enum):
         *["billing: it is not about shipping", "Billing. The refund has not come.", "I would send this to billing."],
         *["Shipping is close.\nAnswer: billing", "Shipping does not fit.\n\nbilling", "答案是billing。"],
         "<think>shipping? shipping. shipping!</think>billing",
+        *["Shipping? Shipping... The answer is billing.", 'billing: see {"name": "shipping"}', "billing: no refund"],
+        *["This is a billing question.", "The billing team should handle it.", "<answer>billing</answer>"],
         "shipping, I thought</think>\nbilling",
         *[["billing"], {"route": "billing"}, Team.BILLING, Choice("BILLING"), Choice(Team.BILLING)],
     ],
@@ -57,6 +60,8 @@ def test_a_choice_reads_alike_however_it_is_dressed(reply):
         *['{"name": "billing", "route": "shipping"}', '{"name": "billing", "name": "shipping"}', '{"name": "billing"'],
         *['Either {"name": "billing"} or {"name": "shipping"}', 'It is not {"name": "billing"}', "<think>billing"],
         *["<think>billing</think>", "Our billing runs monthly. " + "It is in the terms. " * 12, "!billing"],
+        *["I doubt billing", "Billing is a bad fit", "I think billing is too slow", "Our billing runs monthly."],
+        *["I don't think the answer is billing.", "billing: 20%\nshipping: 80%"],
         *[Choice("sales"), {"city": "billing"}, 7, ["billing", "shipping"], Review(True)],
     ],
 )
@@ -209,6 +214,9 @@ def test_votes(report, vote):
         ('revise: send {"approved": true}', Review(False, 'send {"approved": true}')),
         ("Too long.\nRevise: cut it", Review(False, "Too long.\ncut it")),
         ("Score: 0.8", Review(False, "", 0.8)),
+        ("approve: 0.9", Review(True, "", 0.9)),
+        ("approve: good word choice", Review(True, "good word choice")),
+        ("Revise the intro.", Review(False, "Revise the intro.")),
         ("7", Review(False, "", 7)),
         ("8/10: a bit dry", Review(False, "a bit dry", 0.8)),
         ("approve, score: 8", Review(True, "score: 8", 8)),
@@ -343,6 +351,8 @@ INVOICE = Invoice([Line("Tea", 250)], dt.date(2030, 1, 2))
         ("**42**.", int, 42),
         ("Six sevens.\nAnswer: -42", int, -42),
         ("The answer is 2.5.", float, 2.5),
+        ("0.10000000000000000001", Decimal, Decimal("0.10000000000000000001")),
+        ("Two:\n- a\n- b", list[str], ["a", "b"]),
         ("Yes.", bool, True),
         ("null", int | None, None),
         ("2030-01-02", dt.date, dt.date(2030, 1, 2)),
@@ -365,6 +375,7 @@ def test_users_types(reply, expects, value):
         ('{"error": "busy"}', Tree, "no JSON of this form"),
         ('[{"title": "Tea", "cents": 1}, {"title": "Ja', list[Line], "cut off"),
         ("3 or 4", int, "Expected `int`"),
+        ("nan", float, "finite"),
         ("2.5", int, "Expected `int`"),
         ("–5", int, "Expected `int`"),
         (True, int, "Expected `int`"),
