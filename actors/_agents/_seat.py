@@ -119,6 +119,7 @@ class Worker(Actor):
     def __init__(self, seat: Seat, desk: list[Job]) -> None:
         self.seat, self.desk = seat, desk
         self.history: list[Note] = []
+        self.recorded: list[Note] = []  # the history, as the transcript holds it
         self.turns = 0
         self.shared: dict[Hashable, Any] = {}  # see `Context.shared`
 

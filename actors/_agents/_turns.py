@@ -98,6 +98,9 @@ class TurnLoop:
         return reply, value
 
     def _record_turn(self, view: View, started: float, reply: str | None, error: str | None, usage: Usage) -> None:
+        # Without the values behind the texts, which would be copied again in every turn.
+        recorded = self.worker.recorded
+        recorded += [evolve(note, value=None) for note in view.history[len(recorded) :]]
         self._record(
             "turn",
             agent=self.job.name,
@@ -108,7 +111,7 @@ class TurnLoop:
             task=view.task,
             instruction=view.instruction,
             inputs=view.inputs,
-            history=view.history,
+            history=tuple(recorded),
             expects=type_name(view.expects),
             options=view.options,
             tools=tuple(self.tools),
