@@ -57,6 +57,10 @@ soak-patterns: $(VENV)/.core
 test-model: $(VENV)/.dev
 	$(BIN)/python tests/soak/real_model.py $(URL) $(if $(MODEL),--model $(MODEL)) $(if $(RECORD),--record)
 
+.PHONY: reader-growth
+reader-growth: $(VENV)/.core
+	$(BIN)/python tests/soak/reader_growth.py
+
 # mypy cannot see through an editable install, so it gets the layout as links.
 build/typing:
 	mkdir -p $@/callboard
