@@ -61,7 +61,8 @@ class DelegationDetail:
 class Delegation(Pattern):
     """The controller plans, with a line "<specialist>: <subtask>" for each part, and later writes the answer.
 
-    Each subtask gets a new sub-agent, which sees only that subtask and the keys in its `Grant`.
+    Each subtask gets a new sub-agent, which sees only that subtask and the keys in its `Grant`. Its
+    result goes on the board under "<controller>/<subtask>", so two answers to one subtask can conflict.
     `allow` names the only tools that anyone below may use. `max_sub_agents` also counts the
     sub-agents of delegations below. Within one task, delegations that name the same `board` share it.
     """
@@ -170,7 +171,7 @@ class _Work:
     async def _write_result(self, outcomes: list[Outcome]) -> Outcome:
         reasons = [subtask.reason for subtask in self.subtasks]
         if outcomes and not any(map(usable, outcomes)):
-            return Outcome(None, outcomes[0].stop, sentences(*reasons))
+            return Outcome(None, stopped_by(outcomes[0]).stop, sentences(*reasons))
         inputs = await self._collect(outcomes)
         result = ended_by(await self.context.ask(self.controller, self.task, instruction=_WRITE, inputs=inputs))
         stop = Stop.LIMIT if result.done and len(outcomes) < len(self.subtasks) else result.stop

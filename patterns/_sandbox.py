@@ -28,7 +28,9 @@ def as_optional_names(names: Iterable[str] | None) -> tuple[str, ...] | None:
 class Grant:
     """The tools that a specialist may use, of its own (None for all), and the board keys that it may read and write.
 
-    A key that ends in "*" stands for all that begin that way.
+    A key that ends in "*" stands for all that begin that way. Any specialist is shown the keys that it
+    may read, and an agent also gets the tools `read_board` and `write_board`. For a pattern, the grant is the
+    most that a delegation inside it can see of this board, or pass on.
     """
 
     tools: tuple[str, ...] | None = field(default=None, converter=as_optional_names)

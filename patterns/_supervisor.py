@@ -1,5 +1,8 @@
 """A supervisor hands out one piece of work at a time, until it says "done"."""
 
+import math
+from typing import Any
+
 from attrs import field, frozen
 
 from ..actors import Choice, Context, Handoff, Member, Note, Outcome, Pattern, Review, Seat, Stop, member_names
@@ -17,11 +20,12 @@ from ._crew import (
     sentences,
 )
 from ._parts import Blackboard, Entry, MessageBus, Post, detect_stall
-from ._stops import cause, stopped_by, usable
+from ._stops import cause, flag_if_stopped, stopped_by, usable
 
 _DECIDE = """Choose the worker who should act next, or "done" if the latest result answers the task.
 The worker sees only the task and your reasoning, so put there all that it needs.
 {roster}"""
+_SCORE = "Review this answer, and give it a score from 0 to 1."
 
 
 @frozen
@@ -143,32 +147,30 @@ class Map(Pattern):
 
     async def run(self, task: str, context: Context) -> Outcome:
         workers, (critic,) = seat_crew(context, self.workers, self.critic)
-        outcomes = await context.gather(context.ask(seat, task, remember=False) for seat in workers.values())
-        scores: list[float | None] = [None] * len(outcomes)
-        troubles = [cause(outcome) for outcome in outcomes if not outcome.done]
-        best: int | None = None
+        outcomes: list[Outcome] = []
+        scores: dict[str, float] = {}
+
+        def best() -> Any:
+            work = [outcome for outcome in outcomes if usable(outcome)]
+            return max(work, key=lambda outcome: scores.get(outcome.member, -math.inf)).answer if work else None
 
         def detail() -> MapDetail:
-            return MapDetail(tuple(outcomes), tuple(scores), None if best is None else outcomes[best].member)
+            winner = max(scores, key=scores.__getitem__, default=None)
+            return MapDetail(tuple(outcomes), tuple(scores.get(outcome.member) for outcome in outcomes), winner)
 
-        context.keep(next((outcome.answer for outcome in outcomes if usable(outcome)), None), detail)
-        # One at a time, so that the critic's turns come in declared order.
-        for index, outcome in enumerate(outcomes):
-            if (candidate := report(outcome, "candidate")).kind == "failure":
+        context.keep(best, detail)
+        outcomes += await context.gather(context.ask(seat, task, remember=False) for seat in workers.values())
+        troubles = [cause(outcome) for outcome in outcomes if not outcome.done]
+        for outcome in outcomes:  # one at a time, so that the critic's turns come in declared order
+            flag_if_stopped(outcome)
+            if not usable(outcome):
                 continue
-            instruction = "Review this answer, and give it a score from 0 to 1."
-            review = await context.ask(
-                critic, task, instruction=instruction, inputs=[candidate], expects=Review, remember=False
-            )
-            if not review.done:
+            inputs = [outcome.note("candidate")]
+            review = await context.ask(critic, task, instruction=_SCORE, inputs=inputs, expects=Review, remember=False)
+            if review.done:
+                score = review.answer.score
+                scores[outcome.member] = float(review.answer.approved if score is None else score)
+            else:
                 troubles.append(cause(review))
                 record("flag", text=f"The answer of {outcome.member} has no score. {troubles[-1]}")
-                continue
-            score = scores[index] = float(
-                review.answer.approved if review.answer.score is None else review.answer.score
-            )
-            if best is None or score > (scores[best] or 0.0):
-                best = index
-                context.keep(outcome.answer)
-        reason = sentences(*troubles)
-        return Outcome(None, Stop.FAILED, reason) if best is None else Outcome(outcomes[best].answer, reason=reason)
+        return Outcome(best(), Stop.DONE if scores else Stop.FAILED, sentences(*troubles))

@@ -77,12 +77,16 @@ def test_functions_and_patterns_stand_anywhere():
     assert simulate(BlackboardController(chair, [lambda prompt: "42"]), "?").result.answer == "42"
 
 
-def test_the_transcript_grows_in_step_with_the_turns():
+@pytest.mark.parametrize("nested", [False, True])
+def test_the_transcript_grows_in_step_with_the_turns(nested):
+    wordy = Agent("counter", lambda view: f"{len(view.text)} {'words ' * 40}")
+    member = Pipeline([wordy], name="counter") if nested else wordy
+
     def size(calls):
-        team = BlackboardController(always("chair", "counter"), [counter], max_calls=calls)
+        team = BlackboardController(always("chair", "counter"), [member], max_calls=calls)
         return len(simulate(team, "Count").transcript.to_jsonl())
 
-    assert size(100) < 4.3 * size(25)
+    assert size(60) < 4.3 * size(15)
 
 
 @pytest.mark.parametrize(

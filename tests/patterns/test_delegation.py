@@ -155,6 +155,19 @@ def test_different_values_under_one_key_reach_the_controller_as_a_conflict(first
     assert run.result.answer.endswith(f"board: own: 2 | board: unit: usd | conflict: {flags(run)[0]}")
 
 
+def test_a_conflict_shows_a_nested_controller_no_value_that_it_may_not_read():
+    price = Grant(write=["price"])
+    below = [caller("a", write("price", 1), latency=1)]
+    inner = Delegation(controller("a: go", name="deputy"), below, name="inner", board="b", grants={"a": price})
+    crew, grants = [inner, caller("b", write("price", "secret"))], {"inner": price, "b": price}
+    run = simulate(Delegation(controller("inner: one", "b: two"), crew, board="b", grants=grants), "Go")
+    assert flags(run) == [
+        "Conflict on 'price': deputy/a wrote 1; lead/b wrote (hidden)",
+        "Conflict on 'price': lead/b wrote secret; deputy/a wrote 1",
+    ]
+    assert [event.data["key"] for event in run.transcript.filter("board") if "deputy" in event.data["key"]] == []
+
+
 def pair(first_board, second_board, **options):
     first = Delegation(controller("a: dig", name="first"), [always("a", "gold", latency=1)], board=first_board)
     return [first, Delegation(controller("b: sell", name="second"), [echo("b")], board=second_board, **options)]

@@ -136,6 +136,14 @@ def test_map_takes_plain_reviews_and_passes_over_a_failure():
     assert "no network" in outcome.reason
 
 
+@pytest.mark.parametrize(("seconds", "answer", "scores"), [(1.5, "A", ()), (4.5, "B", (0, 1, None))])
+def test_map_that_runs_out_of_time_keeps_the_best_so_far(seconds, answer, scores):
+    workers = [always("a", "A", latency=1), always("b", "B", latency=2), always("c", "C", latency=2)]
+    boss = says("boss", "revise: dull", "approve", "approve", latency=1)
+    outcome = simulate(Supervisor(boss, workers, budget=Budget(seconds=seconds)).map, "A slogan").result
+    assert (outcome.stop, outcome.answer, outcome.detail.scores) == ("timeout", answer, scores)
+
+
 def test_map_without_any_score_fails_and_keeps_an_answer():
     outcome = simulate(Supervisor(always("boss", RuntimeError("down")), [researcher]).map, "How much?").result
     assert (outcome.stop, outcome.answer, outcome.detail.winner) == ("failed", "It costs $90.", None)
