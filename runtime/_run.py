@@ -1,6 +1,7 @@
 """What every driver gives back."""
 
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any, Generic, Literal, TypeVar
 
 from attrs import field, frozen
@@ -48,6 +49,7 @@ def name_of(main: Callable[..., Any]) -> str:
 
 
 def call_text(driver: str, main: Callable[..., Any], args: tuple[Any, ...], **options: object) -> str:
-    shown = [text if len(text := repr(arg)) <= 60 else "..." for arg in args]
+    texts = (arg.__name__ if isinstance(arg, (type, FunctionType)) else repr(arg) for arg in args)
+    shown = [text if len(text) <= 60 else "..." for text in texts]
     given = [f"{name}={value!r}" for name, value in options.items() if value is not None]
     return f"{driver}({', '.join([name_of(main), *shown, *given])})"

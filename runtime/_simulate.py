@@ -56,9 +56,9 @@ def simulate(
     if schedule is not None:
         from ._explore._program import Program
 
-        if record_missing or deps is not None or recorded is not None:
+        if record_missing or deps is not None:
             raise ValueError("A schedule is repeated as it was explored, with no record_missing or deps.")
-        return Program(main, args, seed, stand_ins, max_steps).repeat(schedule, check, record)
+        return Program(main, args, seed, stand_ins, max_steps, recorded).repeat(schedule, check, record)
     for_real = ForReal() if record_missing else None
     world = SimulatedWorld(stand_ins, None if recorded is None else RecordedAnswers(recorded), for_real, deps)
     # A body that really runs must not share its idempotency key with another run's.
