@@ -8,5 +8,3 @@ from ._price import Price
 from ._tracing import tracing
 
 __all__ = ["External", "MCPTools", "Model", "ModelError", "Price", "tracing"]
-
-model_policy = Model

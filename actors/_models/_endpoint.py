@@ -13,7 +13,7 @@ from ...runtime import current_effect, effect
 from . import _anthropic, _openai
 from ._faults import ModelError, extra, from_server, malformed
 from ._price import Tiers, listed_price
-from ._private import KeyFilter, check_url, encodable, reveal, reveal_setting, without_address
+from ._private import KeyFilter, check_url, encodable, is_placeholder, reveal, reveal_setting, without_address
 from ._prompt import Completion, Prompt
 
 if TYPE_CHECKING:
@@ -46,7 +46,8 @@ class Endpoint:
         except Exception as raised:
             error = self._explain(raised, sdk, key)
         # Blanked before it is shortened, or half a key could remain.
-        text = without_address(str(error), self._url()).replace(key if len(key) > 7 else "\0", "[secret]")
+        text = without_address(str(error), self._url())
+        text = text if is_placeholder(key) else text.replace(key, "[secret]")
         error.args = (text if len(text) <= _LONGEST_ERROR else f"{text[:_LONGEST_ERROR]}...",)
         raise error
 

@@ -7,15 +7,19 @@ from urllib.parse import urlsplit
 
 from ...runtime import Secret
 
-_SHORTEST_KEY = 8  # local servers take a word such as "x" or "ollama", and blanking that would maim replies
 _HARMLESS_START = 3
+
+
+def is_placeholder(key: str) -> bool:
+    """Local servers take any word, such as "x" or "ollama", and blanking that would maim replies."""
+    return len(key) < 4 or (len(key) < 8 and key.isalpha())
 
 
 def reveal(value: str | Secret) -> str:
     """The text of a key, which from now on is blanked in all that the running effect gives back."""
     if isinstance(value, Secret):
         return value.value
-    return Secret(value).value if len(value) >= _SHORTEST_KEY else value
+    return value if is_placeholder(value) else Secret(value).value
 
 
 def reveal_setting(name: str, value: str | Secret) -> str:
@@ -42,7 +46,7 @@ def without_address(text: str, url: str) -> str:
     parts = urlsplit(url)
     host = parts.hostname or ""
     for piece in (url.rstrip("/"), parts.netloc, f"{host}:{parts.port}", host, parts.password):
-        if piece and (len(piece) >= _SHORTEST_KEY or "." in piece or ":" in piece):
+        if piece and not is_placeholder(piece):
             text = text.replace(piece, "[address]")
     return text
 
@@ -51,7 +55,7 @@ class KeyFilter:
     """Passes a stream's text on, but holds back what may be the start of a key that is split between chunks."""
 
     def __init__(self, key: str, emit: Callable[[str], None]) -> None:
-        self._key, self._emit = key if len(key) >= _SHORTEST_KEY else "", emit
+        self._key, self._emit = "" if is_placeholder(key) else key, emit
         self._tail, self._sent = "", 0  # the end of the text that starts like the key, and how much of it is out
 
     def __call__(self, text: str) -> None:

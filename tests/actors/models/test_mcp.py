@@ -1,3 +1,4 @@
+import asyncio
 import os
 import socket
 import subprocess
@@ -11,7 +12,7 @@ from support.model_server import Say
 from support.models import run
 
 from callboard.actors import Agent, Call, MCPTools, Pattern, Scripted
-from callboard.runtime import Secret, replay, simulate
+from callboard.runtime import Secret, live, replay, simulate
 
 COMMAND = [sys.executable, Path(__file__).parents[2] / "support" / "mcp_server.py"]
 TOKEN = "shop-token-0123456789"
@@ -113,6 +114,19 @@ def test_a_server_that_is_not_there_is_named():
         outcome = run(clerk(MCPTools("shop", url=f"http://127.0.0.1:{unused.getsockname()[1]}/mcp"))).result
     assert "The MCP server 'shop' cannot be reached" in outcome.reason
     assert "127.0.0.1" not in outcome.reason
+
+
+def test_a_tool_waits_for_approval_and_a_resume_connects_again(url, tmp_path):
+    team = clerk(MCPTools("shop", url=url, approval=["refund"]), Call("add", a=1, b=2), Call("refund", order="A17"))
+
+    def go(run_id, **options):
+        return asyncio.run(live(team, "Refund", journal=tmp_path / "runs.db", run_id=run_id, **options))
+
+    for run_id, allowed in ("yes", True), ("no", False):
+        (asked,) = go(run_id).questions
+        done = go(run_id, answers={asked.id: allowed})
+        assert ("refund" in asked.text, [ok for ok, _ in results(done)]) == (True, [True, allowed])
+        assert ("shop.refund" in [event.data["name"] for event in done.transcript.filter("effect")]) == allowed
 
 
 def test_a_misspelt_tool_is_an_error_not_a_missing_guard(url):

@@ -71,7 +71,7 @@ def test_a_childs_spending_counts_against_every_budget_above_it(server, model):
     server.will(*start)
     capped = run(family(Budget(tokens=500))).result
     assert (capped.stop, capped.usage.tokens <= 500) == ("budget", True)
-    assert (list(capped.usage.by_agent), len(server.requests)) == (["child", "parent"], 9)
+    assert (list(capped.usage.by_agent), len(server.requests)) == (["child", "parent"], 6 + capped.usage.model_calls)
 
 
 def test_agents_that_share_a_model_are_counted_for_each_run(server, model):

@@ -5,6 +5,7 @@ from support.model_server import Say
 from support.models import Together, run
 
 from callboard.actors import Agent, External, Pattern
+from callboard.runtime import Remote
 
 
 def test_chunks_reach_whoever_follows_the_run_by_agent(server, model):
@@ -46,4 +47,17 @@ def test_a_cancelled_stream_stops_and_keeps_what_came(server, model):
     assert [event.data for event in done.transcript.filter("incomplete")] == [
         {"agent": "teller", "text": "One two three "}
     ]
+    assert server.hung_up.wait(60)
+
+
+def test_cancelling_the_run_keeps_the_chunks_and_marks_them(server, model):
+    server.will(Say(["One ", "two ", "three "], end="hang"))
+    remote = Remote()
+
+    def follow(event):
+        if event.kind == "chunk" and event.data["value"] == "three ":
+            remote.cancel()
+
+    done = run(Agent("teller", model(stream=True)), on_event=follow, remote=remote, check=False)
+    assert (done.status, done.transcript.filter("incomplete")[0].data["text"]) == ("cancelled", "One two three ")
     assert server.hung_up.wait(60)
