@@ -5,7 +5,6 @@ import hashlib
 import html
 import json
 import os
-from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
 from string import Template
@@ -59,7 +58,9 @@ def view(run: Viewable | Failure, other: Viewable | Failure | None = None) -> Pa
         return build([("Default run", run.default_transcript), ("Failing run", run.transcript)], str(run))
     sources = [run] if other is None else [run, other]
     transcripts = list(map(_transcript, sources))
-    return build(list(zip(labels(sources), transcripts, strict=True)))
+    # A file goes by its name alone: the page may be shared, and its folder is nobody else's business.
+    names = [Path(source).name if isinstance(source, (str, os.PathLike)) else "" for source in sources]
+    return build(list(zip(distinct(names), transcripts, strict=True)))
 
 
 def _transcript(source: object) -> Transcript:
@@ -75,14 +76,12 @@ def _transcript(source: object) -> Transcript:
     )
 
 
-def labels(sources: Sequence[object]) -> list[str]:
-    """A file goes by its name alone: the page may be shared, and its folder is nobody else's business."""
-    places = ["Run"] if len(sources) == 1 else ["First run", "Second run"]
-    names = [
-        Path(source).name if isinstance(source, (str, os.PathLike)) else place
-        for source, place in zip(sources, places, strict=True)
-    ]
-    return names if len(set(names)) == len(names) else [f"{place} ({names[0]})" for place in places]
+def distinct(names: list[str]) -> list[str]:
+    """Labels that tell the runs apart, from names that may be alike or empty."""
+    places = ["Run"] if len(names) == 1 else ["First run", "Second run"]
+    if len(set(names)) < len(names) and names[0]:
+        return [f"{place} ({names[0]})" for place in places]
+    return [name or place for name, place in zip(names, places, strict=True)]
 
 
 def build(runs: list[tuple[str, Transcript]], note: str = "") -> Page:

@@ -71,7 +71,7 @@ def flagged(events: Sequence[Event]) -> list[int]:
     found = []
     for event in events:
         kind, data = event.kind, event.encoded
-        if kind == "effect" and data.get("name") == "question" and type(data.get("id")) is str:
+        if kind == "effect" and data.get("name") in ("question", "interrupted") and type(data.get("id")) is str:
             asked[data["id"]] = event.seq
         elif kind in ("result", "abandon") and type(data.get("id")) is str:
             asked.pop(data["id"], None)

@@ -100,4 +100,4 @@ function ancestors(path) {
 
 const lastName = (path) => path.slice(path.lastIndexOf("/") + 1);
 const agentName = (path) => lastName(path).replace(/#\d+$/, "");
-const isQuestion = (event) => event.kind === "effect" && event.data.get("name").text === "question";
+const isQuestion = (event) => event.kind === "effect" && ["question", "interrupted"].includes(event.data.get("name").text);

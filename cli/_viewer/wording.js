@@ -21,6 +21,7 @@ const WORDING = new Map(Object.entries({
   dead_letter: (field, { data }) => [`never got a message from ${lastName(field("sender"))}`, `Dead letter (${field("reason")}): ${gist(data.get("message"))}`],
   effect: (field, event) => {
     if (isQuestion(event)) return [event.closer ? "asked a person" : "waits for a person’s answer", event.data.get("arguments").get("text").text];
+    if (field("name") === "receive") return ["listened for a message from outside", ""];
     if (field("name") === "model_price") return ["looked up its model’s price", ""];
     return [`called ${effectName(event)}${field("attempt") === "1" ? "" : `, attempt ${field("attempt")}`}`, field("arguments")];
   },
@@ -33,6 +34,7 @@ const WORDING = new Map(Object.entries({
   retry: (field, { data }) => [`tries ${field("model")} again after ${seconds(data.get("wait").number)}`, field("reason")],
   incomplete: (field) => ["was cut off in mid-reply", field("text")],
   abandon: (field, event) => [`gave up on ${effectName(event)}`, ""],
+  cancel: (field) => ["was cancelled from outside", field("reason")],
   end: (field, { data }) => (field("status") === "done" ? ["ended the run", gist(data.get("result"))] : [field("status"), field("error")]),
   board: (field, { data }) => [`${data.get("appended").raw ? "added to" : "wrote"} ${field("key")} on the board`, field("value")],
   vote: (field) => ["counted the votes", [field("reading"), field("verdict") && `Verdict: ${field("verdict")}`].filter(Boolean).join(" · ")],

@@ -1,5 +1,6 @@
 """The viewer's call, its command and the size of its pages. test_view_page.py drives the page itself."""
 
+import asyncio
 import json
 import re
 import subprocess
@@ -13,7 +14,7 @@ from callboard.actors import Agent, Scripted
 from callboard.cli import view
 from callboard.cli._main import main
 from callboard.patterns import Debate
-from callboard.runtime import RecordingError, simulate
+from callboard.runtime import Journal, RecordingError, live, simulate
 
 
 def data_of(html):
@@ -55,6 +56,8 @@ def test_two_files_of_one_name_are_told_apart(folder):
         (["notes.txt"], "not a Callboard transcript"),
         (["a.jsonl", "notes.txt"], "notes.txt is not"),
         (["a.jsonl", "-o", "./a.jsonl"], "would overwrite"),
+        (["notes.txt", "-o", "a.jsonl"], "would overwrite"),
+        (["a.jsonl", "--run-id", "x"], "Leave out --run-id"),
         (["a.jsonl", "-o", "nowhere/run.html"], "Cannot write the page"),
     ],
 )
@@ -65,6 +68,57 @@ def test_bad_input_is_named_and_changes_nothing(folder, arguments, words):
     assert result.exit_code == 2
     assert words in result.stderr
     assert {file: file.read_bytes() for file in folder.iterdir()} == before
+
+
+@pytest.fixture
+def journal(folder):
+    for name in ("ann", "bob"):
+        asyncio.run(live(Agent("greeter", lambda view: f"Hi, {view.task}."), name, journal="runs.db", run_id=name))
+    return folder / "runs.db"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "labels"),
+    [
+        ("runs.db --run-id bob", ["runs.db: bob"]),
+        ("runs.db --run-id bob --run-id ann", ["runs.db: bob", "runs.db: ann"]),
+        ("a.jsonl runs.db --run-id bob", ["a.jsonl", "runs.db: bob"]),
+    ],
+)
+def test_a_journals_runs_are_chosen_by_id(journal, arguments, labels):
+    before = journal.read_bytes()
+    assert command(*arguments.split()).exit_code == 0
+    data = data_of((journal.parent / "run.html").read_text("utf-8"))
+    assert [run["label"] for run in data["runs"]] == labels
+    assert ("Hi, bob." in data["values"], "Hi, ann." in data["values"]) == (True, "ann" in arguments)
+    assert journal.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ("runs.db", "holds 2 runs. Choose one with --run-id"),
+        ("runs.db --run-id cy", "has no run 'cy'. It has: bob (done), ann (done)."),
+        ("runs.db --run-id=", "has no run ''"),
+        ("a.jsonl runs.db --run-id ann --run-id bob", "too many --run-id"),
+        ("a.jsonl -o runs.db", "would overwrite"),
+    ],
+)
+def test_a_wrong_choice_of_run_is_named(journal, arguments, words):
+    result = command(*arguments.split())
+    assert result.exit_code == 2
+    assert words in result.stderr
+
+
+def test_a_damaged_journal_is_called_damaged(journal):
+    journal.write_bytes(journal.read_bytes()[:200])
+    result = command("runs.db", "--run-id", "ann")
+    assert (result.exit_code, "damaged" in result.stderr) == (2, True)
+
+
+def test_a_journal_with_one_run_needs_no_id(journal):
+    Journal(journal).delete("ann")
+    assert "Hi, bob." in view(journal).html
 
 
 def test_a_cut_off_file_is_shown_with_a_warning(folder):

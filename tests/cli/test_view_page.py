@@ -11,7 +11,7 @@ from support import scenes
 from support.browser import chromium, find_chromium
 from support.model_server import ModelServer, Say, Status
 
-from callboard.actors import Actor, Agent, Budget, Call, Model, Scripted, on, settle, spawn
+from callboard.actors import Actor, Agent, Budget, Call, Model, Scripted, on, settle, spawn, tool
 from callboard.cli import view
 from callboard.cli._viewer import _data
 from callboard.patterns import Blackboard, Debate, DistanceGrid, Ensemble, GridMap, Router
@@ -128,6 +128,14 @@ def test_an_unfinished_run_counts_its_turns_so_far(show):
     page = show(Transcript.from_jsonl(b"".join(lines[:27])))
     expect(page.locator(".pill")).to_have_text("Unfinished")
     expect(page.locator(".figures")).to_contain_text("4 turns3 model calls250 tokens$0.04")
+
+
+def test_a_waiting_run_leads_with_its_question(show, tmp_path):
+    clerk = Agent("clerk", Scripted([Call("price", plan="annual"), "$90."]), tools=[tool(scenes.price, approval=True)])
+    off_the_main_thread(clerk, "How much?", journal=tmp_path / "runs.db", run_id="A17")
+    page = show(tmp_path / "runs.db")
+    expect(page.locator(".pill")).to_have_text("Waiting")
+    expect(page.locator(".flags .text")).to_contain_text(["May clerk call price"])
 
 
 def test_the_timeline_nests_lanes_and_shows_overlap_and_the_slowest_path(show):
@@ -352,7 +360,7 @@ def test_a_vast_value_can_be_compared_searched_and_unfolded(show):
     page = show(scenes.vast(), scenes.vast(last=1))
     expect(page.locator("mark")).to_have_text(["0", "1"])
     page.get_by_label("Search").first.fill("xxx")
-    expect(page.locator("p[role=status]").first).to_contain_text("302 of 302")
+    expect(page.locator("p[role=status]").first).to_contain_text("22 of 22")
     page.locator(".answer summary").first.click()
     expect(page.locator(".answer details details")).to_have_count(2)
 

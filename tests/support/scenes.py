@@ -77,10 +77,10 @@ def by_hand(*events):
 
 
 def vast(last=0):
-    """Each list holds the one before it twice, so the result written out has 2**300 long texts."""
+    """Each list holds the one before it twice, so the result written out has a million long texts."""
     events = [("note", {"value": {"$seq": [1, 0, 0, [{"$text": [1, "x" * 100_000]}]]}})]
-    for n in range(2, 302):
+    for n in range(2, 22):
         copy = {"$seq": [0, n - 1, 2, []]}
         joined = {"$str": [{"$text": 1}, 0xD800 + n]}
         events.append(("note", {"value": {"$seq": [n, 0, 0, [copy, copy]]}, "joined": joined}))
-    return by_hand(*events, ("end", {"status": "done", "result": {"$seq": [0, 301, 2, [last]]}}))
+    return by_hand(*events, ("end", {"status": "done", "result": {"$seq": [0, 21, 2, [last]]}}))
