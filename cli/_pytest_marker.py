@@ -9,7 +9,7 @@ import pytest
 
 from ..runtime import Transcript, explore, simulate
 
-_FOR_ONE_RUN = ("seed", "stand_ins", "max_steps", "schedule")
+_FOR_ONE_RUN = ("seed", "stand_ins", "reuse", "max_steps", "schedule")
 _EVENTS_SHOWN, _WIDTH = 15, 200
 
 

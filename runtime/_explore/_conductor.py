@@ -7,11 +7,12 @@ from operator import attrgetter
 from typing import Any
 
 from .._clock import nanoseconds
-from .._door import Door, Input, Request, World
+from .._door import Door, Input
 from .._exceptions import encode_exception
 from .._kernel import Kernel
 from .._owner import Owner, Step
 from .._tasks import Callback
+from ._faulty_world import FaultyWorld
 from ._schedule import Departure
 from ._strategy import Details, Move, Strategy
 
@@ -42,7 +43,7 @@ class Conductor:
 
     def attach(self, kernel: Kernel) -> None:
         self.kernel, door = kernel, kernel.locals[Door]
-        kernel.scheduler, door.world = self, _FaultyWorld(door.world, self)
+        kernel.scheduler, door.world = self, FaultyWorld(door, self)
 
     @property
     def lost_patience(self) -> bool:
@@ -118,7 +119,7 @@ class Conductor:
         step, seconds = move.step, None
         if isinstance(step, Input):
             seconds = self.inject("slow", move.name, self._delays)
-            if seconds is None and step.kind == "result" and _can_fail(step.request):
+            if seconds is None and step.kind == "result" and not step.request.effect.listens:
                 self._maybe_time_out(step, move.name)
         elif step.sender is not step.owner and step.owner.alive:
             seconds = self.inject("late", move.name, self._delays)
@@ -187,8 +188,11 @@ class Conductor:
     def fault(self, kind: str, label: str) -> bool:
         return kind in self._faults and self.inject(kind, self._name(f"{kind} {label}").partition(" ")[2]) is not None
 
+    def injects(self, kind: str) -> bool:
+        return kind in self._faults and self._faults_left > 0 and not self.kernel.closing
+
     def inject(self, kind: str, name: str, details: Details = lambda: ("",)) -> str | None:
-        if kind not in self._faults or not self._faults_left or self.kernel.closing:
+        if not self.injects(kind):
             return None
         if (detail := self.strategy.fault(kind, name, details)) is not None:
             self._faults_left -= 1
@@ -212,10 +216,6 @@ def _task_label(handle: Any) -> str:
     return f"{handle.owner.path}:task {handle.task.get_coro().__name__}"
 
 
-def _can_fail(request: Request) -> bool:
-    return request.effect.name != "question"
-
-
 class _Arrival(Step):
     """The end of a delay. A message that is on its way holds up `settle`."""
 
@@ -229,21 +229,3 @@ class _Arrival(Step):
     def drop(self) -> bool:
         self.owner.hold(-self.load)
         return True
-
-
-class _FaultyWorld:
-    def __init__(self, world: World, conductor: Conductor) -> None:
-        self._world, self._conductor = world, conductor
-
-    def begin(self, request: Request) -> None:
-        conductor, effect = self._conductor, request.effect
-        if not effect.model_call:
-            conductor.touch("the world")  # stand-ins may keep state, as what they stand for does
-        if _can_fail(request) and conductor.fault("error", request.id):
-            error = encode_exception(ConnectionError(f"An injected failure of {effect.name}."), effect)
-            conductor.kernel.clock.schedule(Input(request, "result", error), 0)
-        else:
-            self._world.begin(request)
-
-    def abandon(self, request: Request) -> None:
-        self._world.abandon(request)

@@ -10,10 +10,9 @@ from attrs import Factory, define
 
 from .._owner import Owner
 from ._conductor import DUE
-from ._strategy import Details, Move, Strategy
+from ._strategy import EVERYTHING, Details, Move, Strategy
 
 Footprint = frozenset[str]
-_ALL = "*"  # in the footprint of a step that commutes with nothing
 
 
 @define
@@ -163,7 +162,7 @@ class Exhaustive(Strategy):
                 fork.wanted.add(name)
                 touched.add(other.step.owner.path)
         if cuts_in or not self._reducing(event.move):
-            touched.add(_ALL)
+            touched.add(EVERYTHING)
         event.footprint = frozenset(touched)
         fork.footprint |= event.footprint
         self._asleep = {name: other for name, other in fork.asleep.items() if not _conflict(other, event.footprint)}
@@ -197,7 +196,7 @@ class Exhaustive(Strategy):
 
 
 def _conflict(one: Footprint, other: Footprint) -> bool:
-    return _ALL in one or _ALL in other or not one.isdisjoint(other)
+    return EVERYTHING in one or EVERYTHING in other or not one.isdisjoint(other)
 
 
 def _stable(shared: Hashable) -> str:

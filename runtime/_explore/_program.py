@@ -5,13 +5,16 @@ from typing import Any
 
 from attrs import evolve, frozen
 
-from .._door import Door
+from .._attempts import Attempt
+from .._door import Door, Request
 from .._errors import ReplayError, StepLimit
 from .._kernel import Kernel
 from .._recorder import Keep, Recorder
+from .._reuse import RecordedAnswers
 from .._run import Run, call_text, conclude
 from .._simulate import run_to_end
 from .._stand_ins import SimulatedWorld, StandIns
+from .._stand_ins import _name as stand_in_name
 from .._transcript import Transcript
 from ._conductor import Conductor
 from ._follow import Follow
@@ -24,6 +27,7 @@ class Trial:
 
     kernel: Kernel
     conductor: Conductor
+    world: SimulatedWorld
 
     @property
     def error(self) -> BaseException | None:
@@ -43,14 +47,22 @@ class Program:
     seed: int
     stand_ins: StandIns | None
     max_steps: int | None
+    recorded: tuple[Transcript, ...] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Neither an effect nor a transcript can be pickled, so they travel as a name and as bytes."""
+        stand_ins = {stand_in_name(key): value for key, value in (self.stand_ins or {}).items()}
+        recorded = self.recorded and [transcript.to_jsonl() for transcript in self.recorded]
+        return _rebuild, (self.main, self.args, self.seed, stand_ins, self.max_steps, recorded)
 
     def run(self, conductor: Conductor, record: Keep = "memory") -> Trial:
         kernel = Kernel(Recorder(self.seed, self.args, record), self.seed, self.max_steps)
-        Door(kernel, SimulatedWorld(self.stand_ins))
+        world = SimulatedWorld(self.stand_ins, None if self.recorded is None else _Answers(self.recorded))
+        Door(kernel, world)
         conductor.attach(kernel)
         kernel.start(self.main, self.args)
         run_to_end(kernel)
-        return Trial(kernel, conductor)
+        return Trial(kernel, conductor, world)
 
     def follow(self, departures: Sequence[Departure], record: Keep = "memory") -> tuple[Trial, list[Departure]]:
         """The run with these departures, and those of them that made a difference."""
@@ -73,3 +85,24 @@ class Program:
             error.__cause__, kernel.error, kernel.result = kernel.error, error, None
         again = call_text("simulate", self.main, self.args, schedule=schedule)
         return conclude(kernel, check, f"Run it again with {again}; add check=False to get its transcript.")
+
+
+def _rebuild(*fields: Any) -> Program:
+    *rest, recorded = fields
+    return evolve(Program(*rest), recorded=recorded and tuple(map(Transcript.from_jsonl, recorded)))
+
+
+class _Answers(RecordedAnswers):
+    """An attempt that only an injected fault made necessary gets the answer that was lost."""
+
+    def __init__(self, transcripts: Sequence[Transcript]) -> None:
+        super().__init__(transcripts)
+        self._given: dict[str, Attempt] = {}
+
+    def take(self, request: Request) -> Attempt | None:
+        lost = self._given.get(request.id)
+        if lost is not None and "value" in (lost.result or {}):
+            return lost
+        if attempt := super().take(request):
+            self._given[request.id] = attempt
+        return attempt or lost

@@ -53,14 +53,14 @@ def in_words(departure: Departure, conductor: Conductor) -> str:
     what = _what(moves[name], moves) if name in moves else place + again
     if kind == "hold":
         return printable(_passing(moves[name], detail, conductor, moves) if name in moves else _task(name, conductor))
-    to = f" to {_short(moves[name].step.owner.path)}" if name in moves else ""
+    to = f" {'to' if kind == 'late' else 'for'} {_short(moves[name].step.owner.path)}" if name in moves else ""
     return printable(
         {
             "choose": f"{what} was alternative {int(detail) + 1 if kind == 'choose' else 0}",
             "late": f"{what}{to} was {detail} s late",
-            "slow": f"{what} took {detail} s longer",
+            "slow": f"{what}{to} took {detail} s longer",
             "error": f"the effect {what} failed without acting",
-            "timeout": f"{what} was lost to a timeout, after the effect had acted",
+            "timeout": f"{what}{to} was lost to a timeout, after the effect had acted",
             "unreadable": f"{place} gave an unreadable reply{again}",
             "cut_off": f"{place} gave a reply that was cut off{again}",
             "crash": f"there was a crash of {what}",

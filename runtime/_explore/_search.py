@@ -9,7 +9,7 @@ from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
 from .._clock import check_seconds
-from .._effects import Effect
+from .._reuse import Reuse, recordings
 from .._stand_ins import StandIns
 from ._report import Report
 
@@ -35,6 +35,7 @@ def explore(
     max_faults: int = 2,
     same_result: Callable[[Any], object] | bool = False,
     stand_ins: StandIns | None = None,
+    reuse: Reuse | None = None,
     max_steps: int | None = 100_000,
     time_limit: float | None = None,
     progress: Callable[[int], object] | None = None,
@@ -55,9 +56,8 @@ def explore(
             raise ValueError(f"{name} must be a whole number, {least} or more, not {count!r}.")
     check_seconds("time_limit", 0 if time_limit is None else time_limit)
     deadline = math.inf if time_limit is None else time.monotonic() + time_limit
-    # By name, since an effect cannot be pickled for a worker.
-    stand_ins = {key.name if isinstance(key, Effect) else key: value for key, value in (stand_ins or {}).items()}
-    searcher = Searcher(Program(main, args, seed, stand_ins, max_steps), strategy, faults, max_faults, same_result)
+    program = Program(main, args, seed, stand_ins, max_steps, recordings(reuse))
+    searcher = Searcher(program, strategy, faults, max_faults, same_result)
     if executor is not None and searcher.is_exhaustive:
         raise ValueError(f"The {strategy} search cannot be spread over workers. Leave out executor.")
 

@@ -58,6 +58,8 @@ class Searcher:
         trial = self._program.run(Conductor(survey, self._faults, self._max_faults))
         self._profile = Profile(len(trial.conductor.moves), survey.places)
         self._found = trial if trial.error is not None else compare_with_rerun(self._program, trial.transcript)
+        if self._found is None:
+            trial.world.warn_of_misspellings()
         return self.explain(1)
 
     def search(self, runs: int) -> Iterator[int]:
@@ -154,7 +156,8 @@ class Searcher:
         program = self._program
         limit = program.max_steps if trial.kernel.steps >= (program.max_steps or MAX_STEPS) else None
         call = call_text("simulate", program.main, program.args, schedule=schedule, max_steps=limit)
-        return f"{call[:-1]}, stand_ins=...)" if program.stand_ins else call
+        given = ", stand_ins=..." * bool(program.stand_ins) + ", reuse=..." * bool(program.recorded)
+        return f"{call[:-1]}{given})"
 
 
 def _signature(error: BaseException | None) -> object:

@@ -3,9 +3,11 @@
 from collections.abc import Callable, Hashable, Sequence
 from heapq import heappop, heappush
 
+from .._door import Input
 from .._owner import Owner, Step
 from .._tasks import Timer
 
+EVERYTHING = "*"  # what a step touches if it commutes with no other
 Details = Callable[[], Sequence[str]]  # the forms that a fault could take; worked out only if it is wanted
 
 
@@ -23,6 +25,8 @@ class Move:
     def dead(self) -> bool:
         """Whether it has been withdrawn, so that running it does nothing."""
         step = self.step
+        if isinstance(step, Input):
+            return step.request.future.done()
         return step.callback is None if isinstance(step, Timer) else getattr(step, "void", False)
 
 

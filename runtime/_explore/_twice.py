@@ -8,10 +8,10 @@ from collections.abc import Callable
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
-from .._effects import Effect
 from .._errors import CallboardError
 from .._kernel import MAX_STEPS
 from .._loop import Loop
+from .._reuse import Reuse, recordings
 from .._stand_ins import StandIns
 from .._transcript import Transcript
 
@@ -41,6 +41,7 @@ def run_twice(
     *args: Any,
     seed: int = 0,
     stand_ins: StandIns | None = None,
+    reuse: Reuse | None = None,
     max_steps: int | None = MAX_STEPS,
     fresh_process: bool = True,
 ) -> None:
@@ -52,8 +53,7 @@ def run_twice(
     from ._fresh import transcripts_elsewhere
     from ._program import Program
 
-    stand_ins = {key.name if isinstance(key, Effect) else key: value for key, value in (stand_ins or {}).items()}
-    program = Program(main, args, seed, stand_ins, max_steps)
+    program = Program(main, args, seed, stand_ins, max_steps, recordings(reuse))
     first = program.follow([])[0].transcript
     if error := compare_with_rerun(program, first):
         raise error

@@ -2,10 +2,11 @@
 
 import asyncio
 
-from callboard.actors import Budget, Choice, OneOf, Review, Scripted, settle, Usage, spend
+from support.teams import BUILDERS, build, respond, tags
+
+from callboard.actors import Budget, Choice, OneOf, Review, Scripted, Usage, settle, spend
 from callboard.runtime import StandIn, effect, explore
 from callboard.runtime._core import current_kernel
-from support.teams import BUILDERS, build, respond, tags
 
 KINDS = list(BUILDERS)
 # Each limit falls on an instant at which turns end, so that it races with them.
