@@ -9,7 +9,7 @@ from textwrap import shorten
 
 from callboard.actors import Agent, Model, Scripted, with_policies
 from callboard.patterns import CritiqueRevise
-from callboard.runtime import replay, simulate
+from callboard.runtime import Transcript, replay, simulate
 
 TASK = "Write one sentence that tells customers that the shop is closed on Monday."
 RECORDING = Path(__file__).parent / "recordings" / "notice.jsonl"
@@ -35,7 +35,7 @@ def main() -> None:
     for source, run in runs.items():
         usage = run.result.usage
         print(f"The {source}: {run.result.stop}, {usage.turns} turns, {usage.tokens} tokens, {run.time:.1f} s")
-    print("The replay has the recording's bytes:", runs["model"].transcript.to_jsonl() == RECORDING.read_bytes())
+    print("The replay has the recording's bytes:", runs["model"].transcript == Transcript.read(RECORDING))
 
 
 if __name__ == "__main__":

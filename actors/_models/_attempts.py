@@ -109,6 +109,8 @@ class Attempts:
             bill.settle(evolve(usage, model_calls=1, usd=cost(tiers, usage)))
             if job is not None:
                 job.kept = kept
+            if isinstance(error, ConnectionError):  # from a stand-in, or injected by a search
+                raise ModelError(str(error), "unavailable") from None
             raise
         if job is not None:
             job.kept = kept

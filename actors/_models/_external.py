@@ -1,8 +1,7 @@
 """An agent from another framework, or any other function that does I/O, as a policy."""
 
-import asyncio
-import inspect
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from attrs import evolve, field, frozen, validators
@@ -44,12 +43,9 @@ class External:
         return answer
 
     async def _body(self, prompt: tuple[str, ...]) -> tuple[str, Usage | None]:
-        function, text = self.function, "\n\n".join(prompt)
         try:
-            result = (
-                function(text) if inspect.iscoroutinefunction(function) else await asyncio.to_thread(function, text)
-            )
-            result = await result if inspect.isawaitable(result) else result
+            # Within a body, an effect only runs its function: in a thread, if that is a plain def.
+            result: Any = await Effect(partial(self.function, "\n\n".join(prompt)), name="external")()
         except Exception as error:
             if type(error).__module__ == "builtins":
                 raise

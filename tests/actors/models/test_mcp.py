@@ -129,6 +129,11 @@ def test_a_tool_waits_for_approval_and_a_resume_connects_again(url, tmp_path):
         assert ("shop.refund" in [event.data["name"] for event in done.transcript.filter("effect")]) == allowed
 
 
+def test_a_simulation_can_record_a_servers_answers(url):
+    team = clerk(MCPTools("shop", url=url), Call("add", a=1, b=2), Call("add", a=3, b=4))
+    assert results(simulate(team, "Add", reuse=[], record_missing=True)) == [(True, "3"), (True, "7")]
+
+
 def test_a_misspelt_tool_is_an_error_not_a_missing_guard(url):
     outcome = run(clerk(MCPTools("shop", url=url, approval=["refunds"]))).result
     assert "has no tool 'refunds'. It has: add, " in outcome.reason

@@ -88,6 +88,13 @@ def test_the_servers_delay_is_honoured(server, model):
     assert second.time - first.time >= 0.03
 
 
+def test_a_stand_ins_lost_connection_is_retried_like_a_real_one():
+    done = simulate(
+        Agent("a", Model("openai:small", price=(1, 1))), "Hi", stand_ins={"model_call": ConnectionError("No.")}
+    )
+    assert done.result.reason == "ModelError: openai:small: No. Gave up after 4 attempts."
+
+
 @pytest.mark.parametrize(("asked", "waits"), [(None, [0.5, 1, 2]), (86_400, [60, 60, 60])])
 def test_waits_double_and_have_a_cap(asked, waits):
     busy = StandIn(ModelError("busy.", "unavailable", 429, asked))

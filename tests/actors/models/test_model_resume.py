@@ -4,7 +4,7 @@ import pytest
 from support.model_server import KEY, Say
 
 from callboard.actors import Agent, tool
-from callboard.runtime import effect, live, replay
+from callboard.runtime import effect, live, replay, simulate
 
 
 @effect
@@ -42,3 +42,12 @@ def test_a_waiting_run_resumes_on_another_model_and_prompt(server, model, tmp_pa
     server.will(Say(calls=[("refund", {"order": "A17"})]))
     assert go("new", answers={go("old").questions[0].id: True}).result.done
     assert [seen.body["model"] for seen in server.requests] == ["old", "new"]
+
+
+def test_a_simulation_calls_the_model_once_and_then_reuses_its_answers(server, model):
+    server.will(Say(calls=[("refund", {"order": "A17"})]), "Done.")
+    team = Agent("clerk", model(stream=True), tools=[refund])
+    first = simulate(team, "Refund", reuse=[], record_missing=True)
+    again = simulate(team, "Refund", reuse=first.transcript)
+    assert (first.result.answer, again.result.answer, len(server.requests)) == ("Done.", "Done.", 2)
+    assert again.result.usage == first.result.usage
