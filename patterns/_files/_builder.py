@@ -1,0 +1,225 @@
+"""From a checked file to the objects that Python would have made."""
+
+import datetime
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from attrs import define, field
+
+from ...actors import Agent, Approval, Budget, Model, Pattern, Scripted, Tool, Toolset
+from ._kinds import Fields
+from ._models import make_model, overridden, specs
+from ._problems import At, Place, Report, closest, listing, quoted, suggestion
+from ._roster import Roster
+from ._templates import expand, not_set, render
+from ._tools import Access, Chosen, Imported, Rules, listed_tools, make_server
+
+FIXED_DAY = "2025-01-01"
+
+Above = tuple[Access, ...]
+
+
+@define(slots=False, kw_only=True)
+class Builder:
+    top: Fields
+    roster: Roster
+    folder: Path
+    report: Report
+    warn: Callable[[Place, str], None]
+    tools: dict[str, Tool | Toolset]
+    variables: Mapping[str, Any]
+    environment: Mapping[str, str] | None
+    model: Any
+    model_options: Mapping[str, Any]
+    policies: Mapping[str, Any] | None
+    eager: bool
+    _members: dict[tuple[str, Above], Agent | Pattern] = field(factory=dict, init=False)
+    _models: dict[str, Model] = field(factory=dict, init=False)
+    _sources: dict[str, Tool | Toolset | None] = field(factory=dict, init=False)
+    _without_model: dict[str, None] = field(factory=dict, init=False)
+
+    def build(self, entry: str | None) -> Agent | Pattern:
+        agents = self.roster.agents
+        for id in [*(self.policies or ()), *filter(None, [entry])]:
+            if id not in agents:
+                self.report.error(At(), f"No agent has the id {quoted(str(id))}. {suggestion(str(id), agents)}")
+        if (entry := entry or self.roster.entry) is None:
+            said = f"Several agents could be given the task: {listing(self.roster.tops)}. Name one as the entry"
+            raise self.report.refusal(agents[self.roster.tops[1]].node, f"{said}, as in entry: {self.roster.tops[0]}")
+        if entry not in agents:
+            self.report.check()
+        team = self._member(entry, ())
+        if lacking := [id for id in agents if id in self._without_model]:
+            advice = "Give a model or a script for the run, or set model under settings."
+            self.report.error(agents[lacking[0]].node, f"There is no model for {listing(lacking)}. {advice}")
+        self.report.check()
+        return team
+
+    def _member(self, id: str, above: Above) -> Agent | Pattern:
+        if (id, above) not in self._members:
+            self._members[id, above] = self._make(id, self.roster.agents[id], above)
+        return self._members[id, above]
+
+    def _make(self, id: str, fields: Fields, above: Above) -> Agent | Pattern:
+        allow, deny = listed_tools(fields)
+        access = Access(frozenset([*(allow or ()), *fields.get("skills", ())]), frozenset(deny))
+        mode, keys = self.roster.leads.get(id, (None, Fields(fields.node)))
+        speaks, budget = mode is None or mode.speaks(keys), _budget(fields, keys)
+        agent = Agent(
+            id,
+            self._policy(id, fields) if speaks else Scripted([]),
+            role=self._filled(fields, "role"),
+            description=" ".join(filter(None, [self._filled(fields, "description"), _skills(fields, "Skills")])),
+            instructions=self._instructions(id, fields) if speaks else "",
+            tools=self._tools(id, fields, (access, *above)) if speaks else (),
+            budget=None if mode else budget,
+            **{key: fields[key] for key in ("max_turns", "max_reasks") if key in fields},
+        )
+        if mode is None:
+            return agent
+        children = self.roster.uses[id] if mode.names[0] == "meta-controller" else self.roster.children.get(id, {})
+
+        def member(other: str) -> Agent | Pattern:
+            return self._member(other, (access, *above) if other in children and allow is not None else above)
+
+        described = {"description": about} if (about := agent.description or agent.role) else {}
+        try:
+            return mode.pattern(agent, keys, member, budget=budget, **described)
+        except ValueError as error:
+            if type(error) is not ValueError:
+                raise
+            self.report.error(keys.node, str(error))
+            return agent
+
+    def _fill(self, text: str, at: Place) -> str:
+        return expand(text, self._environment(), self._unset(at))
+
+    def _filled(self, fields: Fields, key: str) -> str:
+        return self._fill(fields.get(key, ""), fields.at(key))
+
+    def _environment(self) -> Mapping[str, str]:
+        return os.environ if self.environment is None else self.environment
+
+    def _unset(self, at: Place) -> Callable[[str], None]:
+        tell = self.report.error if self.policies is None else self.warn
+        return lambda name: tell(at, not_set(name))
+
+    def _unset_private(self, at: Place) -> Callable[[str], None]:
+        return lambda name: self.report.error(at, not_set(name)) if self.eager else None
+
+    def _instructions(self, id: str, fields: Fields) -> str:
+        if "instructions" not in fields:
+            return " ".join(filter(None, [f"You are {id}.", _skills(fields, "Your skills")]))
+        at = fields.at("instructions")
+
+        def variable(name: str) -> Any:
+            if name in self.variables:
+                return self.variables[name]
+            if name == "date":
+                return FIXED_DAY if self.policies is not None else datetime.date.today().isoformat()
+            close = closest(name, map(str, self.variables))
+            hint = f"Did you mean {quoted(close)}?" if close else "Give it among the variables."
+            return self.warn(at, f"The variable {quoted(name)} is not set, so it counts as empty. {hint}")
+
+        return render(fields["instructions"], variable, self._environment(), self._unset(at))
+
+    def _policy(self, id: str, fields: Fields) -> Any:
+        if self.policies is not None and (id in self.policies or self.model is None):
+            return self.policies.get(id, Scripted([]))
+        if self.model is not None and not isinstance(self.model, str):
+            return self.model
+        settings = self.top.get("settings", Fields(self.top.node))
+        at, errors = (fields if "model" in fields else settings).at("model"), self.report.count
+        if self.model is None:
+            chain = specs(fields, settings, lambda text: self._fill(text, at))
+        else:
+            chain, at = overridden(specs(fields, settings, str), self.model), At()
+        if "name" not in chain[0]:
+            self._without_model[id] = None
+        elif self.report.count == errors:
+            try:
+                if (key := repr(chain)) not in self._models:  # shared, so that max_in_flight holds for all
+                    self._models[key] = make_model(chain, self._unset_private(at), self.model_options)
+                return self._models[key]
+            except ValueError as error:
+                self.report.error(at, str(error))
+        return Scripted([])
+
+    def _tools(self, id: str, fields: Fields, access: Above) -> list[Tool | Toolset]:
+        allow, rules = listed_tools(fields)[0] or [], self._rules(id, access)
+        known = [*self.tools, *self.top.get("tools", {}), *self.top.get("mcp_servers", {})]
+        wanted = dict.fromkeys([*allow, *fields.get("skills", ()), *(known if "*" in allow else ())])
+        tools: list[Tool | Toolset] = []
+        servers: dict[str, Toolset] = {}
+        for name in wanted:
+            source = self._source(name) if name in known and not access[0].deny & {name, "*"} else None
+            if isinstance(source, Tool):
+                tools += rules.apply(source)
+            elif isinstance(source, Imported):
+                tools += [Chosen(((name, source),), rules)] if all(each.covers(name) for each in access) else []
+            elif source is not None:
+                servers[name] = source
+        sought = []
+        for name in wanted:
+            if name not in known and name != "*" and name not in access[0].deny:
+                if hosts := self._hosts(name, guess=name in allow):
+                    servers |= hosts
+                    sought.append(name)
+                elif name in allow:
+                    close = closest(name, known, 0.7)
+                    hint = f"Did you mean {quoted(close)}?" if close else "Define it under tools, or pass it in."
+                    self.warn(fields.at("tools", name), f"The tool {quoted(name)} is listed but was not found. {hint}")
+        if len(access) == 1 and not (sought or access[0].deny or rules.guarded.allow):
+            return [*tools, *servers.values()]
+        return [*tools, Chosen(tuple(servers.items()), rules, tuple(sought))] if servers else tools
+
+    def _hosts(self, name: str, guess: bool) -> dict[str, Toolset]:
+        """The servers that have this tool by their `only`, or else, with `guess`, those that may have it."""
+        lists = {
+            host: (each.get("prefix", ""), each.get("only")) for host, each in self.top.get("mcp_servers", {}).items()
+        }
+        for host, each in self.tools.items():
+            if isinstance(each, Toolset):
+                lists[host] = getattr(each, "prefix", ""), getattr(each, "only", None)
+        hosts = [host for host, (prefix, only) in lists.items() if name in [prefix + each for each in only or ()]]
+        if guess and not hosts:
+            hosts = [host for host, (prefix, only) in lists.items() if only is None and name.startswith(prefix)]
+        return {host: source for host in hosts if isinstance(source := self._source(host), Toolset)}
+
+    def _rules(self, id: str, access: Above) -> Rules:
+        keys = self.top.get("approval", {})
+        guarded = [gate.get("tool", "*") for gate in keys.get("require_approval", ()) if gate.get("agent", id) == id]
+        expires = keys["timeout_ms"] / 1000 if "timeout_ms" in keys else keys.get("expires")
+        return Rules(access, Access(frozenset(guarded)), Approval(expires, keys.get("default") == "allow"))
+
+    def _source(self, name: str) -> Tool | Toolset | None:
+        if name not in self._sources:
+            self._sources[name] = self.tools.get(name) or self._from_file(name)
+        return self._sources[name]
+
+    def _from_file(self, name: str) -> Tool | Toolset | None:
+        at = self.top.at("tools", name)
+        try:
+            if name in self.top.get("mcp_servers", {}):
+                server = self.top["mcp_servers"][name]
+                at = server.node
+                return make_server(name, server, self.folder, self._unset_private(at))
+            source = Imported(name, self.top["tools"][name], self.folder, lambda message: self.warn(at, message))
+            return None if not source.exists() else source.tool if self.eager else source
+        except (ImportError, TypeError, ValueError) as error:
+            self.report.error(at, f"{quoted(name)} cannot be used. {error}")
+            return None
+
+
+def _skills(fields: Fields, label: str) -> str:
+    return f"{label}: {', '.join(fields['skills'])}." if fields.get("skills") else ""
+
+
+def _budget(*holders: Fields) -> Budget | None:
+    """An agent's own budget and its orchestration's mean the same, so the lower of each cap holds."""
+    caps: dict[str, Any] = {}
+    for holder in holders:
+        caps |= {name: min(cap, caps.get(name, cap)) for name, cap in holder.get("budget", {}).items()}
+    return Budget(**caps) if caps else None

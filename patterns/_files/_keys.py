@@ -1,0 +1,208 @@
+"""Every key of a team file, defined once. Validation, suggestions and the JSON Schema all come from here."""
+
+import copy
+from typing import Any
+
+from ._kinds import (
+    COUNT,
+    DOLLARS,
+    FLAG,
+    ID,
+    IDS,
+    NAME,
+    NAMES,
+    SECONDS,
+    TEXT,
+    Data,
+    Defined,
+    Either,
+    Key,
+    Kind,
+    ListOf,
+    MapOf,
+    Number,
+    Reading,
+    Record,
+    Schema,
+    Whole,
+    Word,
+)
+from ._modes import MODE_NAMED, MODES, Mode
+from ._problems import folded
+from ._yaml import Node
+
+# Open Astra is also a chat platform. These are its keys for that.
+_PLATFORM = (
+    *("tier", "channels", "dream", "research", "evolution", "self_healing", "local_models", "hot_reload", "log_level"),
+    *("version", "workspace", "memory", "heartbeat", "cron", "webhooks", "persona", "personas", "plugins", "gateway"),
+    *("compaction", "embedding", "telemetry", "tags"),
+)
+_RESTRICTING = ("file_access", "quotas", "quota", "rate_limit", "rate_limits", "permissions", "sandbox", "security")
+
+MODEL, BUDGET = Defined("model"), Defined("budget")
+
+_TUNING = (
+    Key("temperature", Number(), "The sampling temperature."),
+    Key("max_output_tokens", COUNT, "The most tokens in one reply."),
+    Key("max_context_tokens", COUNT, "The most tokens in one prompt."),
+)
+_PRICE = Record(
+    Key("input", DOLLARS, "Dollars for a million tokens read.", required=True),
+    Key("output", DOLLARS, "Dollars for a million tokens written.", required=True),
+    Key("cache_read", DOLLARS, "Dollars for a million tokens read from a cache."),
+    Key("cache_write", DOLLARS, "Dollars for a million tokens written to a cache."),
+)
+MODEL.kind = Either(
+    Record(
+        Key("provider", NAME, "Who serves it, such as openai, anthropic or ollama."),
+        Key("name", NAME, "The model's name, alone or as provider:NAME.", ("model_id",)),
+        Key("base_url", NAME, "The server's address.", ("endpoint",)),
+        Key("api_key", NAME, "The key, as ${NAME}."),
+        *_TUNING,
+        Key("settings", Data(), "Goes into each request as it is."),
+        Key("price", _PRICE, "What its tokens cost."),
+        Key("stream", FLAG, "Whether replies come in chunks."),
+        Key("send_schema", FLAG, "Whether the server is sent the schema of a typed reply."),
+        Key("timeout", SECONDS, "Seconds for one attempt."),
+        Key("retries", Whole(0), "Attempts after the first."),
+        Key("backoff", Number(), "Seconds before the first retry."),
+        Key("max_in_flight", COUNT, "The most calls at once."),
+        Key("fallback", MODEL, "The model that is asked if this one fails."),
+    ),
+    NAME,
+)
+BUDGET.kind = Record(
+    Key("usd", DOLLARS, "The most dollars.", ("max_cost_usd_per_task",)),
+    Key("tokens", Whole(0), "The most tokens."),
+    Key("turns", Whole(0), "The most turns."),
+    Key("model_calls", Whole(0), "The most model calls."),
+    Key("seconds", Number(), "The most seconds."),
+)
+_BUDGET = Key("budget", BUDGET, "Caps on this agent and all below it, for one task.")
+
+
+class _Orchestration(Kind):
+    """Its keys depend on its mode."""
+
+    shape, wanted = dict, "a mapping with a mode, as in {mode: debate, participants: [pro, con]}"
+
+    def __init__(self) -> None:
+        self.mode = Key("mode", Word(*MODE_NAMED), f"One of: {', '.join(m.names[0] for m in MODES)}.", required=True)
+        self.records = {mode.names: self._record(mode) for mode in MODES}
+
+    def _record(self, mode: Mode) -> Record:
+        homes: dict[str, list[str]] = {}
+        for other in MODES:
+            for name in (name for key in other.keys for name in (key.name, *key.also)):
+                homes.setdefault(name, []).append(other.names[0])
+        own = ", ".join(key.name for key in (*mode.keys, _BUDGET))
+        places = {name: f"to mode {' or '.join(of)}; {mode.names[0]} takes {own}" for name, of in homes.items()}
+        return Record(self.mode, *mode.keys, _BUDGET, elsewhere=places)
+
+    def _read(self, node: Any, name: str, report: Reading) -> Any:
+        said = next((value.value for key, (_, value) in node.value.items() if folded(key) == "mode"), "")
+        mode = next((mode for mode in MODES if isinstance(said, str) and folded(said) in map(folded, mode.names)), None)
+        if mode is not None:
+            return self.records[mode.names].read(node, name, report)
+        # With no mode to go by, it is read as the mode that knows most of its keys, to find its other mistakes.
+        written = list(map(folded, node.value))
+        nearest = max(self.records.values(), key=lambda record: sum(key in record.by_spelling for key in written))
+        return nearest.read(node, name, report)
+
+    def _other(self, node: Node, name: str, report: Reading) -> Any:
+        return NotImplemented
+
+    def schema(self) -> Schema:
+        cases = [
+            {"if": {"properties": {"mode": {"enum": list(names)}}, "required": ["mode"]}, "then": record.schema()}
+            for names, record in self.records.items()
+        ]
+        for case in cases:
+            case["then"]["properties"]["mode"] = {}
+        return {"type": "object", "properties": {"mode": self.mode.kind.schema()}, "required": ["mode"], "allOf": cases}
+
+
+_TOOLS = Record(
+    Key("allow", NAMES, 'Its tools, and servers whose tools it has; "*" for all.'),
+    Key("deny", NAMES, "Tools and servers that it never has."),
+)
+_SPAWN = Record(
+    Key("enabled", FLAG, "False keeps a parent from being a controller."),
+    Key("allowed_targets", IDS, "Its children."),
+    unenforced=("max_depth", "max_concurrent", "max_children"),
+)
+_AGENT = Record(
+    Key("id", NAME, "The agent's name.", ("name",), required=True),
+    Key("display_name", TEXT, "The name that is shown to people."),
+    Key("role", TEXT, "Its role, in a few words."),
+    Key("description", TEXT, "What it is for, for whoever chooses among agents."),
+    Key("instructions", TEXT, "Its instructions, with {{name}} for a variable.", ("system_prompt_template",)),
+    Key("model", MODEL, 'Its model, as "openai:NAME" or a mapping.'),
+    Key("skills", NAMES, "Labels that describe it. One that names a tool grants it."),
+    Key("tools", Either(_TOOLS, NAMES), "Its tools: a list, or allow and deny."),
+    Key("parent_id", ID, "The controller that can give it subtasks."),
+    Key("spawn", _SPAWN, "Its children."),
+    Key("orchestration", _Orchestration(), "The pattern that it leads."),
+    Key("max_turns", COUNT, "The most turns for one request."),
+    Key("max_reasks", Whole(0), "How often it is asked again after an unreadable reply."),
+    _BUDGET,
+    ignored=_PLATFORM,
+    unenforced=_RESTRICTING,
+    elsewhere={
+        **dict.fromkeys(["mode", "participants", "rounds", "specialists", "max_sub_agents"], "under orchestration"),
+        **dict.fromkeys(["provider", "model_id", "endpoint", *(key.name for key in _TUNING)], "under model"),
+        **dict.fromkeys(["allow", "deny"], "under tools"),
+    },
+)
+_SETTINGS = Record(
+    Key("provider", NAME, "The provider of a model that names none.", ("default_provider",)),
+    Key("model", MODEL, "The model of an agent that names none.", ("default_model",)),
+    *_TUNING,
+    ignored=_PLATFORM,
+    unenforced=_RESTRICTING,
+)
+_GATE = Record(
+    Key("tool", NAME, "A tool or a server whose calls a person must allow."),
+    Key("agent", ID, "An agent whose tool calls a person must allow."),
+)
+_APPROVAL = Record(
+    Key("require_approval", ListOf(_GATE), "The calls that a person must allow."),
+    Key("expires", Number(), "Seconds to wait for the person."),
+    Key("timeout_ms", Number(), "Milliseconds to wait for the person."),
+    Key("default", Word("deny", "allow"), "What stands if nobody answers in time.", ("default_on_timeout",)),
+)
+_SERVER = Record(
+    Key("command", Either(ListOf(TEXT), TEXT), "The command that starts it."),
+    Key("args", ListOf(TEXT), "More words for the command."),
+    Key("env", MapOf(TEXT), "The command's environment."),
+    Key("cwd", NAME, "Where the command runs; by default, this file's folder."),
+    Key("url", NAME, "The address of a server that is running."),
+    Key("headers", MapOf(TEXT), "Headers for the url."),
+    Key("only", NAMES, "The only tools to take from it."),
+    Key("prefix", TEXT, "Goes in front of its tools' names."),
+    Key("timeout", SECONDS, "Seconds for one call."),
+)
+FILE = Record(
+    Key("agents", ListOf(_AGENT), "The list of agents, each with an id.", required=True),
+    Key("entry", ID, "The agent that is given the task; by default, the one leader that no other uses."),
+    Key("settings", _SETTINGS, "The agents' defaults."),
+    Key("tools", MapOf(NAME), "Python tools: each name, and its module:function."),
+    Key("mcp_servers", MapOf(_SERVER), "MCP servers, by name."),
+    Key("approval", _APPROVAL, "The tool calls that wait for a person."),
+    ignored=(*_PLATFORM, "skills"),
+    unenforced=_RESTRICTING,
+    elsewhere=dict.fromkeys(["id", "orchestration"], "to an item of agents") | {"model": "under settings"},
+    anchors=True,
+)
+
+
+def team_file_schema() -> dict[str, Any]:
+    """The JSON Schema of a team file, for editors."""
+    return copy.deepcopy(
+        {
+            "$schema": "https://json-schema.org/draft/2020-12/schema",
+            "title": "Callboard team file",
+            **FILE.schema(),
+            "$defs": {defined.name: defined.kind.schema() for defined in (MODEL, BUDGET)},
+        }
+    )

@@ -1,0 +1,137 @@
+"""From the keys of a model, and the file's defaults, to a `Model`."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+from urllib.parse import urlsplit
+
+from ...actors import Model, Price
+from ...runtime import Secret
+from ._kinds import Fields
+from ._problems import Report, folded, quoted, suggestion
+from ._templates import Unset, environment_names, expand, private
+
+Spec = dict[str, Any]
+
+_NATIVE = {"openai": "openai", "anthropic": "anthropic", "claude": "anthropic"}
+# Those that speak OpenAI's protocol: the usual address, and the variable whose key goes there and nowhere else.
+_COMPATIBLE = {
+    "ollama": ("http://127.0.0.1:11434/v1", ""),
+    "vllm": ("http://127.0.0.1:8000/v1", ""),
+    "llama.cpp": ("http://127.0.0.1:8080/v1", ""),
+    "lmstudio": ("http://127.0.0.1:1234/v1", ""),
+    "deepseek": ("https://api.deepseek.com/v1", "DEEPSEEK_API_KEY"),
+    "gemini": ("https://generativelanguage.googleapis.com/v1beta/openai", "GEMINI_API_KEY"),
+    "grok": ("https://api.x.ai/v1", "XAI_API_KEY"),
+    "groq": ("https://api.groq.com/openai/v1", "GROQ_API_KEY"),
+    "mistral": ("https://api.mistral.ai/v1", "MISTRAL_API_KEY"),
+    "openrouter": ("https://openrouter.ai/api/v1", "OPENROUTER_API_KEY"),
+}
+_PROVIDERS = (*_NATIVE, *_COMPATIBLE)
+_TUNING = ("temperature", "max_output_tokens", "max_context_tokens")
+
+
+def model_fields(holder: Fields, key: str = "model") -> Iterator[Fields]:
+    """The keys of a model, which may be written as a name alone, and then those of each fallback."""
+    if isinstance(model := holder.get(key), str):
+        model = Fields(holder.at(key))
+        model["name"] = holder[key]
+    if model is not None:
+        yield model
+        yield from model_fields(model, "fallback")
+
+
+def _own(fields: Mapping[str, Any], fill: Callable[[str], str]) -> Spec:
+    spec = {**fields, **{key: fill(fields[key]) for key in ("provider", "name") if key in fields}}
+    prefix, colon, rest = spec.get("name", "").partition(":")
+    # With a provider beside it, mistral:7b is a name.
+    if colon and folded(prefix) in _PROVIDERS and folded(spec.get("provider", prefix)) == folded(prefix):
+        spec |= {"provider": prefix, "name": rest.strip()}
+    if "provider" in spec:
+        spec["provider"] = _NATIVE.get(folded(spec["provider"]), folded(spec["provider"]))
+    return spec
+
+
+def specs(holder: Fields, settings: Fields, fill: Callable[[str], str]) -> list[Spec]:
+    """An agent's model and its fallbacks, with the defaults filled in."""
+    defaults = [_own(each, fill) for each in model_fields(settings)] or [{}]
+    shared = _own({key: settings[key] for key in ("provider", *_TUNING) if key in settings}, fill)
+    base = shared | defaults[0]
+    own = [_own(each, fill) for each in model_fields(holder)] if holder is not settings else []
+    if len(own) < 2 and not (own and own[0].keys() & {"name", "provider"}):
+        own = [*(own or [{}]), *defaults[1:]]
+    return [_inherited(base, spec) | spec for spec in own]
+
+
+def _inherited(base: Spec, spec: Spec) -> Spec:
+    """An address and a key are never passed on to another provider, nor a price to another model."""
+    if spec.get("provider", base.get("provider")) != base.get("provider"):
+        return {key: base[key] for key in _TUNING if key in base}
+    dropped = ["api_key"] if "base_url" in spec else []
+    dropped += ["price"] if spec.get("name", base.get("name")) != base.get("name") else []
+    return {key: value for key, value in base.items() if key not in dropped}
+
+
+def make_model(
+    chain: list[Spec], unset: Callable[[str], None] | None, options: Mapping[str, Any] | None = None
+) -> Model:
+    """Raises `ValueError`. Without `unset` it only checks, and reads nothing from the environment."""
+    spec = {key: value for key, value in chain[0].items() if key != "fallback"}
+    provider, name = spec.pop("provider", None), spec.pop("name", None)
+    if not name:
+        raise ValueError('The model has no name. Give it modelId, or write "openai:NAME".')
+    if provider is None:
+        close = f" {suggestion(name.partition(':')[0], _PROVIDERS)}" if ":" in name else ""
+        raise ValueError(f'The model {quoted(name)} has no known provider. Write it as "openai:NAME".{close}')
+    if options and options.get("base_url"):  # the file's key is for the file's address
+        spec = {key: value for key, value in spec.items() if key not in ("base_url", "api_key")}
+    else:
+        spec |= _address(provider, spec.pop("base_url", None), spec.pop("api_key", None), unset)
+    if "price" in spec:
+        spec["price"] = Price(**spec["price"])
+    fallback = make_model(chain[1:], unset, options) if chain[1:] else None
+    keys: Spec = {**spec, "fallback": fallback, **(options or {})}
+    return Model(f"{_NATIVE.get(provider, 'openai')}:{name}", **keys)
+
+
+def _address(provider: str, url: str | None, key: str | None, unset: Callable[[str], None] | None) -> Spec:
+    home, variable = _COMPATIBLE.get(provider, (None, ""))
+    if url is None and provider not in _PROVIDERS:
+        hint = suggestion(provider, _PROVIDERS)
+        raise ValueError(f"Unknown provider {quoted(provider)}. {hint} Any other needs an endpoint.")
+    if unset is None:
+        return {"base_url": None if environment_names(url or "") else url}
+    missing: list[str] = []
+    url = home if url is None else expand(url, os.environ, missing.append)
+    if missing:
+        unset(missing[0])
+        return {"api_key": Unset(missing[0])}  # which fails before anything connects
+    if url and home and not variable and urlsplit(url).path in ("", "/"):
+        url = f"{url.rstrip('/')}/v1"
+    if key is None and variable and url and url.rstrip("/") == home:
+        key = f"${{{variable}}}"
+    secret: str | Secret | None = key and private(key, unset, key=True)
+    return {"base_url": url, "api_key": secret}
+
+
+def check_model(holder: Fields, settings: Fields, report: Report) -> None:
+    written = list(model_fields(holder))
+    for fields in written:
+        if "api_key" in fields and not environment_names(fields["api_key"]):
+            report.warn(
+                fields.at("api_key"), "A key is written in the file. Use ${NAME} to read it from the environment."
+            )
+    chain = specs(holder, settings, str)
+    late = any(environment_names(spec.get(key, "")) for spec in chain for key in ("provider", "name"))
+    # A model with no name may be only the tuning for one that the caller gives.
+    if written[0].sound and settings.sound and not late and "name" in chain[0]:
+        try:
+            make_model(chain, None)
+        except (ValueError, TypeError) as error:
+            named = "base_url" if "base_url must" in str(error) else "provider" if "provider" in str(error) else ""
+            report.error(written[0].at(named), str(error))
+
+
+def overridden(chain: list[Spec], name: str) -> list[Spec]:
+    """Another model in the place of an agent's own, whose temperature and length of reply it keeps."""
+    return [{key: chain[0][key] for key in _TUNING[:2] if key in chain[0]} | _own({"name": name}, str)]

@@ -1,0 +1,114 @@
+"""Mistakes in a file, gathered so that all are reported at once."""
+
+import re
+from collections.abc import Iterable
+from difflib import get_close_matches
+from itertools import islice
+from typing import Protocol
+
+from attrs import frozen
+
+from ...runtime import CallboardError
+
+MOST_PROBLEMS = 200
+
+_SEPARATORS = re.compile(r"[\s_-]+")
+_MOST_LISTED = 20
+
+
+@frozen(order=True)
+class Problem:
+    """A mistake or a warning. `line` and `column` count from 1, and are 0 for the file as a whole."""
+
+    file: str
+    line: int
+    column: int
+    message: str
+
+    def __str__(self) -> str:
+        return ":".join(str(part) for part in (self.file, self.line, self.column) if part) + f": {self.message}"
+
+
+class TeamFileError(CallboardError, ValueError):
+    """A team file, a script or a table has mistakes. `problems` holds them in the file's order."""
+
+    def __init__(self, problems: Iterable[Problem]) -> None:
+        self.problems = tuple(problems)
+        super().__init__(self.problems)
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.problems))
+
+
+class TeamFileWarning(UserWarning):
+    """Something in a team file that is allowed, and may not be what was meant."""
+
+
+class Place(Protocol):
+    @property
+    def line(self) -> int: ...
+    @property
+    def column(self) -> int: ...
+
+
+@frozen
+class At:
+    line: int = 0
+    column: int = 0
+
+
+class Report:
+    """What has been found in one file. What an alias repeats is reported once."""
+
+    def __init__(self, file: str) -> None:
+        self.file = file
+        self.errors: set[Problem] = set()
+        self.warnings: set[Problem] = set()
+        self.count = 0  # of errors, with repeats
+
+    def problem(self, at: Place, message: str) -> Problem:
+        return Problem(self.file, at.line, at.column, message)
+
+    def error(self, at: Place, message: str) -> None:
+        self.count += 1
+        self.errors.add(self.problem(at, message))
+        if len(self.errors) >= MOST_PROBLEMS:
+            last = self.problem(At(), f"Stopped after {MOST_PROBLEMS} mistakes. Is it the right file?")
+            raise TeamFileError([*sorted(self.errors), last])
+
+    def warn(self, at: Place, message: str) -> None:
+        self.warnings.add(self.problem(at, message))
+
+    def refusal(self, at: Place, message: str) -> TeamFileError:
+        """For a mistake past which nothing can be read."""
+        return TeamFileError(sorted({*self.errors, self.problem(at, message)}))
+
+    def check(self) -> None:
+        if self.errors:
+            raise TeamFileError(sorted(self.errors))
+
+
+def folded(name: str) -> str:
+    """The same for camelCase, snake_case, kebab-case and any letter case."""
+    return _SEPARATORS.sub("", name).casefold()
+
+
+def quoted(text: str) -> str:
+    return repr(text if len(text) <= 60 else f"{text[:57]}...")
+
+
+def closest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
+    names = {folded(name)[:60]: name for name in islice(known, 500)}  # the search is slow on long lists and words
+    close = get_close_matches(folded(word)[:60], names, 1, cutoff)
+    return names[close[0]] if close else None
+
+
+def listing(names: Iterable[str]) -> str:
+    shown = [name if name.isprintable() and len(name) <= 60 else quoted(name) for name in islice(names, 21)]
+    return ", ".join(shown if len(shown) <= _MOST_LISTED else [*shown[:_MOST_LISTED], "..."]) or "none"
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    names = list(islice(known, 500))
+    close = closest(word, names)
+    return f"Did you mean {quoted(close)}?" if close else f"Use one of: {listing(names)}."

@@ -1,0 +1,146 @@
+"""The agents of a file, who uses whom, and the mistakes that only show between keys."""
+
+from collections.abc import Iterator
+from graphlib import CycleError, TopologicalSorter
+
+from ...actors import Agent, Scripted, Toolset
+from ._kinds import Fields
+from ._modes import MODE_NAMED, Mode
+from ._problems import Report, listing, quoted, suggestion
+from ._yaml import Node
+
+MOST_AGENTS = 1_000
+MOST_LEVELS = 16
+MOST_PLACES = 10_000
+
+_USUAL_LEVELS = 2
+
+
+class Roster:
+    def __init__(self, top: Fields, report: Report) -> None:
+        self.report = report
+        self.agents: dict[str, Fields] = {}
+        self.children: dict[str, dict[str, Node]] = {}
+        self.leads: dict[str, tuple[Mode, Fields]] = {}
+        self.uses: dict[str, dict[str, Node]] = {}
+        self._enrol(top)
+        self._adopt()
+        for id, agent in self.agents.items():
+            self._lead(id, agent)
+        self._measure()
+        used = {member for members in self.uses.values() for member in members}
+        self.tops = [id for id in self.leads if id not in used] or list(self.agents)
+        self.entry: str | None = top.get("entry") or (self.tops[0] if len(self.tops) == 1 else None)
+        if "entry" in top:
+            self.known(top["entry"], top.at("entry"))
+
+    def known(self, id: str, at: Node) -> bool:
+        if id not in self.agents:
+            self.report.error(at, f"No agent has the id {quoted(id)}. {suggestion(id, self.agents)}")
+        return id in self.agents
+
+    def _enrol(self, top: Fields) -> None:
+        agents = top.get("agents", [])
+        if "agents" in top and not (top.at("agents").value and not top.at("agents").null):
+            self.report.error(top.at("agents"), "There are no agents. Add one, as in agents: [{id: helper}].")
+        if len(agents) > MOST_AGENTS:
+            raise self.report.refusal(agents[MOST_AGENTS].node, f"This is beyond the limit of {MOST_AGENTS:,} agents.")
+        for agent in agents:
+            if "id" in agent and (first := self.agents.setdefault(agent["id"], agent)) is not agent:
+                at = agent.at("id") if agent.at("id") is not first.at("id") else agent.node
+                line = first.at("id").line
+                self.report.error(at, f"The id {quoted(agent['id'])} is repeated from line {line}. Rename one.")
+
+    def _adopt(self) -> None:
+        for id, agent in self.agents.items():
+            spawn = agent.get("spawn", {})
+            for child in spawn.get("allowed_targets", ()):
+                if self.known(child, at := spawn.at("allowed_targets", child)):
+                    self.children.setdefault(id, {}).setdefault(child, at)
+            if "parent_id" in agent and self.known(agent["parent_id"], agent.at("parent_id")):
+                self.children.setdefault(agent["parent_id"], {}).setdefault(id, agent.at("parent_id"))
+
+    def _lead(self, id: str, agent: Fields) -> None:
+        spawns, children = agent.get("spawn", {}).get("enabled", True), self.children.get(id, {})
+        fields = agent.get("orchestration")
+        if fields is None and children and spawns:
+            fields = Fields(agent.node)
+            fields["mode"] = "meta-controller"
+        if fields is None:
+            return
+        if "mode" not in fields:  # its members can still be looked for
+            for mode in MODE_NAMED.values():
+                for key, member in mode.members(fields):
+                    self.known(member, fields.at(key, member))
+            return
+        mode, errors = MODE_NAMED[fields["mode"]], self.report.count
+        uses = {member: at for member, at in self._named(mode, fields) if self.known(member, at)}
+        if not spawns and mode.names[0] == "meta-controller":
+            self.report.error(agent.at("spawn"), "A meta-controller must spawn. Remove enabled: false, or the mode.")
+        for child, at in children.items():
+            if child not in uses and mode.crew and spawns:
+                fields[mode.crew], uses[child] = [*fields.get(mode.crew, ()), child], at
+            elif child not in uses and spawns:
+                never = f"{quoted(child)} is a child of {quoted(id)}, whose mode {fields['mode']} never asks it."
+                self.report.warn(at, f"{never} Name it in that orchestration.")
+        self.leads[id], self.uses[id] = (mode, fields), uses
+        if not mode.speaks(fields) and agent.keys() & {"instructions", "tools"}:
+            self.report.warn(
+                agent.node, f"{quoted(id)} takes no turn itself, so its instructions and tools are unused."
+            )
+        if fields.sound and self.report.count == errors and id not in uses:
+            self._try(id, mode, fields)
+
+    def _named(self, mode: Mode, fields: Fields) -> Iterator[tuple[str, Node]]:
+        seen: set[tuple[str, str]] = set()
+        for key, member in mode.members(fields):
+            if (key, member) not in seen:
+                yield member, fields.at(key, member)
+            elif isinstance(fields[key], list) and key != "steps":
+                self.report.error(fields.at(key), f"{quoted(member)} is in {key} twice. List it once.")
+            seen.add((key, member))
+
+    def _try(self, id: str, mode: Mode, fields: Fields) -> None:
+        """Makes the pattern with blank members, so that its own rules are checked without being written again."""
+        blanks = {name: Agent(name, Scripted([]), tools=[Toolset()]) for name in (id, *self.uses[id])}
+        try:
+            mode.pattern(blanks[id], fields, blanks.__getitem__)
+        except (ValueError, TypeError) as error:
+            named = [key for key in fields.nodes if key in str(error).partition(",")[0] and key != "mode"]
+            self.report.error(fields.at(named[0] if named else "mode"), str(error))
+
+    def _order(self) -> list[str]:
+        """Members before those who use them. Each cycle is reported, and cut."""
+        graph = {id: dict(members) for id, members in self.uses.items()}
+        while True:
+            try:
+                return list(TopologicalSorter(graph).static_order())
+            except CycleError as error:
+                cycle = error.args[1][::-1]
+                path = listing(cycle).replace(", ", " -> ")
+                hint = (
+                    "The agent that carries a mode has its own part in it." if len(cycle) == 2 else "Remove one link."
+                )
+                self.report.error(graph[cycle[-2]].pop(cycle[-1]), f"These agents form a cycle: {path}. {hint}")
+
+    def _measure(self) -> None:
+        chains: dict[str, list[str]] = {}
+        places: dict[str, int] = {}
+        for id in self._order():
+            members = self.uses.get(id, {})
+            below = max((chains.get(member, []) for member in members), key=len, default=[])
+            chains[id] = [id, *below] if id in self.leads else []
+            places[id] = 1 + sum(places.get(member, 0) for member in members)
+            if len(chains[id]) > MOST_LEVELS or places[id] > MOST_PLACES:
+                most = f"{MOST_LEVELS} levels" if len(chains[id]) > MOST_LEVELS else f"{MOST_PLACES:,} members in all"
+                return self.report.error(
+                    self.agents[id].node, f"The team of {quoted(id)} is beyond the limit of {most}."
+                )
+        chain = max(chains.values(), key=len, default=[])
+        if len(chain) > _USUAL_LEVELS:
+            self.report.warn(
+                self.agents[chain[_USUAL_LEVELS]].at("id"),
+                f"Orchestration is nested {len(chain)} levels deep ({listing(chain).replace(', ', ' > ')}). "
+                "More than two levels multiply the turns and the cost.",
+            )
+        return None

@@ -1,0 +1,211 @@
+"""Rows from CSV, JSON Lines or YAML, as people really save them. CSV and JSON Lines are streamed."""
+
+import csv
+import io
+import json
+import os
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from itertools import chain, islice
+from pathlib import PurePath
+from typing import Any
+
+from attrs import frozen
+
+from .._text_files import _encoding
+from ._problems import At, Report, folded, listing, quoted
+from ._yaml import compose
+
+MOST_CHARACTERS = 16_000_000  # of one row, or of a whole YAML or JSON file
+
+_DELIMITERS = ",;\t|"
+_SAMPLE = 100
+_SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
+_UNDECODED = re.compile("[\0\udc80-\udcff]")
+
+
+@frozen
+class Row:
+    """`line` is where the row starts. `values` are by column: text, or in JSON and YAML any plain data."""
+
+    line: int
+    values: dict[str, Any]
+
+
+def read_rows(path: str | os.PathLike[str], *, columns: Collection[str] = ()) -> Iterator[Row]:
+    """The rows of a CSV, JSON Lines, JSON or YAML file, one at a time. A YAML scalar stays text.
+
+    A header that has one of `columns`, in any letter case, is found below any title. A bare text in
+    JSON or YAML is a row with the one column "text". Mistakes are raised together, as a `TeamFileError`
+    after the last good row, so go through a file once before acting on it.
+    """
+    report = Report(os.fspath(path))
+    yield from rows_of(path, report, columns)
+    report.check()
+
+
+def rows_of(path: str | os.PathLike[str], report: Report, columns: Collection[str]) -> Iterator[Row]:
+    """A YAML mapping gives a row for each entry, with the columns "key" and "value"."""
+    try:
+        with open(path, "rb") as file:
+            lines = _lines(file, report)
+            head = list(islice(lines, _SAMPLE))
+            first = next((line.strip() for line in head if line.strip()), "")
+            suffix, lines = PurePath(path).suffix.lower(), chain(head, lines)
+            if suffix in (".yml", ".yaml") or (first[:1] in "[{" and suffix == ".json" and not _is_object(first)):
+                yield from _document(lines, report, suffix == ".json")
+            elif suffix in (".jsonl", ".ndjson", ".json") or _is_object(first):
+                yield from _json_lines(lines, report)
+            else:
+                yield from _table(head, lines, report, set(map(folded, columns)))
+    except OSError as problem:
+        raise report.refusal(At(), f"Cannot read the file: {problem.strerror}. Check the path.") from None
+
+
+def _lines(file: io.BufferedReader, report: Report) -> Iterator[str]:
+    encoding = _encoding(file.peek(8))
+    with io.TextIOWrapper(file, encoding, "surrogateescape") as text:
+        number = 0
+        try:
+            while line := text.readline(MOST_CHARACTERS + 1):
+                number += 1
+                if len(line) > MOST_CHARACTERS:
+                    raise report.refusal(At(number), f"This is beyond the limit of {MOST_CHARACTERS:,} characters.")
+                if odd := _UNDECODED.search(line):
+                    said = f"This is not {encoding.upper()} text. Save the file as UTF-8 (in Excel, as CSV UTF-8)."
+                    raise report.refusal(At(number, odd.start() + 1), said)
+                yield line.lstrip("\ufeff").removesuffix("\x1a")
+        except UnicodeError:
+            raise report.refusal(At(number + 1), f"This is not {encoding.upper()} text. Save it as UTF-8.") from None
+
+
+def _is_object(line: str) -> bool:
+    try:
+        return line.startswith("{") and isinstance(json.loads(line), dict)
+    except (ValueError, RecursionError):
+        return False
+
+
+def _pairs(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(found := dict(pairs)) < len(pairs):
+        raise ValueError(f"the key {quoted(Counter(key for key, _ in pairs).most_common(1)[0][0])} is repeated")
+    return found
+
+
+def _json_lines(lines: Iterable[str], report: Report) -> Iterator[Row]:
+    for number, line in enumerate(lines, 1):
+        if line.strip():
+            try:
+                data = json.loads(line, object_pairs_hook=_pairs)
+            except (ValueError, RecursionError) as error:
+                said = f"This line is not JSON: {getattr(error, 'msg', error)}. Give one whole object on each line."
+                report.error(At(number, getattr(error, "colno", 0)), said)
+            else:
+                yield from _row(number, data, report)
+
+
+def _row(line: int, data: Any, report: Report) -> Iterator[Row]:
+    if isinstance(data, (dict, str)):
+        yield Row(line, data if isinstance(data, dict) else {"text": data})
+    else:
+        report.error(At(line), 'A row must be text, or a mapping such as {"request": "..."}.')
+
+
+def _document(lines: Iterable[str], report: Report, is_json: bool) -> Iterator[Row]:
+    parts, size = [], 0
+    for line in lines:
+        parts.append(line)
+        if (size := size + len(line)) > MOST_CHARACTERS:
+            raise report.refusal(
+                At(), f"The file is beyond the limit of {MOST_CHARACTERS:,} characters. Use JSON Lines."
+            )
+    text = "".join(parts)
+    if is_json:  # YAML reads all JSON but its pairs of surrogates
+        text = re.sub(r"\\\\|\\ud[89ab]..\\ud[c-f]..", _unescaped, text, flags=re.IGNORECASE)
+    root = compose(text, report, MOST_CHARACTERS)
+    if isinstance(root.value, dict):
+        for key, value in root.value.values():
+            yield Row(key.line, {"key": key.value, "value": value.data(is_json)})
+    elif isinstance(root.value, list):
+        for item in root.value:
+            yield from () if item.null and not item.value else _row(item.line, item.data(is_json), report)
+    elif not root.null:
+        report.error(root, f"A table is a list of rows or a mapping, not {root.describe()}.")
+
+
+def _unescaped(found: re.Match[str]) -> str:
+    try:
+        return found[0] if len(found[0]) == 2 else str(json.loads(f'"{found[0]}"'))
+    except ValueError:
+        return found[0]
+
+
+def _records(lines: Iterable[str], delimiter: str) -> Iterator[tuple[int, list[str] | csv.Error]]:
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    while True:
+        line, limit = reader.line_num + 1, csv.field_size_limit(MOST_CHARACTERS)
+        cells: list[str] | csv.Error | None
+        try:
+            cells = next(reader, None)
+        except csv.Error as error:
+            cells = error
+        finally:
+            csv.field_size_limit(limit)  # it is the whole process's
+        if cells is None:
+            return
+        if isinstance(cells, csv.Error) or any(cell.strip() for cell in cells):
+            yield line, cells
+
+
+def _layout(head: list[str], columns: set[str]) -> tuple[str, int]:
+    """The delimiter, and the line of the header."""
+    stated = _SEPARATOR_LINE.fullmatch(head[0]) if head else None
+    best, layout = (False, 0.0, 0), (",", 0)
+    for delimiter in stated[1] if stated and stated[1] in _DELIMITERS else _DELIMITERS:
+        records = [(line, cells) for line, cells in _records(head, delimiter) if isinstance(cells, list)]
+        records = [(line, cells) for line, cells in records if not (stated and line == 1)]
+        if records:
+            start, named = _header(records, columns)
+            width = len(records[start][1])
+            fitting = sum(len(cells) == width for _, cells in records[start:]) / len(records[start:])
+            if (score := (named, fitting if width > 1 else 0.0, width)) > best:
+                best, layout = score, (delimiter, records[start][0])
+    return layout
+
+
+def _header(records: list[tuple[int, list[str]]], columns: set[str]) -> tuple[int, bool]:
+    """Which record is the header, and whether it has one of the columns."""
+    filled = [sum(bool(cell.strip()) for cell in cells) for _, cells in records]
+    usual = Counter(filled).most_common(1)[0][0]
+    for index, (_, cells) in enumerate(records[:10]):
+        # Past a row as full as the others, a cell that looks like a column's name is data.
+        if not columns.isdisjoint(map(folded, cells)):
+            return index, True
+        if filled[index] >= usual > 1 and not cells[0].startswith("#") and index:
+            break
+    # A title is a phrase alone in its row, above rows that all have more. One word alone is a column's name.
+    for index, (_, cells) in enumerate(records[:10]):
+        title = filled[index] == 1 and (len(cells) > 1 or " " in cells[0].strip())
+        if not (cells[0].startswith("# ") or (title and filled[index + 1 :] and min(filled[-3:]) > 1)):
+            return index, False
+    return 0, False
+
+
+def _table(head: list[str], lines: Iterable[str], report: Report, columns: set[str]) -> Iterator[Row]:
+    delimiter, start = _layout(head, columns)
+    names: list[str] = []
+    for line, cells in _records(("\n" if n < start else text for n, text in enumerate(lines, 1)), delimiter):
+        if isinstance(cells, csv.Error):
+            said = 'A quote is not closed, or has text after it. Inside quotes, write a quote as "".'
+            report.error(At(line), said)
+        elif not names:
+            names = [cell.strip() for cell in cells]
+            if twice := [name for name, count in Counter(filter(None, map(folded, names))).items() if count > 1]:
+                raise report.refusal(At(line), f"The column {quoted(twice[0])} is there twice. Rename one.")
+        elif any(cell.strip() for cell in cells[len(names) :]):
+            said = f"This row has {len(cells)} cells, but the header has {len(names)} ({listing(names)})."
+            report.error(At(line), f"{said} Put text that holds {delimiter!r} in double quotes.")
+        elif [cell.strip() for cell in cells] != names:  # files that were joined repeat the header
+            padded = zip(names, chain(cells, [""] * len(names)), strict=False)
+            yield Row(line, {name: cell.strip() for name, cell in padded if name})

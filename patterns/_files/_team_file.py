@@ -1,0 +1,129 @@
+"""A team file: read and checked first, and built afterwards."""
+
+import os
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from ...actors import Agent, Pattern, View
+from .._text_files import clean_text
+from ._builder import Builder
+from ._checks import check, recorded_texts
+from ._keys import FILE
+from ._kinds import Fields, Reading
+from ._problems import Place, Problem, Report, TeamFileWarning
+from ._roster import Roster
+from ._templates import environment_names
+from ._tools import Source, named_tools
+from ._yaml import compose, text_of
+
+Policy = Callable[[View], Any] | str
+
+
+class TeamFile:
+    """A team file without mistakes. Get one from `read` or `parse`, which raise `TeamFileError` with all of them.
+
+    Neither runs any of the file's code, nor needs a model, a key or the environment. `agents` are the
+    ids in the file's order, and `entry` is None where the caller must name one.
+    """
+
+    def __init__(self, text: str, name: str, waive: Iterable[str]) -> None:
+        report = Reading(name)
+        top: Fields | None = FILE.read(compose(text, report), "A team file", report)
+        if top is not None:
+            self._top, self._roster = top, Roster(top, report)
+            check(top, self._roster, report, [waive] if isinstance(waive, str) else list(waive))
+        report.check()
+        self._folder = Path(os.path.abspath(name)).parent
+        self.name, self.text = name, clean_text(text)
+        self.warnings: tuple[Problem, ...] = tuple(sorted(report.warnings))
+        self.agents: tuple[str, ...] = tuple(self._roster.agents)
+        self.entry: str | None = self._roster.entry
+        self.display_names: dict[str, str] = {
+            id: agent.get("display_name") or id for id, agent in self._roster.agents.items()
+        }
+
+    @classmethod
+    def read(cls, path: str | os.PathLike[str], *, waive: Iterable[str] = ()) -> "TeamFile":
+        """`waive` names restricting keys, such as "fileAccess", to accept although they are not enforced."""
+        return cls(text_of(path, "team file"), os.fspath(path), waive)
+
+    @classmethod
+    def parse(cls, text: str, name: str = "team.yml", *, waive: Iterable[str] = ()) -> "TeamFile":
+        """`name` is the path that messages give, and beside which tools are looked for."""
+        return cls(text, name, waive)
+
+    def environment(self) -> dict[str, str]:
+        """The present values of the `${NAME}`s that reach a transcript. Keep them with a recording, for `build`.
+
+        No key, address or server setting is among them.
+        """
+        names = [name for text, _ in recorded_texts(self._top) for name in environment_names(text)]
+        return {name: os.environ[name] for name in names if name in os.environ}
+
+    def build(
+        self,
+        entry: str | None = None,
+        *,
+        tools: Iterable[Source] | Mapping[str, Source] = (),
+        variables: Mapping[str, Any] | None = None,
+        model: Policy | None = None,
+        model_options: Mapping[str, Any] | None = None,
+        policies: Mapping[str, Policy] | None = None,
+        environment: Mapping[str, str] | None = None,
+        eager: bool = False,
+        on_warning: Callable[[Problem], object] | None = None,
+    ) -> Agent | Pattern:
+        """The team, as Python would have made it. A pattern has the name of the agent that carries it.
+
+        `model` replaces every agent's, and `model_options` are keywords for every `Model` that is made.
+        With `policies`, by id, the file's models are not used and `{{date}}` is a fixed day. An agent
+        that is left with no policy fails the run if it is asked, so `policies={}` builds a team to look at.
+
+        The file's tools are imported, and its keys missed, only when a run needs them, so a replay needs no key.
+        With `eager` both happen now. Warnings, the file's own too, go to `on_warning` or else to `warnings.warn`.
+        """
+        report, told = Report(self.name), set[Problem]()
+        waiting: list[Problem] | None = list(self.warnings)
+
+        def tell(problem: Problem) -> None:
+            if problem not in told:
+                told.add(problem)
+                (on_warning or _warn)(problem)
+
+        def warn(at: Place, message: str) -> None:
+            (tell if waiting is None else waiting.append)(report.problem(at, message))
+
+        team = Builder(
+            top=self._top,
+            roster=self._roster,
+            folder=self._folder,
+            report=report,
+            warn=warn,
+            tools=named_tools(tools),
+            variables=variables or {},
+            environment=environment,
+            model=model,
+            model_options=model_options or {},
+            policies=policies,
+            eager=eager,
+        ).build(entry)
+        problems, waiting = sorted(waiting or ()), None  # a tool that is imported later may still warn
+        for problem in problems:
+            tell(problem)
+        return team
+
+    def __repr__(self) -> str:
+        return f"<TeamFile {self.name}: {len(self.agents)} agents>"
+
+
+def _warn(problem: Problem) -> None:
+    warnings.warn_explicit(problem.message, TeamFileWarning, problem.file, problem.line)
+
+
+def load_team(
+    path: str | os.PathLike[str], entry: str | None = None, *, waive: Iterable[str] = (), **options: Any
+) -> Agent | Pattern:
+    """`TeamFile.read(path).build(entry, ...)`."""
+    return TeamFile.read(path, waive=waive).build(entry, **options)

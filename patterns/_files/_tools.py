@@ -1,0 +1,165 @@
+"""Which tools an agent of a file gets. A tool's module is imported only when the tool is wanted."""
+
+import importlib
+import importlib.util
+import shlex
+import sys
+import zlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property, reduce
+from importlib.machinery import PathFinder
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from attrs import evolve, frozen
+
+from ...actors import Approval, MCPTools, Tool, Toolset, tool
+from ...runtime import Secret, record
+from ._kinds import Fields
+from ._templates import Unset, environment_names, private
+
+Source = Tool | Toolset | Callable[..., Any]
+
+
+def listed_tools(agent: Fields) -> tuple[list[str] | None, list[str]]:
+    """What an agent allows, if it has such a list, and what it denies."""
+    tools = agent.get("tools", {})
+    return (tools, []) if isinstance(tools, list) else (tools.get("allow"), tools.get("deny", []))
+
+
+@frozen
+class Access:
+    """A tool is named by its own name, its server's, or "*"."""
+
+    allow: frozenset[str]
+    deny: frozenset[str] = frozenset()
+
+    def covers(self, *names: str) -> bool:
+        return not self.allow.isdisjoint(("*", *names)) and self.deny.isdisjoint(("*", *names))
+
+
+@frozen
+class Rules:
+    """An agent's own access, that of each parent above it, and the calls that wait for a person."""
+
+    access: tuple[Access, ...]
+    guarded: Access
+    approval: Approval
+
+    def apply(self, found: Tool, server: str = "") -> list[Tool]:
+        if not all(access.covers(found.name, server) for access in self.access):
+            return []
+        return [evolve(found, approval=self.approval) if self.guarded.covers(found.name, server) else found]
+
+
+@frozen(eq=False)
+class Chosen(Toolset):
+    """Those tools of some sources that the rules let through. Each of `sought` should be among them."""
+
+    sources: tuple[tuple[str, Toolset], ...]
+    rules: Rules
+    sought: tuple[str, ...] = ()
+
+    async def tools(self) -> Sequence[Tool]:
+        found = [(each, name) for name, source in self.sources for each in await source.tools()]
+        for name in self.sought:
+            if all(each.name != name for each, _ in found):
+                record("flag", text=f"The tool {name!r} is listed, but no server has it.")
+        return [allowed for each, server in found for allowed in self.rules.apply(each, server)]
+
+
+def named_tools(tools: Iterable[Source] | Mapping[str, Source]) -> dict[str, Tool | Toolset]:
+    """The caller's tools and servers, by name."""
+    named: dict[str, Tool | Toolset] = {}
+    for key, source in tools.items() if isinstance(tools, Mapping) else ((None, source) for source in tools):
+        made = source if isinstance(source, Toolset) else _as_tool(source, key)
+        name = key or getattr(made, "name", None)
+        if not isinstance(name, str) or name in named:
+            raise ValueError(f"{source!r} needs a name of its own. Give tools as a mapping from name to tool.")
+        named[name] = made
+    return named
+
+
+def _as_tool(source: Any, name: str | None) -> Tool:
+    if isinstance(source, Tool):
+        return source if name in (None, source.name) else evolve(source, name=name or "")
+    if not callable(source):
+        raise TypeError(f"A tool is a typed function or an effect, not {source!r}.")
+    return tool(source, name=name)
+
+
+class Imported(Toolset):
+    """The function that a file names as module:function. It is looked for beside the file first."""
+
+    def __init__(self, name: str, target: str, folder: Path, warn: Callable[[str], None]) -> None:
+        self.name, self._folder, self._warn = name, str(folder), warn
+        self._module, _, self._function = target.partition(":")
+        self._top = self._module.partition(".")[0]
+
+    async def tools(self) -> Sequence[Tool]:
+        return [self.tool] if self.tool else []
+
+    def exists(self) -> bool:
+        """Whether its module can be found, which runs none of it."""
+        importlib.invalidate_caches()
+        top = self._top
+        if top in sys.modules or PathFinder.find_spec(top, [self._folder]) or importlib.util.find_spec(top):
+            return True
+        self._warn(f"The tool {self.name!r} was not found: there is no module {top} beside the file or installed.")
+        return False
+
+    @cached_property
+    def tool(self) -> Tool | None:
+        sys.path.insert(0, self._folder)
+        try:
+            module = self._import()
+        except (Exception, SystemExit) as error:
+            raise ImportError(f"Importing {self._module} raised {type(error).__name__}: {error}") from error
+        finally:
+            sys.path.remove(self._folder)
+        try:
+            function = reduce(getattr, self._function.split("."), module)
+        except AttributeError:
+            self._warn(f"The tool {self.name!r} was not found: {self._module} has no {self._function}.")
+            return None
+        return _as_tool(function, self.name)
+
+    def _import(self) -> ModuleType:
+        beside, loaded = PathFinder.find_spec(self._top, [self._folder]), sys.modules.get(self._top)
+        if not (beside and beside.origin and loaded) or getattr(loaded, "__file__", None) == beside.origin:
+            return importlib.import_module(self._module)
+        # Another folder's module of this name is loaded already, and must not stand in for this one.
+        alias = f"{self._top}_{zlib.crc32(beside.origin.encode(errors='replace')):x}"
+        spec = importlib.util.spec_from_file_location(alias, beside.origin)
+        if alias not in sys.modules and spec and spec.loader:
+            sys.modules[alias] = importlib.util.module_from_spec(spec)
+            try:
+                spec.loader.exec_module(sys.modules[alias])
+            except BaseException:
+                del sys.modules[alias]
+                raise
+        return importlib.import_module(alias + self._module.removeprefix(self._top))
+
+
+def make_server(name: str, fields: Fields, folder: Path | None, unset: Callable[[str], None] | None) -> MCPTools:
+    """Raises `ValueError`. Without `unset` it only checks, and reads nothing from the environment."""
+
+    def fill(text: str) -> str | Secret:
+        if unset is None:
+            return Unset("") if environment_names(text) else text
+        return private(text, unset)
+
+    keys = {key: fields[key] for key in ("only", "prefix", "timeout") if key in fields}
+    keys |= {key: {name: fill(text) for name, text in fields.get(key, {}).items()} for key in ("env", "headers")}
+    command = fields.get("command", [])
+    if isinstance(command, str):  # split before it is filled, so that a value stays one word
+        command = [command] if "args" in fields else shlex.split(command)
+    elif not command and "args" in fields:
+        raise ValueError(f"The MCP server {name!r} has args, which go with a command.")
+    if command or "cwd" in fields:
+        cwd = fill(fields.get("cwd", "."))
+        keys["cwd"] = Path(folder or "", cwd) if isinstance(cwd, str) else "."
+        keys["env"] |= {"PWD": cwd} if isinstance(cwd, Unset) else {}  # which fails before the command starts
+    words = [*map(fill, command), *map(fill, fields.get("args", ()))]
+    return MCPTools(name, command=words or None, url=fill(fields["url"]) if "url" in fields else None, **keys)
