@@ -26,6 +26,7 @@ class Effect(Generic[P, T]):
     """A function marked with `@effect`. Await it inside a run; `body` is the function itself."""
 
     listens = False  # whether it only waits for a person or a message, and so has nothing to lose in a crash
+    advice = ""  # what to do when a simulation reaches it, if that is not to give a stand-in
 
     def __init__(
         self,

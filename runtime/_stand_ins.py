@@ -192,6 +192,8 @@ class SimulatedWorld:
                 f"{caller} called {name} with a request that has no recorded answer. {self._recorded.explain(request)}"
                 "\nGive it a stand-in, or pass record_missing=True to run it for real."
             )
+        if request.effect.advice:
+            return MissingStandIn(f"{caller} cannot run in a simulation. {request.effect.advice}")
         what = f"asked {request.arguments['text']!r}" if isinstance(request.effect, Asking) else None
         close = _close_to(name, self._unused)
         return MissingStandIn(
