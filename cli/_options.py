@@ -1,0 +1,121 @@
+"""The options that several subcommands share. It imports none of the library until a command runs."""
+
+import functools
+import math
+import re
+from collections.abc import Callable
+from decimal import Decimal, InvalidOperation
+from typing import Any
+
+import click
+
+Command = Callable[..., Any]
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+quiet_option = click.option("-q", "--quiet", is_flag=True, help="Show no progress.")
+run_id_option = click.option("--run-id", metavar="ID", help="Which run of the journal, if it has several.")
+seed_option = click.option("--seed", type=int, default=0, metavar="N", help="Seeds the run's random choices.")
+record_option = click.option("--record", metavar="FILE", help="Write the run's transcript to this file.")
+stream_option = click.option("--no-stream", is_flag=True, help="Ask models for whole replies.")
+base_url_option = click.option(
+    "--base-url", metavar="URL", help="A compatible server, such as http://127.0.0.1:8080/v1. It is sent no key."
+)
+
+
+def _dollars(text: str) -> str:
+    try:
+        amount = Decimal(text.strip().removeprefix("$"))
+    except InvalidOperation:
+        amount = Decimal("NaN")
+    if not amount.is_finite() or amount < 0 or abs(amount.adjusted()) > 20:
+        raise click.BadParameter(f"{text!a} is not an amount of dollars. Write it as in 0.50.")
+    return f"{abs(amount).normalize():f}"
+
+
+def _price(text: str) -> dict[str, str]:
+    parts = re.split(r"\s*[,/:]\s*", text.strip())
+    if len(parts) > 2:
+        raise click.BadParameter(f"{text!a} is not a price. Give dollars for input and output, as in 0.15,0.60.")
+    return {"input": _dollars(parts[0]), "output": _dollars(parts[-1])}
+
+
+def _variable(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (name.strip() and equals):
+        raise click.BadParameter(f"{text!a} is not NAME=VALUE.")
+    return name.strip(), value
+
+
+def seconds(text: str) -> float:
+    try:
+        if 0 < (number := float(text)) < math.inf:
+            return number
+    except ValueError:
+        pass
+    raise click.BadParameter(f"{text!a} is not a number of seconds above zero.")
+
+
+_COUNT = click.IntRange(min=1)
+_TOOLS = click.option(
+    "--tools", multiple=True, metavar="MODULE[:NAME]", help="Python functions for a team file's tools (repeatable)."
+)
+_BUILDING = [
+    click.option("--entry", metavar="ID", help="The agent of a team file that gets the request."),
+    click.option("--var", "variables", type=_variable, multiple=True, metavar="NAME=VALUE", help="Fills {{NAME}}."),
+    click.option("--waive", multiple=True, metavar="KEY", help="Accept a restriction that is not enforced."),
+]
+_RUNNING = [
+    click.option("--model", metavar="PROVIDER:NAME", help="The model of every agent that has no script."),
+    base_url_option,
+    click.option("--script", metavar="FILE", help="YAML: each agent's id, with its list of replies. Offline."),
+    click.option("--price", type=_price, metavar="IN,OUT", help="Dollars for a million tokens read, and written."),
+    click.option("--max-usd", type=_dollars, metavar="DOLLARS", help="The most to spend."),
+    click.option("--max-tokens", type=_COUNT, metavar="N", help="The most tokens, read and written, in all."),
+    click.option("--max-turns", type=_COUNT, metavar="N", help="The most turns in all."),
+    click.option("--max-seconds", type=seconds, metavar="S", help="The most time."),
+    click.option("--max-output-tokens", type=_COUNT, metavar="N", help="The most that one reply may have."),
+]
+_PLAIN = ("entry", "model", "price", "max_usd", "max_tokens", "max_turns", "max_seconds", "max_output_tokens")
+
+
+def team_argument(command: Command) -> Command:
+    """Adds TEAM and --tools. The command gets a `TeamSource` as `source`."""
+
+    @functools.wraps(command)
+    def with_source(*, team: str, tools: tuple[str, ...], **options: Any) -> Any:
+        from ._source import TeamSource
+
+        return command(source=TeamSource.find(team, tools), **options)
+
+    return click.argument("team")(_TOOLS(with_source))
+
+
+def build_options(command: Command) -> Command:
+    """Adds what shapes a team file's team. The command gets a `RunSettings` as `settings`."""
+    return _with_settings(command, _BUILDING)
+
+
+def run_options(command: Command) -> Command:
+    """Adds all that shapes a run. The command gets `settings`, which has no request yet, and `base_url`."""
+    return _with_settings(command, _RUNNING + _BUILDING)
+
+
+def _with_settings(command: Command, added: list[Callable[[Command], Command]]) -> Command:
+    @functools.wraps(command)
+    def with_settings(*, variables: Any, waive: Any, script: str | None = None, **options: Any) -> Any:
+        from ._policies import script_text
+        from ._settings import RunSettings
+
+        settings = RunSettings(
+            variables=dict(sorted(dict(variables).items())),
+            waive=sorted(set(waive)),
+            own_server=options.get("base_url") is not None,
+            script=None if script is None else script_text(script),
+            **{name: options.pop(name, None) for name in _PLAIN},
+        )
+        return command(settings=settings, **options)
+
+    decorated: Command = with_settings
+    for option in reversed(added):
+        decorated = option(decorated)
+    return decorated

@@ -1,0 +1,120 @@
+"""What TEAM names, as a value that can be sent to another process and loaded there."""
+
+import importlib
+import inspect
+import os
+import re
+import sys
+from collections.abc import Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from attrs import field, frozen
+
+from ..actors import Agent, Pattern, Tool, Toolset
+from ..runtime import Effect
+from ._terminal import BadInput, users_code
+
+_IMPORT = re.compile(r"(.+\.py|[^\W\d][\w-]*(\.\w+)*):\w+(\.\w+)*")
+_FORMS = "TEAM is a YAML file, or module:name, as in desk:team."
+
+
+@frozen
+class TeamSource:
+    """`name` is an import string, or the path of a team file whose `text` is here. `tools` are import strings."""
+
+    name: str
+    text: str | None = field(default=None, repr=False)
+    tools: tuple[str, ...] = ()
+
+    @classmethod
+    def find(cls, team: str, tools: tuple[str, ...] = ()) -> "TeamSource":
+        """Reads a file, and imports nothing."""
+        if not os.path.exists(team) and _IMPORT.fullmatch(team):
+            if tools:
+                raise BadInput(f"--tools is for a team file. Give the agents of {team} their tools in Python.")
+            return cls(team)
+        if team.endswith(".py"):
+            raise BadInput(f"Say which team in {team} is meant, as in {team}:team.")
+        if not os.path.exists(team):
+            raise BadInput(f"There is no file {team}. {_FORMS}")
+        return cls(team, _team_text(team), tools)
+
+    def imported(self) -> Any:
+        """The team or function that the import string names. A function without parameters is called to make it."""
+        found = _import(self.name)
+        is_async = inspect.iscoroutinefunction(found)
+        if inspect.isfunction(found) and not inspect.signature(found).parameters and not is_async:
+            with users_code(f"Calling {self.name}"):
+                found = found()
+        if isinstance(found, type) or not callable(found):
+            what = "a class" if isinstance(found, type) else f"of type {type(found).__name__}"
+            raise BadInput(f"{self.name} is {what}. Name an agent, a pattern, or a function that takes the request.")
+        return found
+
+    def imported_tools(self) -> dict[str, Any]:
+        tools: dict[str, Any] = {}
+        for name in self.tools:
+            found = _import(name)
+            if isinstance(found, ModuleType):
+                found = [it for key, it in vars(found).items() if key[0] != "_" and _is_tool_of(it, found)]
+            if not isinstance(found, Mapping):
+                found = {_tool_name(it, name): it for it in (found if isinstance(found, (list, tuple)) else [found])}
+            if not found:
+                raise BadInput(f"--tools {name} has no functions.")
+            tools |= found
+        return tools
+
+
+def _team_text(path: str) -> str:
+    return Path(path).read_text("utf-8-sig")
+
+
+def _is_tool_of(thing: object, module: ModuleType) -> bool:
+    """What a module only imports, such as `effect`, is no tool."""
+    own = getattr(thing, "__module__", None) == module.__name__
+    return isinstance(thing, (Tool, Toolset)) or (own and (inspect.isfunction(thing) or isinstance(thing, Effect)))
+
+
+def _tool_name(tool: object, where: str) -> str:
+    name = getattr(tool, "name", None) or getattr(tool, "__name__", None)
+    if not isinstance(name, str):
+        raise BadInput(f"--tools {where} holds a {type(tool).__name__}, which is no function or tool.")
+    return name
+
+
+def _import(text: str) -> Any:
+    where, colon, names = text.rpartition(":")
+    where, names = (where, names) if colon and not text.endswith(".py") else (text, "")
+    found: Any = _module(where)
+    for name in filter(None, names.split(".")):
+        if not hasattr(found, name):
+            teams = [key for key, it in getattr(found, "__dict__", {}).items() if isinstance(it, (Agent, Pattern))]
+            close = get_close_matches(name, dir(found), 1)
+            hint = f" Did you mean {close[0]!r}?" if close else f" Its teams: {', '.join(teams)}." if teams else ""
+            raise BadInput(f"{where} has no {name!r}.{hint}")
+        found = getattr(found, name)
+    return found
+
+
+def _module(where: str) -> ModuleType:
+    folder, name = os.getcwd(), where
+    if where.endswith(".py"):
+        if not os.path.isfile(where):
+            raise BadInput(f"There is no file {where}.")
+        folder, name = os.path.dirname(os.path.abspath(where)), Path(where).stem
+    if folder not in sys.path:
+        sys.path.insert(0, folder)
+    importlib.invalidate_caches()
+    with users_code(f"Importing {where}"):
+        try:
+            module = importlib.import_module(name)
+        except ModuleNotFoundError as error:
+            if not f"{name}.".startswith(f"{error.name}."):
+                raise
+            raise BadInput(f"There is no module {name} in this folder or on Python's path. {_FORMS}") from None
+    if where.endswith(".py") and not os.path.samefile(getattr(module, "__file__", None) or ".", where):
+        raise BadInput(f"Python already has a module named {name}. Rename {where}.")
+    return module
