@@ -86,7 +86,7 @@ class Desk:
 
     def take_answers(self, answers: Mapping[str, Any], past: Mapping[Key, Attempt], reachable: bool) -> None:
         """Checks all that the caller gave, before any has an effect."""
-        now = dt.datetime.now(dt.UTC)
+        now, still_open = dt.datetime.now(dt.UTC), ", ".join(self.remote._asked) or "none"
         for question_id, answer in answers.items():
             attempt = past.get((question_id, 1))
             if question_id in self.remote._asked:
@@ -101,7 +101,6 @@ class Desk:
             elif reachable and question_id in self._asked_at:
                 self._given[question_id] = answer
             else:
-                still_open = ", ".join(self.remote._asked) or "none"
                 raise AnswerError(f"{question_id!r} is not an open question of this run. Open: {still_open}.")
 
     def cancellation(self, kernel: Kernel) -> Cancellation | None:
@@ -146,6 +145,21 @@ class Desk:
             self._taken[request] = message
             return step
         return None
+
+    def shut(self) -> bool:
+        """Takes nothing more, unless another thread has just brought something."""
+        with self.remote._guard:
+            if self.remote._answers or (self.remote._cancel and not self._cancelled):
+                return False
+            self.remote._close()
+            return True
+
+    def leftovers(self) -> str:
+        """What the caller gave that the run did not take."""
+        if self._given:
+            return f"The run has not come to {', '.join(self._given)} under this code, so the answer was not used."
+        unread = len(self.remote.unread)
+        return f"The run did not take {unread} of the messages sent; see Remote.unread." if unread else ""
 
     def seconds_to_expiry(self) -> float | None:
         if expiries := [question.expires_at for question in self.remote.questions if question.expires_at]:

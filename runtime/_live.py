@@ -148,8 +148,8 @@ class _Call:
             raise world.problem
         if isinstance(outcome, Run):
             return outcome
-        if unread := self.desk.remote.unread:
-            warnings.warn(f"The run did not take {len(unread)} of the messages sent; see Remote.unread.", stacklevel=3)
+        if leftovers := self.desk.leftovers():
+            warnings.warn(leftovers, stacklevel=3)
         if outcome == "waiting":
             transcript = kernel.recorder.finish()
             return Run("waiting", None, None, kernel.clock.now / 1e9, transcript, world.questions)

@@ -93,7 +93,7 @@ class LiveWorld:
                 error = kernel.error
                 status = "done" if error is None else "cancelled" if isinstance(error, Cancelled) else "failed"
                 return self._publish(status, None if error is None else printable(describe_error(error)))
-            if idle and self._waits_for_people():
+            if idle and self._waits_for_people() and self.desk.shut():
                 return self._publish("waiting")
             self._publish("running")
             await (self._rest() if idle else asyncio.sleep(0))
@@ -160,9 +160,9 @@ class LiveWorld:
         while self._dropped:
             if body := self._bodies.get(self._dropped.pop()):
                 body.cancel()
-        self.questions = self.desk.remote.questions if not self.kernel.ended else ()
-        if status != "running":
+        if self.kernel.ended:
             self.desk.remote._close()
+        self.questions = () if self.kernel.ended else self.desk.remote.questions
         self.keeper.keep(status, self.questions, error, lambda: self._launch(new))
         return status
 

@@ -61,7 +61,7 @@ class Remote:
 
     @property
     def questions(self) -> tuple[Question, ...]:
-        """The questions that are open now."""
+        """The questions that are open now, or were when `live` returned."""
         with self._guard:
             return tuple(question for _, question in self._asked.values())
 
@@ -91,7 +91,6 @@ class Remote:
     def _close(self) -> None:
         with self._guard:
             self._over, self._wake = True, lambda: None
-            self._asked.clear()
 
     def _publish(self, event: Event | None) -> None:
         for queue in self._followers:
