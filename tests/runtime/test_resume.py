@@ -150,8 +150,9 @@ def test_the_clock_stands_still_while_the_run_waits(go, monkeypatch):
         return now()
 
     go(main)
-    for name, shift in (("time", 2 * 86_400), ("monotonic_ns", 2 * 86_400 * 10**9)):
-        monkeypatch.setattr(time, name, lambda real=getattr(time, name), shift=shift: real() + shift)
+    wall, monotonic, days = time.time, time.monotonic_ns, 2 * 86_400
+    monkeypatch.setattr(time, "time", lambda: wall() + days)
+    monkeypatch.setattr(time, "monotonic_ns", lambda: monotonic() + days * 10**9)
     assert go(main, answers=YES).result < 600
 
 
