@@ -170,6 +170,11 @@ class Endpoint:
         return " Check the model's name and base_url." if status == 404 else ""
 
 
+Endpoint.price.advice = Endpoint.call.advice = (
+    "It asks a real model: run it with live(), reuse a recording, or give it a script with with_policies()."
+)
+
+
 class _Dicts:
     """A stream's events as plain data. A generator here would be left for the collector to close."""
 

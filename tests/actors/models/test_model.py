@@ -26,7 +26,7 @@ from callboard.actors import (
     tool,
     with_policies,
 )
-from callboard.runtime import ReplayError, effect, replay
+from callboard.runtime import MissingStandIn, ReplayError, effect, replay, simulate
 
 streamed = pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
 
@@ -285,3 +285,8 @@ def test_a_model_can_be_sent_to_another_process_and_shows_no_key():
 def test_bad_options_are_refused_with_the_fix(name, options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         Model(name, **options)
+
+
+def test_a_simulation_says_what_to_do_about_a_model():
+    with pytest.raises(MissingStandIn, match=r"main/a cannot run in a simulation. It asks a real model.*with_policies"):
+        simulate(Agent("a", "openai:small"), "Hello?")
