@@ -1,6 +1,6 @@
 """An agent: a description, with a policy that decides."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
 from attrs import field, frozen, validators
@@ -39,14 +39,15 @@ class Agent(Team):
     """Takes turns until its policy gives an answer, running the tools that the policy calls for.
 
     `description` is for those who choose among agents. `max_turns` bounds one request, and
-    `max_reasks` how often it is asked again after an unreadable reply.
+    `max_reasks` how often it is asked again after an unreadable reply. `instructions` may be a
+    function, which is called for each request and may await an effect, such as one that reads the date.
     """
 
     name: str
     policy: Policy = field(converter=_policy)
     role: str = field(default="", kw_only=True)
     description: str = field(default="", kw_only=True)
-    instructions: str = field(default="", kw_only=True)
+    instructions: str | Callable[[], str | Awaitable[str]] = field(default="", kw_only=True)
     tools: tuple[Tool | Toolset, ...] = field(default=(), kw_only=True, converter=_tools)
     output: Any = field(default=str, kw_only=True)
     max_turns: int = field(default=10, kw_only=True)

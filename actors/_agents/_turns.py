@@ -32,12 +32,15 @@ class TurnLoop:
         self.agent, self.request, self.job, self.worker = agent, request, job, worker
         self.history, self.since = worker.history, len(worker.history)
         self.expects = job.expects or agent.output
+        self.instructions = ""
         self.tools: dict[str, Tool] = {}
         self.findings: list[list[Note]] = []  # a list for each call, which holds its result once it has one
         job.detail = lambda: tuple(self.history[self.since :])
 
     async def run(self) -> Outcome:
         agent, reasks = self.agent, 0
+        said = agent.instructions() if callable(agent.instructions) else agent.instructions
+        self.instructions = await said if inspect.isawaitable(said) else said
         await self._find_tools()
         for turns_left in reversed(range(agent.max_turns)):
             reply, value = await self._turn()
@@ -125,7 +128,7 @@ class TurnLoop:
         return View(
             agent=agent.name,
             task=request.task,
-            persona="\n".join(filter(None, [agent.role and f"Your role: {agent.role}", agent.instructions])),
+            persona="\n".join(filter(None, [agent.role and f"Your role: {agent.role}", self.instructions])),
             instruction=request.instruction,
             inputs=request.inputs,
             history=tuple(self.history),
