@@ -24,6 +24,7 @@ class Follow(Strategy):
                 self._others[departure.kind, departure.subject] = departure
         self._ran: dict[str, None] = {}
         self._held: dict[str, dict[Move, Departure]] = {}  # by what they wait for
+        self._longest = 0  # steps for which something has been held with no end named
 
     def _unmet(self, name: str, ran: dict[str, None]) -> Departure | None:
         return next((hold for hold in self._holds.get(name, ()) if hold.detail not in ran), None)
@@ -37,7 +38,8 @@ class Follow(Strategy):
         return move
 
     def _next(self) -> Move:
-        overdue = "" in self._held and len(self._ran) % _LONGEST_HOLD == _LONGEST_HOLD - 1
+        self._longest = self._longest + 1 if "" in self._held else 0
+        overdue = self._longest > _LONGEST_HOLD
         while self._heap and not overdue:
             move = heappop(self._heap)[1]
             if move.dead or (hold := self._unmet(move.name, self._ran)) is None:

@@ -4,8 +4,10 @@ import traceback
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from attrs import evolve
+
 from .._encode import encode
-from .._errors import Unrecordable, describe_error
+from .._errors import StepLimit, Unrecordable, describe_error
 from .._kernel import MAX_STEPS
 from .._run import call_text
 from ._conductor import Conductor
@@ -105,8 +107,11 @@ class Searcher:
         return self._run(turns[(number - 1) % len(turns)](f"{self._program.seed}:{number}", self._profile))
 
     def _run(self, strategy: Strategy) -> Trial:
-        patience = 1000 + 4 * self._profile.steps
-        return self._program.run(Conductor(strategy, self._faults, self._max_faults, patience))
+        return self._program.run(Conductor(strategy, self._faults, self._max_faults, self._patience))
+
+    @property
+    def _patience(self) -> int:
+        return 1000 + 4 * self._profile.steps
 
     def _judge(self, trial: Trial) -> BaseException | None:
         if not self._same_result or trial.kernel.error is not None:
@@ -136,7 +141,7 @@ class Searcher:
             return Failure(found, write_schedule(program.seed, []), (), default, default)
         first = self._judge(found)
         assert first is not None
-        departures = shrink(program, found, lambda trial: _signature(self._judge(trial)) == _signature(first))
+        departures = self._shrink(found, first)
         trial = program.follow(departures or [])[0]
         error = self._judge(trial)
         if departures is None or error is None:
@@ -151,6 +156,17 @@ class Searcher:
         error.add_note("\n".join(story) if words else "It fails in the default order.")
         error.add_note(f"Run it again with {self._again(schedule, trial)}.")
         return Failure(error, schedule, words, trial.transcript, default)
+
+    def _shrink(self, found: Trial, error: BaseException) -> list[Departure] | None:
+        def fails(trial: Trial) -> bool:
+            return _signature(self._judge(trial)) == _signature(error)
+
+        if isinstance(error, StepLimit) and found.kernel.steps > 3 * self._patience:
+            # Every try would run to the limit, so try with a lower one first.
+            departures = shrink(evolve(self._program, max_steps=3 * self._patience), found, fails)
+            if departures is not None and fails(self._program.follow(departures)[0]):
+                return departures
+        return shrink(self._program, found, fails)
 
     def _again(self, schedule: str, trial: Trial) -> str:
         program = self._program

@@ -38,7 +38,7 @@ def _partial_order(conductor: Conductor) -> list[Departure]:
 
 def _total_order(conductor: Conductor) -> list[Departure]:
     holds = [Departure("hold", then.name, first.name) for first, then in pairwise(conductor.moves)]
-    return holds + [Departure("hold", move.name) for move in conductor.left]
+    return holds + [Departure("hold", move.name, last.name) for last in conductor.moves[-1:] for move in conductor.left]
 
 
 class _Shrinker:

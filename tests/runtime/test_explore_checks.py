@@ -153,6 +153,22 @@ def test_a_deadlock_and_a_run_that_never_ends_are_found():
         explore(endless, max_steps=500)
 
 
+def test_a_busy_run_that_never_ends_shrinks():
+    class Spinner(Actor):
+        @on
+        def go(self, message: Go):
+            self.ref.tell(message)
+
+    async def main():
+        if await two_words("abcd") != list("abcd"):
+            for _ in range(3):
+                spawn(Spinner).tell(Go())
+            await settle()
+
+    failure = explore(main, max_steps=10_000, check=False).failure
+    assert (type(failure.error), len(failure.departures)) == (StepLimit, 1)
+
+
 def test_the_result_can_be_held_to_be_the_same_in_every_order():
     failure = explore(two_words, same_result=True, check=False).failure
     assert str(failure.error) == "The result depends on the order: ['b', 'a'], but by default ['a', 'b']."
