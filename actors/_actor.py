@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import re
 from collections.abc import Hashable
+from functools import cache
 from typing import Any, ClassVar
 
 from ..runtime import CallboardError
@@ -128,6 +129,7 @@ def _prepare(cls: type[Actor]) -> tuple[type, Handlers, str]:
     return dispatch
 
 
+@cache
 def snake_case(name: str) -> str:
     return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", name).lower().strip("_") or name
 

@@ -116,13 +116,14 @@ class Query(VoidableLetter):
 class Answer(Step):
     """A reply. It shares its channel with the replier's messages, but does not wait in a mailbox."""
 
-    __slots__ = ("cause", "error", "query", "value")
+    __slots__ = ("cause", "error", "query", "shared", "value")
 
     sender: Owner
 
     def __init__(self, query: Query, value: Any, error: BaseException | None) -> None:
         self.owner, self.sender, self.cause = query.sender, query.owner, query.owner.cause
         self.query, self.value, self.error = query, snapshot(value), error
+        self.shared = self.value is value  # if not, the asker gets a copy apart from the transcript's
 
     def run(self) -> None:
         owner, future, kernel = self.owner, self.query.future, self.owner.kernel
@@ -133,7 +134,7 @@ class Answer(Step):
         kernel.entries.append((kernel.clock.now, owner.path, fields, self.cause, self.sender.path, value))
         owner.cause = kernel.seq = kernel.seq + 1
         if self.error is None:
-            future.set_result(snapshot(self.value))
+            future.set_result(self.value if self.shared else snapshot(self.value))
         else:
             future.set_exception(self.error)
 

@@ -82,7 +82,7 @@ class Debate(Pattern):
         floor = _Floor([seat.name for seat in speakers])
         context.keep(floor.latest, floor.detail)
 
-        async def speak(seat: Seat, round: int, heard: list[Note]) -> Outcome:
+        async def speak(seat: Seat, round: int, heard: tuple[Note, ...]) -> Outcome:
             brief = self._brief(seat.name, round)
             said = await context.ask(seat, task, instruction=brief, inputs=heard, timeout=self.timeout)
             flag_if_stopped(said)
@@ -168,9 +168,12 @@ class _Floor:
         self.ballots: tuple[tuple[str, str | None], ...] = ()
         self.winner: str | None = None
         self._places = {name: place for place, name in enumerate(speakers)}
+        self._new: list[tuple[int, int]] = []
+        self._notes: tuple[Note, ...] = ()
 
     def add(self, round: int, outcome: Outcome) -> None:
-        self.said[round, self._places[outcome.member]] = outcome
+        self._new.append((round, self._places[outcome.member]))
+        self.said[self._new[-1]] = outcome
 
     def _in_order(self) -> list[tuple[int, Outcome]]:
         return [(key[0], self.said[key]) for key in sorted(self.said)]
@@ -178,8 +181,11 @@ class _Floor:
     def statements(self) -> tuple[Statement, ...]:
         return tuple(Statement(round, said.member, said.text) for round, said in self._in_order() if usable(said))
 
-    def notes(self) -> list[Note]:
-        return [said.note("statement") for _, said in self._in_order() if usable(said)]
+    def notes(self) -> tuple[Note, ...]:
+        """Every statement so far. It is called between rounds, and adds only those that are new."""
+        new, self._new = sorted(self._new), []
+        self._notes += tuple(self.said[key].note("statement") for key in new if usable(self.said[key]))
+        return self._notes
 
     def latest(self) -> str | None:
         """Each speaker's last word, which is the work so far until there is a decision."""

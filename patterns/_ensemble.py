@@ -9,7 +9,7 @@ from attrs import evolve, field, frozen
 
 from ..actors import Context, Member, Note, Outcome, Pattern, Stop, Verdict, member_names, read_vote
 from ..runtime import record
-from ._building import RangeOf, TurnRange, all_of
+from ._building import RangeOf, TurnRange, all_of, listed
 
 
 class Reading(StrEnum):
@@ -29,21 +29,24 @@ class EnsembleDetail:
     """
 
     reports: tuple[Outcome, ...]
-    votes: dict[str, str | None] = field(factory=dict)
-    tally: dict[str, int] = field(factory=dict)
+    # Pairs, so that the detail is immutable and travels up a team without being copied.
+    ballots: tuple[tuple[str, str | None], ...] = ()
+    counts: tuple[tuple[str, int], ...] = ()
     majority: str | None = None
     verdict: Verdict | None = None
     reading: Reading | None = None
 
     @property
+    def votes(self) -> dict[str, str | None]:
+        return dict(self.ballots)
+
+    @property
+    def tally(self) -> dict[str, int]:
+        return dict(self.counts)
+
+    @property
     def flagged(self) -> bool:
         return self.reading is Reading.UNEXPLAINED
-
-
-def _members(members: Iterable[Member]) -> tuple[Member, ...]:
-    if isinstance(members, (str, Mapping)) or not isinstance(members, Iterable):
-        raise TypeError("An Ensemble takes a list of members, as in Ensemble([pro, con], aggregator=chair).")
-    return tuple(members)
 
 
 def _scale(scale: Mapping[Any, Any] | Iterable[Any] | None) -> Mapping[str, str] | None:
@@ -75,7 +78,7 @@ class Ensemble(Pattern):
     `quorum` members can still report, or, with `fail_fast`, as soon as one cannot.
     """
 
-    members: tuple[Member, ...] = field(converter=_members)
+    members: tuple[Member, ...] = field(converter=listed)
     aggregator: Member
     scale: Mapping[str, str] | None = field(default=None, kw_only=True, converter=_scale, hash=False)
     timeout: float | None = field(default=None, kw_only=True)
@@ -151,10 +154,10 @@ class Ensemble(Pattern):
         cast = [self.scale[vote] for vote in votes.values() if vote is not None]
         tally = {direction: cast.count(direction) for direction in self.scale.values()}
         majority = next((direction for direction, count in tally.items() if 2 * count > len(cast)), None)
-        return EnsembleDetail(tuple(reports), votes, tally, majority)
+        return EnsembleDetail(tuple(reports), tuple(votes.items()), tuple(tally.items()), majority)
 
     def _judge(self, detail: EnsembleDetail, result: Outcome) -> EnsembleDetail:
-        ballots = tuple(detail.votes.items())
+        ballots = detail.ballots
         if not result.done or self.scale is None:
             record("vote", ballots=ballots, verdict=None, reading="no verdict", reason=result.reason)
             return detail

@@ -15,7 +15,7 @@ from typing import Any
 from ._choices import Scheduler
 from ._clock import Clock
 from ._errors import CallboardError, Cancelled, describe_error
-from ._immutable import forget_measures
+from ._immutable import ATOMS, forget_measures
 from ._loop import Loop
 from ._owner import Owner, Step
 from ._recorder import Recorder
@@ -66,7 +66,8 @@ class Kernel:
         self.loop.start(run_main(), self.root, copy_context(), self._main_ended)
 
     def record(self, owner: Owner, kind: str, /, **fields: Any) -> int:
-        self.entries.append((self.clock.now, owner.path, (kind, *fields), owner.cause, *map(snapshot, fields.values())))
+        values = [value if type(value) in ATOMS else snapshot(value) for value in fields.values()]
+        self.entries.append((self.clock.now, owner.path, (kind, *fields), owner.cause, *values))
         self.seq += 1
         return self.seq
 

@@ -48,13 +48,15 @@ class Bill:
     def settle(self, usage: Usage) -> None:
         """Replaces the estimate with what was really used, unless an outcome has reported the estimate already."""
         _check(usage)
-        if any(account.closed for account in self._accounts):
-            return
+        if not any(account.closed for account in self._accounts):
+            self._replace(usage)
+
+    def _replace(self, usage: Usage) -> None:
         for account in self._accounts:
             if account.spent:
                 touch(account)
-            for name in account.spent:
-                account.spent[name] += (getattr(usage, name) or 0) - (getattr(self.usage, name) or 0)
+                for name in account.spent:
+                    account.spent[name] += (getattr(usage, name) or 0) - (getattr(self.usage, name) or 0)
         self.usage = usage
 
 
@@ -85,7 +87,7 @@ class Account:
 
     @property
     def usage(self) -> Usage:
-        agents = shares([(bill.agent, bill.usage) for bill in self.bills if bill.usage != _NOTHING])
+        agents = shares([(bill.agent, bill.usage) for bill in self.bills if bill.usage.turns or bill.usage != _NOTHING])
         return total([usage for _, usage in agents], agents)
 
     def carry_over(self, usage: Usage) -> None:
@@ -105,7 +107,7 @@ class Account:
                 raise BudgetExceeded(refusal)
             account = account.parent
         bill = Bill(agent, chain)
-        bill.settle(usage)
+        bill._replace(usage)
         for account in chain:
             account.bills.append(bill)
         return bill

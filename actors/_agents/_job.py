@@ -14,7 +14,15 @@ from ._view import Note
 
 
 @frozen
-class Request(Ask[Outcome]):
+class Response:
+    """The asker takes the rest of the outcome from the job, or each level would record all those below it again."""
+
+    answer: Any
+    stop: Stop
+
+
+@frozen
+class Request(Ask[Response]):
     task: str
     instruction: str = ""
     inputs: tuple[Note, ...] = ()

@@ -52,20 +52,11 @@ class Pattern(Team):
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
     async def _work(self, request: Request, job: Job, worker: Worker) -> Outcome:
-        # A pattern takes only a task, so what it is told and shown becomes part of that.
         expects, corrections = job.expects or str, list[Note]()
         while True:
-            view = View(
-                agent=self.name,
-                task=request.task,
-                instruction=request.instruction,
-                inputs=(*request.inputs, *corrections),
-                expects=expects,
-                options=request.options,
-            )
             context = Context(job)
             try:
-                result = await self.run(view.text, context)
+                result = await self.run(_whole_task(request, expects, corrections), context)
             finally:
                 context._close()
             if result is None:
@@ -80,6 +71,16 @@ class Pattern(Team):
                 if len(corrections) == _REASKS:
                     return evolve(outcome, stop=Stop.FAILED, reason=f"The answer was unreadable. {problem}")
                 corrections.append(Note("reader", "correction", f"An earlier answer was unreadable. {problem}"))
+
+
+def _whole_task(request: Request, expects: Any, corrections: list[Note]) -> str:
+    """A pattern takes only a task, so what it is told and shown becomes part of that."""
+    inputs, task, instruction = (*request.inputs, *corrections), request.task, request.instruction
+    if expects is str and not (inputs or instruction):
+        return task
+    return View(
+        agent="", task=task, instruction=instruction, inputs=inputs, expects=expects, options=request.options
+    ).text
 
 
 def default_name(pattern: Pattern) -> str:
@@ -105,6 +106,8 @@ def as_team(member: "Member") -> Team:
 
 
 def _names(parameter: str, names: Iterable[str]) -> tuple[str, ...]:
+    if names == ():
+        return ()
     listed = tuple(sorted(names) if isinstance(names, (set, frozenset)) else names)
     if isinstance(names, str) or not all(isinstance(name, str) for name in listed):
         raise TypeError(f"{parameter} must be a list of names, not {names!r}.")
@@ -199,8 +202,9 @@ class Context:
         if timeout is not None:
             check_seconds("timeout", timeout)
         notes = tuple(inputs)
-        if strays := [note for note in notes if not isinstance(note, Note)]:
-            raise TypeError(f"An input must be a Note, not {type(strays[0]).__name__}. An outcome has .note(kind).")
+        for cls in dict.fromkeys(map(type, notes)):
+            if not issubclass(cls, Note):
+                raise TypeError(f"An input must be a Note, not {cls.__name__}. An outcome has .note(kind).")
         if not isinstance(member, Seat):
             if id(member) not in self._seats:
                 self._seats[id(member)] = member, self.spawn(member)

@@ -50,6 +50,8 @@ def read_reply(reply: Any, expects: Any, options: Sequence[str] = ()) -> Any:
 
 
 def _is_json(text: str) -> bool:
+    if "{" not in text and "[" not in text:
+        return False
     with suppress(Unreadable):
         return isinstance(parse("\n".join(lines_of(text))), (dict, list))
     return False

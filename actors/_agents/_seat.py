@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 from attrs import evolve
 
 from ...runtime import Unrecordable, now
-from ...runtime._core import current_kernel, describe_error, fail_run, is_fatal, printable, snapshot, warn
+from ...runtime._core import current_kernel, describe_error, fail_run, is_fatal, snapshot, warn
 from .._actor import Actor, spawn
 from .._handlers import on
 from .._options import ActorFailed
 from .._ref import Ref
 from ._budget import Account, Budget, BudgetExceeded
-from ._job import Job, Request
+from ._job import Job, Request, Response
 from ._outcome import Conversation, Outcome, Stop
 from ._scope import SCOPE, Scope
 from ._view import Note
@@ -80,7 +80,7 @@ class Seat:
         try:
             if timeout <= 0:
                 raise TimeoutError
-            outcome = await ref.ask(request, timeout=None if timeout == math.inf else timeout)
+            await ref.ask(request, timeout=None if timeout == math.inf else timeout)
         except TimeoutError:
             outcome = job.finish(Outcome(None, Stop.TIMEOUT, f"{self.name} did not finish in {timeout:g} s."))
         except ActorFailed as error:
@@ -92,6 +92,8 @@ class Seat:
                 ref.stop()
             raise
         else:
+            assert job.outcome is not None
+            outcome = job.outcome
             if remember:
                 self._idle.append((ref, desk))
                 return outcome
@@ -104,8 +106,8 @@ class Seat:
             ref, desk = self._idle.pop(0)
             if ref.alive:
                 return ref, desk
-        name, desk = printable(self.name).replace("/", "_").replace("#", "_"), []
-        return spawn(Worker, self, desk, name=name if name.isprintable() else ascii(name), on_failure="stop"), desk
+        name, desk = self.name if self.name.isprintable() else ascii(self.name)[1:-1], []
+        return spawn(Worker, self, desk, name=name.replace("/", "_").replace("#", "_"), on_failure="stop"), desk
 
     def _vacate(self) -> None:
         for ref, _ in self._idle:
@@ -124,21 +126,23 @@ class Worker(Actor):
         self.shared: dict[Hashable, Any] = {}  # see `Context.shared`
 
     @on
-    async def work(self, request: Request) -> Outcome:
+    async def work(self, request: Request) -> Response:
         seat, job, cell = self.seat, self.desk[0], self.ref._cell
         member, scope = seat._member, seat._scope
         SCOPE.set(Scope(seat.name, job.account, job, scope.allowed, scope.conversation, scope.deadline))
         cell.kernel.record(cell, "start", name=seat.name, type=type(member).__name__.lstrip("_"))
         try:
             result = await member._work(request, job, self)
-            outcome = snapshot(job.finish(result))
+            outcome = job.finish(result)
+            response = snapshot(Response(outcome.answer, outcome.stop))
         except asyncio.CancelledError:
             self._record_finish(job.interrupt())
             raise
         except Exception as error:
             outcome = self._failed(job, error)
+            response = Response(outcome.answer, outcome.stop)
         self._record_finish(outcome)
-        return outcome
+        return response
 
     def _failed(self, job: Job, error: Exception) -> Outcome:
         if is_fatal(error):

@@ -41,7 +41,8 @@ class TurnLoop:
         agent, reasks = self.agent, 0
         said = agent.instructions() if callable(agent.instructions) else agent.instructions
         self.instructions = await said if inspect.isawaitable(said) else said
-        await self._find_tools()
+        if agent.tools or self.worker.seat._tools:
+            await self._find_tools()
         for turns_left in reversed(range(agent.max_turns)):
             reply, value = await self._turn()
             if reply.calls and reply.complete:
@@ -82,8 +83,8 @@ class TurnLoop:
         text, error, refused = None, None, False
         try:
             action = self._injected_fault() or agent.policy(view)
-            reply, value = self._as_reply(snapshot(await action if inspect.isawaitable(action) else action))
-            text = "\n".join(filter(None, [reply.text, *map(_call_text, reply.calls)]))
+            reply, value = self._as_reply(await action if inspect.isawaitable(action) else action)
+            text = "\n".join(filter(None, [reply.text, *map(_call_text, reply.calls)])) if reply.calls else reply.text
         except asyncio.CancelledError:
             error = "It was cancelled."
             raise
@@ -103,7 +104,7 @@ class TurnLoop:
     def _record_turn(self, view: View, started: float, reply: str | None, error: str | None, usage: Usage) -> None:
         # Without the values behind the texts, which would be copied again in every turn.
         recorded = self.worker.recorded
-        recorded += [evolve(note, value=None) for note in view.history[len(recorded) :]]
+        recorded += [it if it.value is None else evolve(it, value=None) for it in view.history[len(recorded) :]]
         self._record(
             "turn",
             agent=self.job.name,
@@ -142,13 +143,17 @@ class TurnLoop:
         )
 
     def _injected_fault(self) -> Reply | None:
+        if self.worker.ref._cell.kernel.scheduler is None:
+            return None
         # It takes the policy's place, so that a script keeps its line for the next turn.
         if self.expects is not str and fault("unreadable", self.job.name):
             return Reply("Hmm, let me think about that.")
         return Reply("Well, the", complete=False) if fault("cut_off", self.job.name) else None
 
     def _as_reply(self, action: Any) -> tuple[Reply, Any]:
-        if action is None:
+        if type(action) is str:
+            return Reply(action), action
+        if (action := snapshot(action)) is None:
             raise TypeError(
                 f"The policy of {self.agent.name} returned None. Return text, a value, a Call or a Handoff."
             )
@@ -186,7 +191,7 @@ class TurnLoop:
 
     def _own(self, bills: list[Bill]) -> Usage:
         """Without what a team that was called from here spent, since its own turns record that."""
-        return total(bill.usage for bill in bills if bill.job is self.job)
+        return total([bill.usage for bill in bills if bill.job is self.job])
 
     def _skip(self, calls: tuple[Call | Handoff, ...], why: str) -> None:
         for call in calls:

@@ -1,6 +1,6 @@
 """What a piece of work used."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from decimal import Decimal, InvalidOperation
 
 from attrs import field, frozen
@@ -45,7 +45,9 @@ class Usage:
         return total([self, other], shares([*self.agents, *other.agents]))
 
 
-def total(parts: Iterable[Usage], agents: tuple[tuple[str, Usage], ...] = ()) -> Usage:
+def total(parts: Sequence[Usage], agents: tuple[tuple[str, Usage], ...] = ()) -> Usage:
+    if len(parts) == 1 and not (agents or parts[0].agents):
+        return parts[0]
     turns = calls = read = written = cached = reasoning = 0
     usd: Decimal | None = FREE
     for part in parts:
@@ -64,4 +66,4 @@ def shares(parts: Iterable[tuple[str, Usage]]) -> tuple[tuple[str, Usage], ...]:
     grouped: dict[str, list[Usage]] = {}
     for agent, part in parts:
         grouped.setdefault(agent, []).append(part)
-    return tuple((agent, own[0] if len(own) == 1 else total(own)) for agent, own in sorted(grouped.items()))
+    return tuple([(agent, total(own)) for agent, own in sorted(grouped.items())])

@@ -138,7 +138,7 @@ def test_plain_functions_are_members():
     [
         ([], {}, "at least one member"),
         ([says("a"), says("a")], {}, "Two members are named 'a'"),
-        (says("a"), {}, "a list of members"),
+        (says("a"), {}, "Give a list"),
         (["a"], {}, "A member is an Agent"),
         (FIVE, {"quorum": 6}, "quorum must be from 1 to the 5"),
         (FIVE, {"quorum": 2, "fail_fast": True}, "Choose one"),
