@@ -5,6 +5,7 @@ import inspect
 import os
 import warnings
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from types import GenericAlias
 from typing import Any, TypedDict, TypeVar, Unpack, overload
 
 from attrs import evolve, frozen
@@ -21,11 +22,13 @@ from ._keeper import Keeper
 from ._kernel import MAX_STEPS, Kernel
 from ._live_world import LiveWorld
 from ._loop import Loop
+from ._pace import pace_of
 from ._recorder import Recorder
 from ._remote import Remote
 from ._replay import argument_changes
 from ._resume import Past, refusal
 from ._run import Run, conclude, name_of
+from ._shapes import shape_of
 from ._snapshot import snapshot_or_opaque
 
 T = TypeVar("T")
@@ -80,7 +83,10 @@ async def live(
             raise TypeError(f"remote takes a Remote(), not {remote!r}.")
         remote._attach()
     try:
-        path = None if journal is None else Journal(journal).path
+        if type(loop := asyncio.get_running_loop()) is Loop:
+            raise CallboardError("live() cannot start inside a run. Await the function or team itself.")
+        await pace_of(loop).turn()
+        path = None if journal is None else (journal if isinstance(journal, Journal) else Journal(journal)).path
         _check_options(path, run_id, answers, on_event, record)
         name = os.urandom(12).hex() if run_id is None else checked_id(run_id)
         followers = [it for it in (on_event, remote._publish if remote else None) if it is not None]
@@ -105,8 +111,6 @@ def live_sync(main: Callable[..., Any], /, *args: Any, **options: Unpack[LiveOpt
 
 
 def _check_options(journal: str | None, run_id: str | None, answers: Any, on_event: Any, record: Path | None) -> None:
-    if type(asyncio.get_running_loop()) is Loop:
-        raise CallboardError("live() cannot start inside a run. Await the function or team itself.")
     if answers is not None and not isinstance(answers, Mapping):
         raise TypeError("answers maps each question's id to its answer, as in {run.questions[0].id: True}.")
     if answers and (journal is None or run_id is None):
@@ -159,6 +163,7 @@ class _Call:
         if history is None:
             self.desk.take_answers(self.answers, {}, reachable=False)
         else:
+            await pace_of(asyncio.get_running_loop()).turn()
             self._check_same_call(history, world.kernel)
             past = await in_thread(lambda: _past(history)) if len(history.walls) > _LONG else _past(history)
             if history.run.status in FINAL:
@@ -192,21 +197,19 @@ class _Call:
             transcript.write(self.record)
         if history.run.status == "cancelled":
             return Run("cancelled", None, Cancelled(end.data["error"].partition(": ")[2]), end.time, transcript)
-        stored = end.encoded["result"]
-        try:
-            result = decode(stored, _returns(self.main))
-            if encode(result) == stored:
-                return Run("done", result, None, end.time, transcript)
-        except (RecordingError, Unrecordable):
-            pass
-        await world.catch_up(past)
-        kernel = world.kernel
-        if not kernel.ended or kernel.error or encode(snapshot_or_opaque(kernel.result)) != stored:
+        stored, kernel = end.encoded["result"], world.kernel
+        if not (found := _read_back(stored, _returns(self.main))):
+            await world.catch_up(past)
+            if kernel.ended and kernel.error is None and encode(snapshot_or_opaque(kernel.result)) == stored:
+                found = [kernel.result]
+            else:
+                found = _read_back(stored, GenericAlias(tuple, tuple(_classes_in(snapshot_or_opaque(kernel.result)))))
+        if not found:
             raise ResumeError(
                 f"The run {self.run_id!r} is done, but today's code cannot rebuild its result. Annotate what "
                 f"{name_of(self.main)} returns, or read the last event of Journal(...).transcript({self.run_id!r})."
             ) from kernel.error
-        return Run("done", kernel.result, None, end.time, transcript)
+        return Run("done", found[0], None, end.time, transcript)
 
     async def _close(self, world: LiveWorld, claim: Claim | None) -> None:
         try:
@@ -236,6 +239,26 @@ def _returns(main: Callable[..., Any]) -> Any:
         return type_hints(function, only="return").get("return", Any)
     except TypeError:
         return Any
+
+
+def _read_back(stored: Any, annotation: Any) -> list[Any]:
+    """The result, or nothing if it cannot be read back exactly."""
+    try:
+        result = decode(stored, annotation)
+        return [result] if encode(result) == stored else []
+    except (RecordingError, Unrecordable):
+        return []
+
+
+def _classes_in(value: Any) -> dict[type, None]:
+    classes, parts = dict[type, None](), [value]
+    for part in parts:
+        classes[type(part)] = None
+        if shape := shape_of(type(part)):
+            parts += shape.split(part)
+        elif isinstance(part, (list, tuple, set, frozenset, dict)):
+            parts += part.items() if isinstance(part, dict) else part
+    return classes
 
 
 async def _to_the_end(work: Coroutine[Any, Any, None]) -> None:

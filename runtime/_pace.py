@@ -4,7 +4,7 @@ import asyncio
 from collections import deque
 from weakref import WeakKeyDictionary
 
-_TURNS = 8  # pumps in one pass of the loop
+_TURNS = 8  # runs that get a turn in one pass of the loop
 
 
 class Pace:

@@ -4,16 +4,16 @@ import asyncio
 import json
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
-from .._body import call_from_thread
 from .._door import Key
 from .._errors import RunInUse
 from .._events import printable
 from .._question import Question
 from . import _locks
 from ._rows import Batch, History, checksum, read_history, read_runs, write_questions
-from ._writer import Done, Job, Writer, own_copy
+from ._writer import Job, Writer, own_copy
 
 FINAL = ("done", "cancelled")  # a failed run can be resumed by mended code
 
@@ -98,10 +98,10 @@ class Claim:
     def _submit(self, stage: Callable[[Batch], None], then: Callable[[], object]) -> None:
         def done(_: None, error: Exception | None) -> None:
             if error is None and not self._broken:
-                call_from_thread(self._loop, then)
+                self._writer.tell(self._loop, then)
             elif error is not None and not self._broken:
                 self._broken = True  # a later write would leave a gap
-                call_from_thread(self._loop, self._on_error, own_copy(error))
+                self._writer.tell(self._loop, partial(self._on_error, own_copy(error)))
 
         self._writer.submit(Job(lambda batch: None if self._broken else stage(batch), None, done))
 
@@ -124,8 +124,7 @@ class Claim:
             if not future.done():
                 future.set_exception(error) if error else future.set_result(value)
 
-        done: Done = lambda *outcome: call_from_thread(self._loop, settle, *outcome)  # noqa: E731
-        self._writer.submit(Job(None, call, done))
+        self._writer.submit(Job(None, call, lambda *outcome: self._writer.tell(self._loop, partial(settle, *outcome))))
         return future
 
 

@@ -36,6 +36,8 @@ def open_to_write(path: str) -> "Connection":
     """Creates the journal if the file is missing or empty."""
     if not os.path.isdir(os.path.dirname(path)):
         raise RecordingError(f"Cannot create the journal {path}: its folder does not exist. Create that first.")
+    if os.path.isfile(path) and not os.access(path, os.W_OK):  # SQLite would leave a read-only log beside it
+        raise RecordingError(f"Cannot write the journal {path}: it is read-only. Make it writable, and try again.")
     with _closed_on_error(_connect(path, "mode=rwc")) as db:
         ready = _is_ready(db, path)
         _use_wal(db)

@@ -1,11 +1,13 @@
 """The one thread that writes a journal for this process. Whatever gathers during a commit shares the next."""
 
+import asyncio
 import os
 import threading
 from collections.abc import Callable
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from .._body import call_from_thread
 from .._errors import RecordingError
 from ._file import explained, open_to_write, transaction
 from ._rows import Batch
@@ -44,6 +46,7 @@ class Writer:
         self.path, self._users, self._stopped = path, 0, False
         self._db: Connection | None = None
         self._jobs: SimpleQueue[Job] = SimpleQueue()
+        self._news: dict[asyncio.AbstractEventLoop, list[Callable[[], object]]] = {}
         self.submit = self._jobs.put
         threading.Thread(target=self._work, name="callboard-journal", daemon=True).start()
 
@@ -76,9 +79,20 @@ class Writer:
             jobs += [self._jobs.get() for _ in range(self._jobs.qsize())]
             if writes := [job for job in jobs if job.stage]:
                 self._commit(writes)
+                self._send_news()
             for job in jobs:
                 if job.call is not None:
                     job.done(*self._attempt(job.call))
+            self._send_news()
+
+    def tell(self, loop: asyncio.AbstractEventLoop, callback: Callable[[], object]) -> None:
+        """For a job's `done`. A loop is woken once for all that a commit has to tell it."""
+        self._news.setdefault(loop, []).append(callback)
+
+    def _send_news(self) -> None:
+        while self._news:
+            loop, callbacks = self._news.popitem()
+            call_from_thread(loop, _call_each, callbacks)
 
     def _commit(self, jobs: list[Job]) -> None:
         def write(_: Writer) -> None:
@@ -99,6 +113,11 @@ class Writer:
                 return call(self), None
         except Exception as error:
             return None, error
+
+
+def _call_each(callbacks: list[Callable[[], object]]) -> None:
+    for callback in callbacks:
+        callback()
 
 
 def own_copy(error: Exception) -> Exception:

@@ -136,6 +136,30 @@ def test_a_file_that_cannot_grow_stops_the_run_and_it_resumes(path):
     assert child(FULL, path).communicate()[0].split() == ["True", "True", "200000", "True"]
 
 
+READ_ONLY = """
+import os, tempfile, msgspec
+with tempfile.TemporaryDirectory() as warm_up:
+    live_sync(shop, "A", journal=f"{warm_up}/runs.db")
+if os.getuid() == 0:
+    os.setuid(65534)  # root may write anything
+with tempfile.TemporaryDirectory() as folder:
+    options = {"journal": f"{folder}/runs.db", "run_id": "a", "deps": (log := [])}
+    live_sync(shop, "A", **options)
+    os.chmod(options["journal"], 0o444)
+    try:
+        live_sync(shop, "A", **options, answers={"main:question:1": True})
+    except RecordingError as error:
+        print(len(log), "read-only" in str(error), Journal(options["journal"]).run("a").status)
+    os.chmod(options["journal"], 0o644)
+    print(live_sync(shop, "A", **options, answers={"main:question:1": True}).status)
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="It needs file modes.")
+def test_a_read_only_journal_is_read_and_resumes_once_it_is_writable():
+    assert child(READ_ONLY).communicate()[0].split() == ["0", "True", "waiting", "done"]
+
+
 def test_a_run_has_one_owner_and_a_dead_ones_is_taken_at_once(path):
     with child(
         "live_sync(hang, journal=sys.argv[1], run_id='a', deps=[], on_event=lambda _: print(flush=True))", path

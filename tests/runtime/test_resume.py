@@ -10,7 +10,7 @@ from attrs import frozen
 from support.crashes import soak
 from support.shop import Crash, did, model, refund, shop
 
-from callboard.actors import Agent, Budget, Call, Conversation, Pattern, Scripted, tool
+from callboard.actors import Actor, Agent, Budget, Call, Conversation, Pattern, Scripted, on, spawn, tool
 from callboard.runtime import (
     AnswerError,
     Journal,
@@ -331,6 +331,8 @@ def test_a_finished_run_gives_its_result_whatever_the_code_now_does(go, journal,
 
     go(lambda: Address("Oslo"))
     assert (live_sync(new, journal=journal, run_id="r", deps=log).result, log) == (Address("Oslo"), [])
+    again = live_sync(lambda: Address("Lima"), journal=journal, run_id="r")
+    assert again.result == Address("Oslo")
 
 
 @frozen
@@ -362,6 +364,22 @@ def test_a_nested_team_acts_once_though_restarted_with_a_reworded_prompt(go, log
     run = go(Each((Each((agent(instructions="new"),)),)), "Close A", answers={asked.id: True})
     assert run.result.answer == [["deleted"]]
     assert log == ["model old 1", "refund A", "model old 2", "delete A", "model new 3"]
+
+
+def test_a_time_budget_and_a_heartbeat_do_not_keep_a_run(go):
+    class Heart(Actor):
+        def __init__(self):
+            self.set_timer("beat", "beat", 1, repeat=True)
+
+        @on
+        def beat(self, message: str):
+            pass
+
+    def main():
+        spawn(Heart)
+        return clerk("clerk", Call("delete", account="A"))(budget=Budget(seconds=600))("Close A")
+
+    assert go(main).status == "waiting"
 
 
 def test_a_renamed_agent_is_refused(go, log):
