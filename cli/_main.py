@@ -1,13 +1,33 @@
 """The `callboard` command. A subcommand's module is imported only when it is used, so that help is quick."""
 
+import errno
 import importlib
+import io
+import os
+import sys
+import warnings
+from typing import Any
 
 import click
 
-# Each module holds a click command with the subcommand's name.
+from ._advice import in_flags
+from ._terminal import BadInput, explain, say
+
+# The module `_NAME` holds a click command with the subcommand's name.
 _COMMANDS = {
-    "grid": ("._grid", "Settle a map of cell actors, and draw the paths to its station."),
+    "init": ("._init", "Write a starter team, script and test."),
+    "check": ("._check", "Validate a team, draw it, and count its turns."),
+    "run": ("._run", "Give a team a request."),
+    "replay": ("._replay", "Replay a recording, and show the first difference."),
+    "show": ("._show", "Show a run as a conversation."),
+    "diff": ("._diff", "Show the turns that differ between two runs."),
     "view": ("._view", "Write one HTML file that explains a run, or compares two."),
+    "runs": ("._runs", "List a journal's runs, and what they wait for."),
+    "resume": ("._resume", "Go on with a run in a journal."),
+    "answer": ("._answer", "Answer a waiting run's question."),
+    "routes": ("._routes", "Check a router's choices against a table."),
+    "explore": ("._explore", "Search for an order or a fault that breaks a team."),
+    "grid": ("._grid", "Settle a map of cell actors, and draw the paths to its station."),
 }
 
 
@@ -25,8 +45,31 @@ class _Commands(click.Group):
         with formatter.section("Commands"):
             formatter.write_dl([(name, summary) for name, (_, summary) in _COMMANDS.items()])
 
+    def invoke(self, ctx: click.Context) -> Any:
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(errors="backslashreplace")
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("default", UserWarning)
+                warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}", err=True)
+                return super().invoke(ctx)
+        except Exception as error:
+            if os.environ.get("CALLBOARD_TRACEBACK") or not _is_mistake(error):
+                raise
+            raise BadInput(in_flags(explain(error))) from None
+
+
+def _is_mistake(error: Exception) -> bool:
+    """Whether the error is about the user's files or code. Click itself ends quietly on a broken pipe."""
+    if isinstance(error, (click.ClickException, click.Abort, click.exceptions.Exit)):
+        return False
+    from ..runtime import CallboardError
+
+    return isinstance(error, CallboardError) or (isinstance(error, OSError) and error.errno != errno.EPIPE)
+
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="callboard")
 def main() -> None:
-    """Run, check and look into teams of agents."""
+    """Run, check and look into teams of agents. TEAM is a YAML file, or module:name."""

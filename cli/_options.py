@@ -91,31 +91,34 @@ def team_argument(command: Command) -> Command:
 
 
 def build_options(command: Command) -> Command:
-    """Adds what shapes a team file's team. The command gets a `RunSettings` as `settings`."""
-    return _with_settings(command, _BUILDING)
+    """Adds --entry, --var and --waive."""
+    return _with(command, _BUILDING)
 
 
 def run_options(command: Command) -> Command:
-    """Adds all that shapes a run. The command gets `settings`, which has no request yet, and `base_url`."""
-    return _with_settings(command, _RUNNING + _BUILDING)
+    """Adds all that shapes a run, below `team_argument`. The command gets `base_url` and `settings`."""
 
-
-def _with_settings(command: Command, added: list[Callable[[Command], Command]]) -> Command:
     @functools.wraps(command)
     def with_settings(*, variables: Any, waive: Any, script: str | None = None, **options: Any) -> Any:
-        from ._policies import script_text
+        from ._program import completed
         from ._settings import RunSettings
 
         settings = RunSettings(
             variables=dict(sorted(dict(variables).items())),
             waive=sorted(set(waive)),
             own_server=options.get("base_url") is not None,
-            script=None if script is None else script_text(script),
             **{name: options.pop(name, None) for name in _PLAIN},
         )
-        return command(settings=settings, **options)
+        return command(settings=completed(options["source"], settings, script), **options)
 
-    decorated: Command = with_settings
-    for option in reversed(added):
-        decorated = option(decorated)
-    return decorated
+    return _with(with_settings, _RUNNING + _BUILDING)
+
+
+def resume_options(command: Command) -> Command:
+    return _with(command, [run_id_option, base_url_option, record_option, stream_option, quiet_option, json_option])
+
+
+def _with(command: Command, options: list[Any]) -> Command:
+    for option in reversed(options):
+        command = option(command)
+    return command

@@ -1,18 +1,24 @@
 """The main function of every run that the command makes."""
 
+import datetime
 import inspect
 import json
-from contextlib import suppress
+import re
+import sys
+from collections.abc import Callable
+from contextlib import redirect_stdout, suppress
 from functools import lru_cache
 from typing import Any, TypedDict
 
 from attrs import evolve
 
-from ..actors import Agent, Budget, BudgetExceeded, Model, Outcome, Pattern, Stop, Usage, spending
-from ._policies import agents_of, with_settings
+from ..actors import Budget, BudgetExceeded, Model, Outcome, Stop, Usage, spending
+from ..patterns import Problem, TeamFileError, parse_script, read_script
+from ._advice import in_flags
+from ._policies import agents_of, left_out, model_options, script_of, with_settings
 from ._settings import RunSettings
-from ._source import TeamSource
-from ._terminal import BadInput
+from ._source import TeamSource, read_text
+from ._terminal import BadInput, say
 
 
 class Totals(TypedDict):
@@ -40,13 +46,27 @@ class Program:
     """
 
     def __init__(
-        self, source: TeamSource, settings: RunSettings, base_url: str | None = None, stream: bool = False
+        self,
+        source: TeamSource,
+        settings: RunSettings,
+        base_url: str | None = None,
+        stream: bool = False,
+        *,
+        offline: bool = False,
+        on_warning: Callable[[Problem], object] = lambda problem: say(in_flags(f"Warning: {problem}"), err=True),
     ) -> None:
-        self._recipe = source, evolve(settings, request=""), base_url, stream
+        """With `offline` it is only for replaying or looking at, so a missing key is no mistake."""
+        self._recipe = source, evolve(settings, request=""), base_url, stream, offline
+        options = model_options(settings, base_url, stream)
         try:
-            self.team = with_settings(_load(source, settings), settings, base_url, stream)
-        except ValueError as error:
-            raise BadInput(error) from None
+            if base_url is not None:
+                Model("openai:any", base_url=base_url)  # checked once, and not at a line of the team's file
+            with redirect_stdout(sys.stderr):
+                self.team = _build(source, settings, options, offline, on_warning)
+        except TeamFileError:
+            raise
+        except (ValueError, TypeError) as error:
+            raise BadInput(str(error).replace("base_url must", "--base-url must")) from None
         self.name = str(getattr(self.team, "name", None) or getattr(self.team, "__name__", "main"))
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -68,20 +88,47 @@ class Program:
 
 
 @lru_cache(maxsize=8)
-def _rebuilt(source: TeamSource, settings: RunSettings, base_url: str | None, stream: bool) -> Program:
-    return Program(source, settings, base_url, stream)
+def _rebuilt(source: TeamSource, settings: RunSettings, base_url: str | None, stream: bool, offline: bool) -> Program:
+    return Program(source, settings, base_url, stream, offline=offline, on_warning=lambda problem: None)
 
 
-def _load(source: TeamSource, settings: RunSettings) -> Any:
-    if source.text is None:
+def _build(
+    source: TeamSource,
+    settings: RunSettings,
+    options: dict[str, Any],
+    offline: bool,
+    on_warning: Callable[[Problem], object],
+) -> Any:
+    if (file := source.file(settings.waive)) is None:
         if settings.entry or settings.variables or settings.waive:
             raise BadInput(f"--entry, --var and --waive are for a team file, and {source.name} is Python.")
-        return source.imported()
-    raise BadInput("Team files cannot be read yet.")
+        return with_settings(source.imported(), settings, options)
+    others = dict.fromkeys(file.agents if settings.model is None else (), left_out)
+    return file.build(
+        settings.entry,
+        tools=source.imported_tools(),
+        variables=settings.variables,
+        environment=settings.environment,
+        model=settings.model,
+        model_options=options,
+        policies=None if settings.script is None else others | script_of(settings),
+        eager=not offline,
+        on_warning=on_warning,
+    )
 
 
-def is_team(thing: object) -> bool:
-    return isinstance(thing, (Agent, Pattern))
+def completed(source: TeamSource, settings: RunSettings, script: str | None) -> RunSettings:
+    """With what a new run takes from this machine and this day, so that a replay takes neither."""
+    file = source.file(settings.waive)
+    if script is not None:
+        text = read_text(script, read_script)
+        parse_script(text, script, agents=file.agents if file else None)  # here, a mistake can name its file
+        settings = evolve(settings, script=text)
+    if file is None:
+        return settings
+    if script is None and re.search(r"\{\{ *(#if +)?date *\}\}", file.text):
+        settings = evolve(settings, variables={"date": datetime.date.today().isoformat(), **settings.variables})
+    return evolve(settings, environment=file.environment())
 
 
 def budget_of(settings: RunSettings) -> Budget | None:

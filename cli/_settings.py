@@ -20,6 +20,7 @@ class RunSettings:
     request: str = ""
     entry: str | None = None
     variables: dict[str, str] = field(factory=dict, hash=False)
+    environment: dict[str, str] = field(factory=dict, hash=False)  # each ${NAME} that a prompt holds anyway
     waive: list[str] = field(factory=list, hash=False)
     model: str | None = None
     own_server: bool = False  # whether --base-url was given; a resume must not fall back on the provider's address

@@ -2,11 +2,14 @@
 
 import importlib
 import inspect
+import json
 import os
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from difflib import get_close_matches
+from functools import lru_cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -14,10 +17,12 @@ from typing import Any
 from attrs import field, frozen
 
 from ..actors import Agent, Pattern, Tool, Toolset
+from ..patterns import TeamFile
 from ..runtime import Effect
 from ._terminal import BadInput, users_code
 
 _IMPORT = re.compile(r"(.+\.py|[^\W\d][\w-]*(\.\w+)*):\w+(\.\w+)*")
+_MOST_BYTES = 1_000_000
 _FORMS = "TEAM is a YAML file, or module:name, as in desk:team."
 
 
@@ -40,7 +45,10 @@ class TeamSource:
             raise BadInput(f"Say which team in {team} is meant, as in {team}:team.")
         if not os.path.exists(team):
             raise BadInput(f"There is no file {team}. {_FORMS}")
-        return cls(team, _team_text(team), tools)
+        return cls(team, read_text(team, TeamFile.read), tools)
+
+    def file(self, waive: Iterable[str] = ()) -> TeamFile | None:
+        return None if self.text is None else _parsed(self.text, self.name, tuple(waive))
 
     def imported(self) -> Any:
         """The team or function that the import string names. A function without parameters is called to make it."""
@@ -68,8 +76,20 @@ class TeamSource:
         return tools
 
 
-def _team_text(path: str) -> str:
-    return Path(path).read_text("utf-8-sig")
+@lru_cache(maxsize=4)
+def _parsed(text: str, name: str, waive: tuple[str, ...]) -> TeamFile:
+    return TeamFile.parse(text, name, waive=waive)
+
+
+def read_text(path: str, reader: Callable[[str], object]) -> str:
+    """The text of a file, the same on every system. If it has none, `reader` raises the error that says why."""
+    with suppress(OSError, UnicodeError), open(path, "rb") as file:
+        data = file.read(_MOST_BYTES + 1)
+        text = data.decode(json.detect_encoding(data))
+        if len(data) <= _MOST_BYTES and "\0" not in text:
+            return re.sub(r"\r{0,2}\n|\r", "\n", text)
+    reader(path)
+    raise BadInput(f"Cannot read {path} as text of at most {_MOST_BYTES:,} bytes.")
 
 
 def _is_tool_of(thing: object, module: ModuleType) -> bool:

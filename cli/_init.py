@@ -1,0 +1,100 @@
+"""`callboard init`: writes a starter team, script and test."""
+
+import os
+import shlex
+from pathlib import Path
+
+import click
+
+from ._options import json_option
+from ._terminal import BadInput, say, say_json
+
+_TEAM = """\
+# A front desk sends each request to a helper, or to a debate that a judge decides.
+# To use a real model, give --model openai:NAME, or set it here:
+#
+# settings:
+#   model: openai:gpt-4o-mini
+agents:
+  - id: desk
+    systemPromptTemplate: Pick "decision" if the customer must choose between options, and "question" otherwise.
+    orchestration:
+      mode: specialization
+      specialists: {question: helper, decision: judge}
+  - id: helper
+    systemPromptTemplate: Answer in two sentences.
+  - id: judge
+    systemPromptTemplate: Weigh both sides, and decide in two sentences.
+    orchestration:
+      mode: debate
+      participants: [saver, sceptic]
+      rounds: 1
+  - id: saver
+    systemPromptTemplate: Argue for the option that costs least.
+  - id: sceptic
+    systemPromptTemplate: Say what could go wrong with the cheapest option.
+"""
+
+_SCRIPT = """\
+# Each agent's replies, in order. An agent that is left out fails the run only if it is asked.
+desk: [decision]
+saver: [The annual plan costs two months less.]
+sceptic: [You are locked in if your needs change.]
+judge: ["Go annual: your use has been steady for a year."]
+"""
+
+_TEST = '''\
+"""Tests the team offline, with no model and no key. Run it with pytest."""
+
+from pathlib import Path
+
+from callboard.patterns import load_team, read_script
+from callboard.runtime import explore, simulate
+
+HERE = Path(__file__).parent
+REQUEST = "Monthly or annual?"
+
+
+def scripted_team():
+    return load_team(HERE / "team.yml", policies=read_script(HERE / "script.yml"))
+
+
+def test_a_decision_is_debated():
+    run = simulate(scripted_team(), REQUEST)
+    assert run.result.stop == "done"
+    assert run.result.answer.startswith("Go annual")
+    assert [turn.agent for turn in run.transcript.turns()] == ["desk", "saver", "sceptic", "judge"]
+
+
+def test_the_answer_does_not_depend_on_who_is_quickest():
+    report = explore(scripted_team(), REQUEST, runs=50, same_result=lambda outcome: outcome.answer)
+    assert report.failure is None
+'''
+
+_FILES = {"team.yml": _TEAM, "script.yml": _SCRIPT, "test_team.py": _TEST}
+
+
+@click.command()
+@click.argument("folder", default=".")
+@json_option
+def init(folder: str, as_json: bool) -> None:
+    """Write a starter team, script and test that pass offline, in FOLDER or here.
+
+    If one of the three files exists, none is written.
+    """
+    paths = {Path(folder, name): text for name, text in _FILES.items()}
+    if taken := [str(path) for path in paths if os.path.lexists(path)]:
+        raise BadInput(f"Nothing was written, so as not to overwrite {', '.join(taken)}. Name another folder.")
+    try:
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        for path, text in paths.items():
+            with path.open("x", encoding="utf-8") as file:
+                file.write(text)
+    except OSError as error:
+        raise BadInput(f"Cannot write {error.filename or folder}: {error.strerror}. Name another folder.") from None
+    if as_json:
+        say_json({"files": [str(path) for path in paths]})
+        return
+    team, script, test = (shlex.quote(str(path)) for path in paths)
+    say(f"Wrote {team}, {script} and {test}. Try:\n\n  callboard check {team}")
+    say(f'  callboard run {team} "Monthly or annual?" --script {script}\n  pytest {test}')

@@ -1,0 +1,137 @@
+"""Carries out `run`, `resume` and `answer`, and says how the run ended."""
+
+import asyncio
+import os
+import sys
+from collections.abc import Callable, Mapping
+from contextlib import redirect_stdout
+from typing import Any
+
+from attrs import field, frozen
+
+from ..runtime import Journal, MissingStandIn, Run, live, simulate
+from ._advice import in_flags
+from ._asking import Prompter, as_data, can_ask, wanted
+from ._results import result_in
+from ._screen import Screen, screen_for
+from ._source import TeamSource
+from ._story import Tally, answer_text, indented, spent
+from ._terminal import command_line, explain, say, say_json
+
+
+@frozen(kw_only=True)
+class Launch:
+    """One run to make or to go on with. With `offline` it is simulated, if it needs nothing from outside."""
+
+    source: TeamSource
+    main: Callable[..., Any]
+    args: tuple[Any, ...]
+    offline: bool = False
+    own_server: bool = False
+    seed: int | None = None
+    record: str | None = None
+    journal: str | None = None
+    run_id: str | None = None
+    answers: Mapping[str, Any] = field(factory=dict)
+    quiet: bool = False
+    as_json: bool = False
+
+    def go(self) -> None:
+        """Ends the process with exit code 1, unless the run ended `done`."""
+        screen, run, answer = Screen(), None, None
+        try:
+            with redirect_stdout(sys.stderr):
+                run = self._simulated() if self.offline and self.journal is None else None
+                screen = screen_for(self.quiet)
+                for event in run.transcript if run else ():
+                    screen.follow(event)
+                run = run or asyncio.run(self._live(screen))
+            if run.status == "done" and sys.stdout.isatty() and not self.as_json:
+                answer = result_in(run.transcript)["answer"]
+        except (KeyboardInterrupt, EOFError):
+            run = None
+        finally:
+            screen.close(answer)
+        if not (self._interrupted(screen.tally) if run is None else self._report(run)):
+            raise SystemExit(1)
+
+    def _simulated(self) -> Run[Any] | None:
+        # "./" keeps a file called "memory" or "digest" from being taken for that mode.
+        keep = "memory" if self.record is None else os.path.join(".", self.record)
+        run: Run[Any] = simulate(self.main, *self.args, seed=self.seed or 0, check=False, record=keep)
+        return None if isinstance(run.error, MissingStandIn) else run
+
+    async def _live(self, screen: Screen) -> Run[Any]:
+        prompter = Prompter(screen) if can_ask() else None
+        return await live(
+            self.main,
+            *self.args,
+            journal=self.journal,
+            run_id=self.run_id,
+            answers=self.answers,
+            record=self.record,
+            seed=self.seed,
+            on_event=lambda event: screen.follow(event),
+            on_question=prompter.ask if prompter else None,
+            remote=prompter.remote if prompter else None,
+            check=False,
+        )
+
+    def _report(self, run: Run[Any]) -> bool:
+        result = result_in(run.transcript)
+        if run.error is not None:
+            if os.environ.get("CALLBOARD_TRACEBACK"):
+                raise run.error
+            result["reason"] = explain(run.error)
+        result["reason"] = in_flags(result["reason"])
+        done, usage = result["stop"] == "done", spent(result["usage"])
+        if run.status == "waiting":
+            self._say_waiting(run, usage)
+        elif not done:
+            say(f"Stopped ({result['stop']}) after {usage}.\n{indented(result['reason'])}".rstrip(), err=True)
+            if run.status == "failed" and self.journal is not None:
+                say(f"Once that is mended, go on with:\n  {self._command('resume')}", err=True)
+            if result["answer"] is not None and not self.as_json:
+                say("The best work so far follows.", err=True)
+        elif not self.quiet:
+            say(f"Done in {usage}." + f" Run id: {self.run_id}" * bool(self.journal), err=True)
+        if self.as_json:
+            questions = [as_data(question) for question in run.questions]
+            say_json({**result, "run_id": self.run_id, "questions": questions, "digest": run.transcript.digest})
+        elif result["answer"] is not None:
+            if sys.stdout.isatty() and not self.quiet:
+                say(err=True)
+            say(answer_text(result["answer"]))
+        return done
+
+    def _say_waiting(self, run: Run[Any], usage: str) -> None:
+        say(f"Waiting for {'a person' if run.questions else 'a message'}, after {usage}.", err=True)
+        for question in run.questions:
+            which = ("--question", question.id) if len(run.questions) > 1 else ()
+            command = self._command("answer", "yes" if question.expects == "bool" else "ANSWER", *which)
+            say(f"{indented(question.text)}\nAnswer ({wanted(question)}) with:\n  {command}", err=True)
+
+    def _interrupted(self, tally: Tally) -> bool:
+        kept = self.record is not None and os.path.exists(self.record)
+        say(f"\nInterrupted after {spent(tally.totals)}." + f" The recording is in {self.record}." * kept, err=True)
+        if self._is_journaled():
+            say(f"Go on with:\n  {self._command('resume')}", err=True)
+        else:
+            say("To be able to resume a run, start it with --journal FILE.", err=True)
+        if self.as_json:
+            result = {"answer": None, "stop": "interrupted", "reason": "", "usage": tally.totals}
+            say_json({**result, "run_id": self.run_id, "questions": [], "digest": None})
+        return False
+
+    def _is_journaled(self) -> bool:
+        if self.journal is None or self.run_id is None:
+            return False
+        try:
+            return bool(Journal(self.journal).run(self.run_id))
+        except ValueError:
+            return False
+
+    def _command(self, name: str, *words: str) -> str:
+        tools = [word for it in self.source.tools for word in ("--tools", it)]
+        address = ("--base-url", "URL") if self.own_server else ()  # not shown, since it may hold a password
+        return command_line(name, self.journal, self.source.name, *words, "--run-id", self.run_id, *tools, *address)
