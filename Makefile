@@ -61,6 +61,13 @@ test-model: $(VENV)/.dev
 reader-growth: $(VENV)/.core
 	$(BIN)/python tests/soak/reader_growth.py
 
+.PHONY: soak-kills soak-runs
+soak-kills: $(VENV)/.core
+	$(BIN)/python tests/soak/kills.py
+
+soak-runs: $(VENV)/.core
+	$(BIN)/python tests/soak/many_runs.py
+
 # mypy cannot see through an editable install, so it gets the layout as links.
 build/typing:
 	mkdir -p $@/callboard
