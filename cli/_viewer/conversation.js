@@ -3,12 +3,19 @@
 const SPOKEN = new Set(["turn", "tool", "route", "vote", "board", "incomplete"]);
 const MAX_OPTIONS = 500;
 
+function options(names) {
+  const all = [...names].sort(), rest = all.length - MAX_OPTIONS;
+  return [
+    all.slice(0, MAX_OPTIONS).map((name) => h("option", { value: `=${name}` }, clip(name, 60))),
+    rest > 0 && h("option", { disabled: "" }, `and ${number(rest)} more: search for them`),
+  ];
+}
+
 class Conversation {
   /** With `difference`, it opens at that event. */
   constructor(run, difference) {
     Object.assign(this, { run, difference });
     const refresh = () => this.refresh(), talks = run.all("turn").length > 0;
-    const options = (names) => [...names].sort().slice(0, MAX_OPTIONS).map((name) => h("option", { value: `=${name}` }, clip(name, 60)));
     this.search = h("input", { type: "search", placeholder: "Search ( / )", "aria-label": "Search", dir: "auto", oninput: refresh });
     this.agent = h("select", { "aria-label": "Agent", onchange: refresh }, h("option", { value: "" }, talks ? "All agents" : "All actors"), options(this.names()));
     this.kind = h("select", { "aria-label": "Kind", onchange: refresh },

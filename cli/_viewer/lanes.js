@@ -18,24 +18,24 @@ function buildLanes(run) {
     bar.flagged = run.isFlagged.has(bar.event.seq) || run.isFlagged.has(event.closer?.seq);
     laneOf(event.actor).bars.push(bar);
   }
-  for (const lane of lanes.values()) lane.children = joinNamesakes(lane.children);
+  joinNamesakes(root);
   // "main" holds everything, so it says nothing unless it acted itself.
   const [first] = root.children;
   return root.children.length === 1 && !first.bars.length ? first.children : root.children;
 }
 
-/** An agent gets a new actor for each fresh start. Those that follow one another share a lane. */
-function joinNamesakes(siblings) {
+/** Each call of a team has new actors. Those of one name that follow one another share a lane. */
+function joinNamesakes(parent) {
   const byName = new Map();
-  return siblings.filter((lane) => {
-    if (lane.type !== "Agent" || lane.children.length) return true;
-    const name = agentName(lane.path), free = byName.get(name)?.find((other) => other.until < lane.bars[0].order[0]);
-    const home = free ?? lane;
-    home.until = lane.bars.reduce((latest, bar) => Math.max(latest, bar.order[1]), 0);
-    if (free) for (const bar of lane.bars) free.bars.push(bar);
+  parent.children = parent.children.filter((lane) => {
+    if (!lane.type || !lane.bars.length) return true;
+    const name = agentName(lane.path), free = byName.get(name)?.find((other) => other.type === lane.type && other.until < lane.bars[0].order[0]);
+    (free ?? lane).until = lane.bars.reduce((latest, bar) => Math.max(latest, bar.order[1]), 0);
+    if (free) for (const part of ["bars", "children"]) lane[part].forEach((item) => free[part].push(item));
     else pushTo(byName, name, lane);
     return !free;
   });
+  parent.children.forEach(joinNamesakes);
 }
 
 /** `time` and `order` are its two ends on each axis. */

@@ -61,7 +61,7 @@ class Timeline {
     const [from, to] = this.window(), lanes = this.visible(this.roots);
     const place = (value) => Math.min(Math.max((value - from) / (to - from), 0), 1);
     const grain = (to - from) / Math.min(400, MAX_BARS / Math.min(lanes.length, FIRST_LANES));
-    const label = this.axis === "time" ? seconds : (seq) => `#${number(seq)}`;
+    const label = (step) => (this.axis === "order" ? `#${number(step)}` : to < 0.01 ? seconds(step) : `${number(step)} s`);
     fill(this.laneCount, lanes.length > LANES_IN_VIEW && `${number(lanes.length)} lanes: scroll for more`);
     this.pan.hidden = this.zoom === 1;
     fill(this.ruler, roundSteps(from, to).map((step) => h("span.step", { css: { left: percent(place(step)) } }, label(step))));
