@@ -1,29 +1,101 @@
 PYTHON ?= python3
+PYTHONS ?= python3.11 python3.12 python3.13 python3.14
 VENV ?= .venv
-BIN := $(VENV)/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+CONSTRAINTS ?= constraints.txt
+PY := $(VENV)/bin/python
+INSTALL := $(PY) -m pip install --quiet --constraint $(CONSTRAINTS)
 
-.PHONY: demo test lint format
+.PHONY: demo test lint format package test-versions test-digest test-lowest test-model fuzz bench
+.PHONY: soak-kills soak-runs soak-patterns race-table large-maps large-pages reader-growth charts screenshot
 
 demo: $(VENV)/.core
-	$(BIN)/python examples/support_desk.py
-	$(BIN)/python examples/committee.py
-	$(BIN)/python examples/warehouse.py
+	$(PY) examples/support_desk.py
+	$(PY) examples/committee.py
+	$(PY) examples/warehouse.py
 
 test: $(VENV)/.dev
-	$(BIN)/python -m pytest -n auto
+	$(PY) -m pytest -n auto --dist worksteal
 
 lint: $(VENV)/.dev build/typing
-	$(BIN)/python -m ruff check .
-	$(BIN)/python -m ruff format --check .
-	$(BIN)/python -m mypy -p callboard
+	$(PY) -m ruff check .
+	$(PY) -m ruff format --check .
+	$(PY) -m mypy -p callboard
+	MYPYPATH=examples:benchmarks $(PY) -m mypy examples/*.py benchmarks/*.py
 
 format: $(VENV)/.dev
-	$(BIN)/python -m ruff check --fix .
-	$(BIN)/python -m ruff format .
+	$(PY) -m ruff check --fix .
+	$(PY) -m ruff format .
 
-$(VENV)/.core: pyproject.toml constraints.txt
-	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+# Installs the wheel, the sdist and a git URL outside the checkout. FORMS=wheel does only that one.
+package: $(VENV)/.dev
+	$(PY) tests/soak/package.py $(FORMS)
+
+# Other Pythons and versions
+
+each_python = for python in $(PYTHONS); do \
+	$(MAKE) $(1) PYTHON=$$python VENV=.venv-$$($$python -c 'import sys; print("%d.%d" % sys.version_info[:2])') || exit; done
+
+test-versions:
+	$(call each_python,test)
+
+test-digest:
+	$(call each_python,digest)
+
+.PHONY: digest
+digest: $(VENV)/.core
+	$(INSTALL) pytest
+	$(PY) -m pytest -q tests/runtime/test_determinism.py
+
+test-lowest: build/lowest.txt
+	$(MAKE) test VENV=.venv-lowest CONSTRAINTS=$<
+
+# Needs a model server: make test-model URL=http://127.0.0.1:8080 [MODEL=name] [RECORD=1]
+test-model: $(VENV)/.dev
+	$(PY) tests/soak/real_model.py $(URL) $(if $(MODEL),--model $(MODEL)) $(if $(RECORD),--record)
+
+# Long checks
+
+FUZZ ?= 100
+fuzz: $(VENV)/.dev
+	FUZZ=$(FUZZ) $(PY) -m pytest -n auto -m hypothesis
+
+soak-kills: $(VENV)/.core
+	$(PY) tests/soak/kills.py
+
+soak-runs: $(VENV)/.core
+	$(PY) tests/soak/many_runs.py
+
+soak-patterns: $(VENV)/.core
+	$(PY) tests/soak/explore_patterns.py
+
+large-maps: $(VENV)/.core
+	$(PY) tests/soak/large_maps.py
+
+large-pages: $(VENV)/.dev
+	$(PY) tests/soak/large_pages.py
+
+reader-growth: $(VENV)/.core
+	$(PY) tests/soak/reader_growth.py
+
+# The manual's figures and pictures
+
+bench: .venv-bench/.peers
+	.venv-bench/bin/python benchmarks/run.py $(ONLY)
+
+race-table: $(VENV)/.core
+	$(PY) tests/soak/race_table.py
+
+charts: $(VENV)/.core
+	$(INSTALL) matplotlib
+	$(PY) benchmarks/cost_charts.py
+
+screenshot: $(VENV)/.dev
+	$(PY) tests/support/screenshot.py docs/img/viewer.png
+
+# Environments
+
+$(VENV)/.core: pyproject.toml $(CONSTRAINTS)
+	test -x $(PY) || $(PYTHON) -m venv $(VENV)
 	$(INSTALL) --editable .
 	touch $@
 
@@ -31,42 +103,14 @@ $(VENV)/.dev: $(VENV)/.core
 	$(INSTALL) --editable ".[dev,openai,anthropic,mcp,otel,dask]"
 	touch $@
 
-.PHONY: charts
-charts: $(VENV)/.core
-	$(INSTALL) matplotlib
-	$(BIN)/python benchmarks/cost_charts.py
+.venv-bench/.peers: pyproject.toml benchmarks/peers.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --requirement benchmarks/peers.txt --editable .
+	touch $@
 
-.PHONY: large-maps
-large-maps: $(VENV)/.core
-	$(BIN)/python tests/soak/large_maps.py
-
-.PHONY: large-pages screenshot
-large-pages: $(VENV)/.dev
-	$(BIN)/python tests/soak/large_pages.py
-
-screenshot: $(VENV)/.dev
-	$(BIN)/python tests/support/screenshot.py docs/img/viewer.png
-.PHONY: race-table soak-patterns
-race-table: $(VENV)/.core
-	$(BIN)/python tests/soak/race_table.py
-
-soak-patterns: $(VENV)/.core
-	$(BIN)/python tests/soak/explore_patterns.py
-# Needs a model server: make test-model URL=http://127.0.0.1:8080 [MODEL=name] [RECORD=1]
-.PHONY: test-model
-test-model: $(VENV)/.dev
-	$(BIN)/python tests/soak/real_model.py $(URL) $(if $(MODEL),--model $(MODEL)) $(if $(RECORD),--record)
-
-.PHONY: reader-growth
-reader-growth: $(VENV)/.core
-	$(BIN)/python tests/soak/reader_growth.py
-
-.PHONY: soak-kills soak-runs
-soak-kills: $(VENV)/.core
-	$(BIN)/python tests/soak/kills.py
-
-soak-runs: $(VENV)/.core
-	$(BIN)/python tests/soak/many_runs.py
+build/lowest.txt: pyproject.toml
+	mkdir -p build
+	sed -n '/^dependencies/,/^dev/p' $< | grep -o '[a-z-]*>=[0-9.]*' | sed 's/>=/==/' > $@
 
 # mypy cannot see through an editable install, so it gets the layout as links.
 build/typing:

@@ -4,9 +4,10 @@ from decimal import Decimal
 import anyio
 import pytest
 from attrs import frozen
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from support.accounts import assert_usage_adds_up
+from support.properties import seeded
 
 from callboard.actors import Agent, Budget, Call, Choice, Pattern, Scripted, Usage, spend, spending
 from callboard.patterns import Ensemble
@@ -205,7 +206,7 @@ def build(tree, name="t"):
     return Ensemble(members, aggregator=last, name=name, budget=budget, fail_fast=figure == 1, timeout=2)
 
 
-@settings(derandomize=True, deadline=None, max_examples=150, database=None)
+@seeded(150)
 @given(trees)
 def test_in_any_team_usage_adds_up_and_the_budget_holds(tree):
     run, budget = simulate(build(tree), "Go"), tree[2] or Budget()

@@ -12,8 +12,9 @@ import attrs
 import jsonschema
 import pydantic
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
+from support.properties import seeded
 
 from callboard.actors import Choice, Plan, Review, Subtask, Unreadable, Verdict, read_reply, read_vote
 from callboard.actors._agents._actions import as_text
@@ -22,7 +23,6 @@ from callboard.actors._agents._reader import format_hint, reply_schema
 ROUTES = ("billing", "billing_eu", "shipping")
 SCALE = ("Strong Buy", "Buy", "Hold", "Sell", "Strong Sell")
 REPLIES = Path(__file__).parents[3] / "shared/data/replies/smollm2-routing.jsonl"
-seeded = settings(derandomize=True, deadline=None, max_examples=80, database=None)
 
 
 class Team(enum.Enum):
@@ -421,7 +421,7 @@ PIECES = [
 PIECES += ["Score:", "revise", "\ud800", "\u0301", "1. ", "。", "Answer:", "null", '{"name":', "=", "\x1c"]
 
 
-@seeded
+@seeded(80)
 @given(st.lists(st.sampled_from(PIECES), max_size=12).map("".join), st.sampled_from([ROUTES, ()]))
 def test_any_text_is_read_or_refused(text, options):
     for expects in FORMS:
@@ -431,14 +431,14 @@ def test_any_text_is_read_or_refused(text, options):
     assert read_vote(text, ROUTES) in (None, "billing")
 
 
-@seeded
+@seeded(80)
 @given(st.sampled_from(SCALE), st.text(), st.sampled_from(["%s", "```json\n%s\n```", "<think>Sell</think>\n%s"]))
 def test_json_survives_whatever_its_strings_hold(value, summary, form):
     verdict = Verdict(value, summary)
     assert read_reply(form % as_text(verdict), Verdict, SCALE) == verdict
 
 
-@seeded
+@seeded(80)
 @given(*[st.text(st.characters(categories=["Ps", "Pe", "Pi", "Pf", "Zs"]), max_size=3)] * 2, st.sampled_from(ROUTES))
 def test_any_scripts_brackets_and_quotes_read_alike(before, after, name):
     assert read_reply(before + name.upper() + after, Choice, ROUTES).name == name

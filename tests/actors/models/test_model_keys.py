@@ -1,10 +1,11 @@
 import logging
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from support.model_server import KEY, ModelServer, Say, Status
 from support.models import run
+from support.properties import seeded
 
 from callboard.actors import Agent, Model
 from callboard.actors._models import _anthropic, _openai
@@ -76,7 +77,7 @@ def test_a_short_key_is_still_a_key(server, key):
     assert "Bearer [secret]." in run(Agent("a", Model("openai:small", api_key=key))).result.reason
 
 
-@settings(derandomize=True, deadline=None, database=None)
+@seeded(100)
 @given(st.lists(st.sampled_from(["s", "sk", "-", " ", KEY, KEY[:9], "é"])).map("".join), st.lists(st.integers(0, 90)))
 def test_a_stream_loses_nothing_but_the_key_wherever_it_is_split(text, cuts):
     out, cuts = [], [0, *sorted(cuts), len(text) + 90]
