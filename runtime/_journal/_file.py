@@ -114,7 +114,7 @@ def _connect(path: str, mode: str) -> "Connection":
     # SQLite takes a file of one byte for an empty one.
     if os.path.exists(path) and (not os.path.isfile(path) or 0 < os.path.getsize(path) < 512):
         raise _not_a_journal(path)
-    return sqlite3.connect(f"{Path(path).as_uri()}?{mode}", PATIENCE, isolation_level=None, uri=True)
+    return sqlite3.connect(f"{Path(path).as_uri()}?{mode}", timeout=PATIENCE, isolation_level=None, uri=True)
 
 
 @contextmanager
