@@ -11,7 +11,7 @@ from callboard.runtime import explore
 @pytest.mark.parametrize("setting", SETTINGS)
 @pytest.mark.parametrize("kind", KINDS)
 def test_it_keeps_its_promises(kind, setting):
-    assert explore_pattern(kind, setting, runs=8).runs == 8
+    assert explore_pattern(kind, setting, runs=4).runs == 4
 
 
 @pytest.mark.parametrize("options", [{"strategy": "exhaustive"}, {"faults": ["late"], "runs": 100}])

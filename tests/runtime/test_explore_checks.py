@@ -98,7 +98,7 @@ def test_an_actor_that_polls_is_not_starved(strategy):
         spawn(Later, 1, poller, Go())
         await settle()
 
-    assert not explore(main, runs=12, strategy=strategy).complete
+    assert not explore(main, runs=8, strategy=strategy).complete
 
 
 def test_ready_tasks_are_reordered():

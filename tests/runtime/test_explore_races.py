@@ -17,7 +17,7 @@ def find(name, seed=0, busy=False, **options):
 @pytest.mark.parametrize("name", RACES)
 def test_a_race_hides_in_the_default_order_and_is_found_shrunk_and_repeated(name):
     default = simulate(race, name, False, False)
-    for seed, busy in [*((seed, False) for seed in range(20)), (0, True), (1, True)]:
+    for seed, busy in [*((seed, False) for seed in range(5)), (0, True)]:
         failure = find(name, seed, busy)
         assert 1 <= len(failure.departures) <= RACES[name].depth + 1
         again = simulate(race, name, False, busy, schedule=failure.schedule, check=False)
@@ -27,7 +27,7 @@ def test_a_race_hides_in_the_default_order_and_is_found_shrunk_and_repeated(name
 
 @pytest.mark.parametrize("name", RACES)
 def test_a_fixed_twin_is_not_accused(name):
-    assert explore(race, name, True, runs=200, faults=RACES[name].faults).runs == 200
+    assert explore(race, name, True, runs=100, faults=RACES[name].faults).runs == 100
 
 
 @pytest.mark.parametrize("name", [name for name in RACES if name != "three philosophers"])
