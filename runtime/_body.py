@@ -6,7 +6,7 @@ import inspect
 import threading
 import traceback
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, suppress
 from contextvars import ContextVar, copy_context
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -42,6 +42,10 @@ class EffectCall:
 
 
 _call: ContextVar[EffectCall | None] = ContextVar("call", default=None)
+
+# Set by a caller of `live` that meters many runs. Every body runs inside what it gives; if that raises, so does `live`.
+Gate = Callable[["Effect[..., Any]"], AbstractAsyncContextManager[object]]
+effect_gate: ContextVar[Gate | None] = ContextVar("effect_gate", default=None)
 
 
 def current_effect() -> EffectCall:

@@ -1,5 +1,6 @@
 """All that the library's upper layers may use of the runtime beyond its public names. Not for users."""
 
+from ._body import effect_gate
 from ._clock import check_seconds, nanoseconds
 from ._errors import describe_error, is_fatal
 from ._events import printable, show
@@ -15,6 +16,6 @@ from ._waits import Wait
 
 __all__ = [
     "Kernel", "Owner", "Step", "Task", "Token", "Wait", "check_seconds", "choose", "current_kernel", "describe_error",
-    "fail_run", "fault", "is_fatal", "local_names", "nanoseconds", "printable", "run_at_once", "shape_of", "show",
-    "snapshot", "stood_in", "touch", "type_hints", "warn",
+    "effect_gate", "fail_run", "fault", "is_fatal", "local_names", "nanoseconds", "printable", "run_at_once",
+    "shape_of", "show", "snapshot", "stood_in", "touch", "type_hints", "warn",
 ]  # fmt: skip

@@ -3,12 +3,13 @@
 import asyncio
 import time
 from collections import deque
+from contextlib import nullcontext
 from contextvars import copy_context
 from functools import partial
 
 from attrs import define
 
-from ._body import Outside, call_from_thread
+from ._body import Outside, call_from_thread, effect_gate
 from ._desk import Desk
 from ._door import Door, Input, Request
 from ._errors import Cancelled, describe_error
@@ -178,7 +179,10 @@ class LiveWorld:
             if request.effect.listens:
                 await self.desk.prompt(request)
             else:
-                self._arrive(await self._outside.perform(request, self._arrive))
+                gate = effect_gate.get()
+                effect_gate.set(None)  # a run that the body starts is part of this call
+                async with gate(request.effect) if gate else nullcontext():
+                    self._arrive(await self._outside.perform(request, self._arrive))
         except asyncio.CancelledError:
             raise
         except BaseException as error:
