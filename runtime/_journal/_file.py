@@ -42,6 +42,7 @@ def open_to_write(path: str) -> "Connection":
         ready = _is_ready(db, path)
         _use_wal(db)
         db.execute("PRAGMA synchronous = FULL")
+        db.execute("PRAGMA secure_delete = ON")  # a run is often deleted for what it holds
         db.execute("PRAGMA fullfsync = ON")  # on macOS, a plain fsync stops at the drive's cache
         if not ready:
             with transaction(db):

@@ -63,7 +63,6 @@ class Journal:
             if not _locks.acquire(self.path, run_id):
                 raise in_use(self.path, run_id)
             try:
-                writer.db.execute("PRAGMA secure_delete = ON")  # a run is often deleted for what it holds
                 with transaction(writer.db):
                     for table in ("events", "results"):
                         writer.db.execute(
