@@ -2,13 +2,14 @@
 
 import datetime
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from attrs import define, field
 
 from ...actors import Agent, Approval, Budget, Model, Pattern, Scripted, Tool, Toolset
+from ...runtime import effect
 from ._kinds import Fields
 from ._models import make_model, overridden, specs
 from ._problems import At, Place, Report, closest, listing, quoted, suggestion
@@ -19,6 +20,11 @@ from ._tools import Access, Chosen, Imported, Rules, listed_tools, make_server
 FIXED_DAY = "2025-01-01"
 
 Above = tuple[Access, ...]
+
+
+@effect(name="date")
+async def _today() -> str:
+    return datetime.date.today().isoformat()
 
 
 @define(slots=False, kw_only=True)
@@ -109,21 +115,30 @@ class Builder:
     def _unset_private(self, at: Place) -> Callable[[str], None]:
         return lambda name: self.report.error(at, not_set(name)) if self.eager else None
 
-    def _instructions(self, id: str, fields: Fields) -> str:
+    def _instructions(self, id: str, fields: Fields) -> str | Callable[[], Awaitable[str]]:
         if "instructions" not in fields:
             return " ".join(filter(None, [f"You are {id}.", _skills(fields, "Your skills")]))
-        at = fields.at("instructions")
+        template, at, dated = fields["instructions"], fields.at("instructions"), list[str]()
 
         def variable(name: str) -> Any:
             if name in self.variables:
                 return self.variables[name]
             if name == "date":
-                return FIXED_DAY if self.policies is not None else datetime.date.today().isoformat()
+                dated.append(name)
+                return FIXED_DAY
             close = closest(name, map(str, self.variables))
             hint = f"Did you mean {quoted(close)}?" if close else "Give it among the variables."
             return self.warn(at, f"The variable {quoted(name)} is not set, so it counts as empty. {hint}")
 
-        return render(fields["instructions"], variable, self._environment(), self._unset(at))
+        text = render(template, variable, self._environment(), self._unset(at))
+        if not dated or self.policies is not None:
+            return text
+        variables, environment = dict(self.variables), dict(self._environment())
+
+        async def with_date() -> str:
+            return render(template, (variables | {"date": await _today()}).get, environment, lambda _: None)
+
+        return with_date
 
     def _policy(self, id: str, fields: Fields) -> Any:
         if self.policies is not None and (id in self.policies or self.model is None):

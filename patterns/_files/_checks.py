@@ -77,8 +77,10 @@ def _check_approval(top: Fields, roster: Roster, report: Reading) -> None:
     for gate in approval.get("require_approval", ()):
         if gate.sound and not gate:
             report.error(gate.node, "An item of requireApproval needs a tool or an agent, as in {tool: send_mail}.")
-        if "agent" in gate:
-            roster.known(gate["agent"], gate.at("agent"))
+        known = "agent" in gate and roster.known(gate["agent"], gate.at("agent"))
+        if known and not roster.agents[gate["agent"]].keys() & {"tools", "skills"}:
+            said = f"{quoted(gate['agent'])} has no tools, so this guards nothing. Only tool calls wait for approval."
+            report.warn(gate.at("agent"), said)
         if (name := gate.get("tool", "*")) != "*" and name not in names:
             said = f"Nothing else in the file names the tool {quoted(name)}"
             # A misspelling would leave the real tool unguarded. But a server may have tools that go unnamed.

@@ -236,13 +236,16 @@ class Fields(dict[str, Any]):
 
     def __init__(self, node: Node) -> None:
         self.node, self.nodes, self.sound = node, dict[str, Node](), True
+        self._items: dict[str, dict[str, Node]] = {}
 
     def at(self, key: str, item: str | None = None) -> Node:
         """Where a key's value is written, or one item of it."""
         node = self.nodes.get(key, self.node)
         if item is None:
             return node
-        return next((part for part in _scalars(node) if str(part.value).strip() == item), node)
+        if key not in self._items:
+            self._items[key] = {str(part.value).strip(): part for part in reversed(list(_scalars(node)))}
+        return self._items[key].get(item, node)
 
 
 def _scalars(node: Node) -> Iterator[Node]:

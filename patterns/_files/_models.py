@@ -28,6 +28,8 @@ _COMPATIBLE = {
     "openrouter": ("https://openrouter.ai/api/v1", "OPENROUTER_API_KEY"),
 }
 _PROVIDERS = (*_NATIVE, *_COMPATIBLE)
+_LOCAL = [name for name, (_, variable) in _COMPATIBLE.items() if not variable]
+_HOSTED = [name for name in _COMPATIBLE if name not in _LOCAL]
 _TUNING = ("temperature", "max_output_tokens", "max_context_tokens")
 
 
@@ -41,11 +43,12 @@ def model_fields(holder: Fields, key: str = "model") -> Iterator[Fields]:
         yield from model_fields(model, "fallback")
 
 
-def _own(fields: Mapping[str, Any], fill: Callable[[str], str]) -> Spec:
+def _own(fields: Mapping[str, Any], fill: Callable[[str], str], default: str = "") -> Spec:
     spec = {**fields, **{key: fill(fields[key]) for key in ("provider", "name") if key in fields}}
     prefix, colon, rest = spec.get("name", "").partition(":")
-    # With a provider beside it, mistral:7b is a name.
-    if colon and folded(prefix) in _PROVIDERS and folded(spec.get("provider", prefix)) == folded(prefix):
+    # Where the provider is Ollama, mistral:7b is a name, and nothing may be sent to that company.
+    stated = spec.get("provider", default if default in _LOCAL and folded(prefix) in _HOSTED else prefix)
+    if colon and folded(prefix) in _PROVIDERS and folded(stated) == folded(prefix):
         spec |= {"provider": prefix, "name": rest.strip()}
     if "provider" in spec:
         spec["provider"] = _NATIVE.get(folded(spec["provider"]), folded(spec["provider"]))
@@ -54,10 +57,12 @@ def _own(fields: Mapping[str, Any], fill: Callable[[str], str]) -> Spec:
 
 def specs(holder: Fields, settings: Fields, fill: Callable[[str], str]) -> list[Spec]:
     """An agent's model and its fallbacks, with the defaults filled in."""
-    defaults = [_own(each, fill) for each in model_fields(settings)] or [{}]
     shared = _own({key: settings[key] for key in ("provider", *_TUNING) if key in settings}, fill)
+    defaults = [_own(each, fill, shared.get("provider", "")) for each in model_fields(settings)] or [{}]
     base = shared | defaults[0]
-    own = [_own(each, fill) for each in model_fields(holder)] if holder is not settings else []
+    own = (
+        [_own(each, fill, base.get("provider", "")) for each in model_fields(holder)] if holder is not settings else []
+    )
     if len(own) < 2 and not (own and own[0].keys() & {"name", "provider"}):
         own = [*(own or [{}]), *defaults[1:]]
     return [_inherited(base, spec) | spec for spec in own]
@@ -80,6 +85,8 @@ def make_model(
     provider, name = spec.pop("provider", None), spec.pop("name", None)
     if not name:
         raise ValueError('The model has no name. Give it modelId, or write "openai:NAME".')
+    if provider is None and ("base_url" in spec or (options or {}).get("base_url")):
+        provider = "openai"
     if provider is None:
         close = f" {suggestion(name.partition(':')[0], _PROVIDERS)}" if ":" in name else ""
         raise ValueError(f'The model {quoted(name)} has no known provider. Write it as "openai:NAME".{close}')
@@ -129,7 +136,9 @@ def check_model(holder: Fields, settings: Fields, report: Report) -> None:
             make_model(chain, None)
         except (ValueError, TypeError) as error:
             named = "base_url" if "base_url must" in str(error) else "provider" if "provider" in str(error) else ""
-            report.error(written[0].at(named), str(error))
+            # A provider that is no misspelling may be replaced by the caller, so only building refuses it.
+            foreign = str(error).startswith("Unknown provider") and "Did you mean" not in str(error)
+            (report.warn if foreign else report.error)(written[0].at(named), str(error))
 
 
 def overridden(chain: list[Spec], name: str) -> list[Spec]:

@@ -21,6 +21,7 @@ MOST_CHARACTERS = 16_000_000  # of one row, or of a whole YAML or JSON file
 
 _DELIMITERS = ",;\t|"
 _SAMPLE = 100
+_COMMENT = ("#", "//")
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
 _UNDECODED = re.compile("[\0\udc80-\udcff]")
 
@@ -49,16 +50,13 @@ def rows_of(path: str | os.PathLike[str], report: Report, columns: Collection[st
     """A YAML mapping gives a row for each entry, with the columns "key" and "value"."""
     try:
         with open(path, "rb") as file:
-            lines = _lines(file, report)
+            lines, wanted = _lines(file, report), set(map(folded, columns))
             head = list(islice(lines, _SAMPLE))
-            first = next((line.strip() for line in head if line.strip()), "")
-            suffix, lines = PurePath(path).suffix.lower(), chain(head, lines)
-            if suffix in (".yml", ".yaml") or (first[:1] in "[{" and suffix == ".json" and not _is_object(first)):
-                yield from _document(lines, report, suffix == ".json")
-            elif suffix in (".jsonl", ".ndjson", ".json") or _is_object(first):
-                yield from _json_lines(lines, report)
+            form, lines = _format(PurePath(path).suffix.lower(), head, wanted), chain(head, lines)
+            if form == "csv":
+                yield from _table(head, lines, report, wanted)
             else:
-                yield from _table(head, lines, report, set(map(folded, columns)))
+                yield from _json_lines(lines, report) if form == "jsonl" else _document(lines, report, form == "json")
     except OSError as problem:
         raise report.refusal(At(), f"Cannot read the file: {problem.strerror}. Check the path.") from None
 
@@ -66,7 +64,7 @@ def rows_of(path: str | os.PathLike[str], report: Report, columns: Collection[st
 def _lines(file: io.BufferedReader, report: Report) -> Iterator[str]:
     encoding = _encoding(file.peek(8))
     with io.TextIOWrapper(file, encoding, "surrogateescape") as text:
-        number = 0
+        number, fenced = 0, False
         try:
             while line := text.readline(MOST_CHARACTERS + 1):
                 number += 1
@@ -74,17 +72,31 @@ def _lines(file: io.BufferedReader, report: Report) -> Iterator[str]:
                     raise report.refusal(At(number), f"This is beyond the limit of {MOST_CHARACTERS:,} characters.")
                 if odd := _UNDECODED.search(line):
                     said = f"This is not {encoding.upper()} text. Save the file as UTF-8 (in Excel, as CSV UTF-8)."
+                    said = "Text cannot hold a NUL character. Remove it." if odd[0] == "\0" else said
                     raise report.refusal(At(number, odd.start() + 1), said)
-                yield line.lstrip("\ufeff").removesuffix("\x1a")
+                line = line.lstrip("\ufeff").removesuffix("\x1a")
+                fence = line.startswith("```") if number == 1 else fenced and line.rstrip() == "```"
+                fenced |= fence  # as when it was copied from a chat
+                yield "\n" if fence else line
         except UnicodeError:
             raise report.refusal(At(number + 1), f"This is not {encoding.upper()} text. Save it as UTF-8.") from None
 
 
-def _is_object(line: str) -> bool:
+def _format(suffix: str, head: list[str], columns: set[str]) -> str:
+    if suffix in (".yml", ".yaml"):
+        return "yaml"
+    first, *more = [line.strip() for line in head if line.strip() and not line.startswith(_COMMENT)] or [""]
     try:
-        return line.startswith("{") and isinstance(json.loads(line), dict)
+        row = json.loads(first) if first.startswith("{") else None
     except (ValueError, RecursionError):
-        return False
+        row = None
+    if row is not None:  # an object alone, with none of the columns, is a mapping
+        return (
+            "jsonl" if more or not columns or not columns.isdisjoint(map(folded, row)) or suffix != ".json" else "json"
+        )
+    if suffix in (".json", ".jsonl", ".ndjson"):
+        return "json" if first.startswith(("[", "{") if suffix == ".json" else "[") else "jsonl"
+    return "csv"
 
 
 def _pairs(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -95,7 +107,7 @@ def _pairs(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def _json_lines(lines: Iterable[str], report: Report) -> Iterator[Row]:
     for number, line in enumerate(lines, 1):
-        if line.strip():
+        if line.strip() and not line.startswith(_COMMENT):
             try:
                 data = json.loads(line, object_pairs_hook=_pairs)
             except (ValueError, RecursionError) as error:
@@ -142,6 +154,8 @@ def _unescaped(found: re.Match[str]) -> str:
 
 
 def _records(lines: Iterable[str], delimiter: str) -> Iterator[tuple[int, list[str] | csv.Error]]:
+    padding = re.compile(f'(?<!")("(?:"")*+) ++(?=[{delimiter}\n]|$)')  # after a closing quote
+    lines = (padding.sub(r"\1", line) if '" ' in line else line for line in lines)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     while True:
         line, limit = reader.line_num + 1, csv.field_size_limit(MOST_CHARACTERS)

@@ -10,13 +10,13 @@ from ._problems import quoted
 
 _VARIABLE = r"\$(?P<escape>\$?)\{(?P<env>[A-Za-z_][A-Za-z0-9_]*)(?::-(?P<default>[^{}\n]*))?\}"
 _ENVIRONMENT = re.compile(_VARIABLE)
-_TAG = re.compile(_VARIABLE + r"|\{\{ *(?:(?P<block>[#/]\w+[^{}\n]*)|(?P<name>[^\W\d][\w.-]*) *)\}\}")
+_TAG = re.compile(_VARIABLE + r"|\{\{ *(?:(?P<block>[#/]\w[^{}\n]*)|(?P<name>[^\W\d][\w.-]*) *)\}\}")
 _IF = re.compile(r"#if +([^\W\d][\w.-]*)")
-_KEY_LIKE = re.compile(r"(^|_)(\w*KEY|\w*TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|AUTH)$|SECRET|PASSWORD", re.I)
+_KEY_LIKE = re.compile(r"(^|_)((API)?KEY|AUTH|CREDENTIALS?|PASS)(_?\d+)?$|TOKEN$|SECRET(_|$)|PASSW|API_KEY", re.I)
 
 
 def is_key(name: str) -> bool:
-    return bool(_KEY_LIKE.search(name[-60:]))
+    return bool(_KEY_LIKE.search(name))
 
 
 def environment_names(text: str) -> list[str]:

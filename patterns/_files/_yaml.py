@@ -19,6 +19,8 @@ _CORE_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("str", "seq", "map", "int
 _UNPRINTABLE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\ufffe\uffff]")
 _TAB_BEFORE_NOTHING = re.compile(r"^ *\t[ \t]*(?=#|$)", re.MULTILINE)
 _TAB_INDENT = re.compile(r"^ *(?:- *)?\t[ \t]*", re.MULTILINE)
+_LAYOUT = re.compile(r"^[ \xa0]*(?:-[ \xa0]+)*(?:[\w.-]+:[ \xa0]+)?", re.MULTILINE)
+_TOO_DEEP = f"This is nested deeper than the limit of {MOST_DEPTH} levels."
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,17})(\.[0-9]{1,17})?")
 _ADVICE = {
     "mapping values are not allowed": 'If the text holds ": ", put it in quotes. Otherwise check the indentation.',
@@ -77,7 +79,7 @@ def compose(text: str, report: Report, limit: int = MOST_BYTES) -> Node:
         raise TypeError(f"Give the file's text, not a {type(text).__name__}. To read a file, give its path to read.")
     if len(text) > limit:
         raise report.refusal(At(), f"The text is longer than the limit of {limit:,} characters.")
-    text = clean_text(text)
+    text = _unpasted(clean_text(text))
     if odd := _UNPRINTABLE.search(text):
         raise report.refusal(_place(text, odd.start()), f"YAML cannot hold the character {odd[0]!a}. Remove it.")
     import yaml
@@ -92,6 +94,14 @@ def compose(text: str, report: Report, limit: int = MOST_BYTES) -> Node:
         raise report.refusal(At(), f"This is not YAML: {str(error).splitlines()[0]}.") from None
 
 
+def _unpasted(text: str) -> str:
+    """Without what a copy from a chat or a web page brings: a code fence, and no-break spaces in the layout."""
+    if text.lstrip().startswith("```") and text.rstrip().endswith("\n```"):
+        before, _, rest = text.rstrip().removesuffix("```").partition("```")
+        text = f"{before}\n{rest.partition(chr(10))[2]}"
+    return _LAYOUT.sub(lambda found: found[0].replace("\xa0", " "), text) if "\xa0" in text else text
+
+
 def _place(text: str, offset: int) -> At:
     return At(text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset))
 
@@ -102,6 +112,8 @@ def _at(mark: Any) -> At:
 
 def _syntax(error: Any, text: str) -> tuple[At, str]:
     said = str(error.problem)
+    if "nesting depth" in said:
+        return _at(error.problem_mark), _TOO_DEEP
     if "second occurrence" in said:
         return _at(error.problem_mark), "This anchor is defined twice. Rename one."
     advice = next((advice for sign, advice in _ADVICE.items() if sign in said), "Check the indentation and the quotes.")
@@ -211,7 +223,7 @@ class _Limits:
 
     def _check(self, at: At) -> None:
         if self.deepest > MOST_DEPTH:
-            raise self.report.refusal(at, f"This is nested deeper than the limit of {MOST_DEPTH} levels.")
+            raise self.report.refusal(at, _TOO_DEEP)
         if self.values > self.limit // 10 or self.characters > self.limit * 4:
             most = f"{self.limit // 10:,} values or {self.limit * 4:,} characters"
             raise self.report.refusal(at, f"With its aliases written out, the file is beyond the limit of {most}.")
