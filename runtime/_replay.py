@@ -93,7 +93,8 @@ def recorded_input(door: Door, event: Event) -> Step | None:
 
 def key_of(event: Event) -> Key:
     try:
-        return decode_loosely(event.encoded["id"]), event.encoded["attempt"]
+        name = event.encoded["id"]
+        return name if type(name) is str else decode_loosely(name), event.encoded["attempt"]
     except KeyError as error:
         raise RecordingError(f"The recording is damaged: event {event.seq} has no {error}.") from None
 

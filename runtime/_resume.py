@@ -88,8 +88,8 @@ class Past:
                 self._check_new(request)
             return False
         self._unreached.pop(key, None)
-        if not request.effect.model_call and (arguments := encode(request.arguments)) != attempt.arguments:
-            changed = "; ".join(attempt.changes(arguments)[:5])
+        if not request.effect.model_call and not _is_same(request.arguments, attempt.arguments):
+            changed = "; ".join(attempt.changes(encode(request.arguments))[:5])
             self._refuse(f"{request.id} was called with other arguments before (recorded != new): {changed}.")
         elif attempt.result is not None and (misfit := _misfit(attempt, request)):
             self._refuse(f"The recorded result of {request.id} no longer fits its annotation. {misfit}")
@@ -157,8 +157,15 @@ def refusal(reason: str) -> ResumeError:
     return ResumeError(f"The run cannot be resumed. {printable(reason)} {_ADVICE}")
 
 
+def _is_same(arguments: dict[str, Any], recorded: dict[str, Any]) -> bool:
+    plain = all(type(value) in (str, int) for value in arguments.values())  # these need no encoding, as a rule
+    return (plain and arguments == recorded) or encode(arguments) == recorded
+
+
 def _misfit(attempt: Attempt, request: Request) -> str:
     value = (attempt.result or {}).get("value")
+    if not isinstance(value, (dict, list)):
+        return ""
     try:
         decode(value, request.effect.returns)
     except RecordingError as error:

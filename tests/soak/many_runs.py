@@ -1,6 +1,7 @@
 """A thousand live runs at once on one journal, and the resume of one long run."""
 
 import asyncio
+import gc
 import resource
 import sys
 import tempfile
@@ -72,4 +73,5 @@ def resume(path):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         asyncio.run(crowd(f"{folder}/crowd.db"))
+        gc.collect()  # or the resume would pay for clearing the crowd away
         resume(f"{folder}/long.db")
