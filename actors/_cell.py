@@ -186,10 +186,10 @@ class Cell(Owner):
 
     def _unhandled(self, message: Any) -> Unhandled:
         name, known = type(message).__name__, ", ".join(cls.__name__ for cls in self.handlers.declared)
-        return Unhandled(
-            f"{self.path} has no handler for {name}; it handles {known or 'nothing'}. "
-            f"Add a method marked @on whose parameter is annotated {name}."
-        )
+        fix = f"Add a method marked @on whose parameter is annotated {name}."
+        if isinstance(message, type):
+            fix = f"Send an instance, {message.__name__}(...), and not the class."
+        return Unhandled(f"{self.path} has no handler for {name}; it handles {known or 'nothing'}. {fix}")
 
     def blocker(self) -> Task | None:
         return self.task

@@ -33,6 +33,8 @@ def on(handler: Any = None, /, *, raises: Exceptions = ()) -> Any:
             raise TypeError(
                 "@on goes on a method like `def add(self, message: Add)`; the annotation picks the message."
             )
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise TypeError(f"{function.__qualname__} has a yield, so it would never run. Use await and return.")
         vars(function)["_handles"] = raises, local_names(function)
         return function
 

@@ -119,8 +119,7 @@ class Kernel:
     def _run_callbacks(self) -> bool:
         """Runs one round of callbacks. True if there are more that should go before any step."""
         ready, run, scheduler = self.loop.ready, self.loop.run_callback, self.scheduler
-        if self._rounds:  # the first round is part of the step that caused it
-            self.steps += len(ready)
+        self.steps += len(ready)
         for _ in range(len(ready)):
             if scheduler is not None:
                 scheduler.order_callbacks(self)

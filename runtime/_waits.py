@@ -21,7 +21,7 @@ class Wait:
     def __init__(self, owner: Owner, target: Owner, subject: str) -> None:
         self.owner, self.target, self.subject = owner, target, subject
         self.task = asyncio.current_task()
-        if (target.waits or target is owner) and (cycle := _cycle(self)):
+        if (target.waits or target is owner) and (cycle := _cycle(self)) and not any(map(_has_deadline, cycle)):
             names = " -> ".join([owner.path, *(wait.target.path for wait in cycle)])
             raise Deadlock(
                 f"Deadlock: {names}. {'; '.join(map(str, cycle))}. An actor handles one message at a time, "
@@ -55,19 +55,35 @@ def _cycle(first: Wait) -> list[Wait] | None:
 def _blocks(wait: Wait) -> bool:
     """Whether the wait holds up its owner's handler. One in a background task does not."""
     handler = wait.owner.blocker()
-    if handler is None or not isinstance(wait.task, Task):
-        return False
-    awaited: list[Any] = [handler]
-    for future in awaited:
-        if future is wait.task:
+    return handler is not None and wait.task in _awaited_by(handler)
+
+
+def _has_deadline(wait: Wait) -> bool:
+    """Whether a timeout of asyncio's or anyio's will cancel the wait."""
+    clock = wait.owner.kernel.clock
+    for step in (*clock.due, *clock.waiting()):
+        scope = getattr(getattr(step, "callback", None), "__self__", None)
+        task = getattr(scope, "_host_task", None) or getattr(scope, "_task", None)
+        if isinstance(task, Task) and wait.task in _awaited_by(task):
             return True
+    return False
+
+
+def _awaited_by(task: Task) -> Iterator[Any]:
+    """The task, and all that must end before it can go on."""
+    awaited: list[Any] = [task]
+    seen: set[int] = set()
+    for future in awaited:
+        if id(future) in seen:
+            continue
+        seen.add(id(future))
+        yield future
         awaited += getattr(future, "_children", ())  # those of a gather
         if isinstance(future, Task):
             awaited.append(getattr(future, "_fut_waiter", None))
             for frame in _frames(future):
                 if frame.f_code.co_name == "__aexit__":  # a task group waits for its tasks
                     awaited += getattr(frame.f_locals.get("self"), "_tasks", ())
-    return False
 
 
 def _frames(task: Task) -> Iterator[Any]:

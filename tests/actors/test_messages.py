@@ -261,6 +261,27 @@ def test_a_cycle_with_a_timeout_in_it_is_no_deadlock():
     assert (type(run.error), run.time) == (TimeoutError, 3)
 
 
+async def in_a_scope(ask):
+    with anyio.fail_after(3):
+        await asyncio.gather(ask)
+
+
+async def in_a_timeout(ask):
+    async with asyncio.timeout(3):
+        await ask
+
+
+@pytest.mark.parametrize("limit", [in_a_scope, in_a_timeout, lambda ask: asyncio.wait_for(ask, 3)])
+def test_nor_is_one_with_a_timeout_around_it(limit):
+    class Patient(Probe):
+        @on
+        async def call(self, other: Ref):
+            await limit(other.ask(Forward((self.ref,))))
+
+    run = simulate(lambda: spawn(Patient).ask(spawn(Probe)), check=False)
+    assert (type(run.error), run.time) == (TimeoutError, 3)
+
+
 async def through_gather(ask):
     await asyncio.gather(ask())
 
@@ -351,6 +372,8 @@ def test_mistakes_in_an_actor_class_are_named():
         @on
         def handle(self, message): ...
 
+    with pytest.raises(TypeError, match="would never run"):
+        on(lambda self, message: (yield))
     for wrong, hint in [(Twice, "both handle int"), (Bare, "annotate `message`"), (Counter(0), "subclass of Actor")]:
         with pytest.raises(TypeError, match=hint):
             simulate(spawn, wrong)
