@@ -30,6 +30,7 @@ def diff(a: str, b: str | None, run_ids: tuple[str, ...], as_json: bool) -> None
     """
     from ._recordings import open_recording
     from ._replay import as_data
+    from ._results import reading
     from ._view import _sources
 
     sources = _sources([a] if b is None else [a, b], run_ids)
@@ -37,7 +38,8 @@ def diff(a: str, b: str | None, run_ids: tuple[str, ...], as_json: bool) -> None
         raise BadInput("Give two runs: two files, or one journal and --run-id twice.")
     first, second = (open_recording(*source) for source in sources)
     a, b = (path if run_id is None else f"{path}: {run_id}" for path, run_id in sources)
-    ours, theirs = _turns(first), _turns(second)
+    with reading():
+        ours, theirs = _turns(first), _turns(second)
     turns = [
         {"agent": key[0], "turn": key[1], "a": ours.get(key), "b": theirs.get(key)}
         for key in {**ours, **theirs}

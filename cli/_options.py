@@ -13,7 +13,6 @@ Command = Callable[..., Any]
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 quiet_option = click.option("-q", "--quiet", is_flag=True, help="Show no progress.")
-run_id_option = click.option("--run-id", metavar="ID", help="Which run of the journal, if it has several.")
 seed_option = click.option("--seed", type=int, default=0, metavar="N", help="Seeds the run's random choices.")
 record_option = click.option("--record", metavar="FILE", help="Write the run's transcript to this file.")
 stream_option = click.option("--no-stream", is_flag=True, help="Ask models for whole replies.")
@@ -30,6 +29,15 @@ def _dollars(text: str) -> str:
     if not amount.is_finite() or amount < 0 or abs(amount.adjusted()) > 20:
         raise click.BadParameter(f"{text!a} is not an amount of dollars. Write it as in 0.50.")
     return f"{abs(amount).normalize():f}"
+
+
+def one_line_id(text: str) -> str:
+    if not (text and text.isprintable()):
+        raise click.BadParameter(f"{text!a} is not an id. Give one line of text, such as order-17.")
+    return text
+
+
+run_id_option = click.option("--run-id", type=one_line_id, metavar="ID", help="Which run, if the journal has several.")
 
 
 def _price(text: str) -> dict[str, str]:

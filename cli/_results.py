@@ -1,9 +1,11 @@
 """How a run ended, as its recording tells it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from ..runtime import RecordingError, Transcript, decode
+from ..runtime._core import describe_error
 from ._program import Result
 from ._settings import recorded_settings
 from ._story import Tally, as_words
@@ -11,6 +13,18 @@ from ._story import Tally, as_words
 _LISTENING = ("question", "interrupted", "receive")
 
 
+@contextmanager
+def reading() -> Iterator[None]:
+    """A recording that was edited can be sound JSON and still lack a field. It also serves as a decorator."""
+    try:
+        yield
+    except RecordingError:
+        raise
+    except (LookupError, TypeError, AttributeError) as error:
+        raise RecordingError(f"The recording is damaged ({describe_error(error)}). Restore it from a copy.") from None
+
+
+@reading()
 def result_in(transcript: Transcript) -> Result:
     """Beside an outcome's stops, `stop` can be "cancelled", or "waiting" or "interrupted" if the run has no end."""
     tally, events = Tally(), transcript.events

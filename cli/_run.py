@@ -6,7 +6,16 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ._options import json_option, quiet_option, record_option, run_options, seed_option, stream_option, team_argument
+from ._options import (
+    json_option,
+    one_line_id,
+    quiet_option,
+    record_option,
+    run_options,
+    seed_option,
+    stream_option,
+    team_argument,
+)
 from ._terminal import BadInput, say
 
 if TYPE_CHECKING:
@@ -20,7 +29,7 @@ if TYPE_CHECKING:
 @run_options
 @record_option
 @click.option("--journal", metavar="FILE", help="Keep the run here, so that it can wait and be resumed.")
-@click.option("--run-id", metavar="ID", help="Its name in the journal. The same command again resumes it.")
+@click.option("--run-id", type=one_line_id, metavar="ID", help="Its name in the journal. Using it again resumes it.")
 @seed_option
 @stream_option
 @quiet_option

@@ -9,7 +9,7 @@ from typing import Any
 
 from attrs import field, frozen
 
-from ..runtime import Journal, MissingStandIn, Run, live, simulate
+from ..runtime import Journal, MissingStandIn, RecordingError, Run, Transcript, live, simulate
 from ._advice import in_flags
 from ._asking import Prompter, as_data, can_ask, wanted
 from ._results import result_in
@@ -42,7 +42,7 @@ class Launch:
         try:
             with redirect_stdout(sys.stderr):
                 run = self._simulated() if self.offline and self.journal is None else None
-                screen = screen_for(self.quiet)
+                screen = screen_for(self.quiet, self._journaled() or ())
                 for event in run.transcript if run else ():
                     screen.follow(event)
                 run = run or asyncio.run(self._live(screen))
@@ -71,7 +71,7 @@ class Launch:
             answers=self.answers,
             record=self.record,
             seed=self.seed,
-            on_event=lambda event: screen.follow(event),
+            on_event=screen.follow,
             on_question=prompter.ask if prompter else None,
             remote=prompter.remote if prompter else None,
             check=False,
@@ -114,7 +114,7 @@ class Launch:
     def _interrupted(self, tally: Tally) -> bool:
         kept = self.record is not None and os.path.exists(self.record)
         say(f"\nInterrupted after {spent(tally.totals)}." + f" The recording is in {self.record}." * kept, err=True)
-        if self._is_journaled():
+        if self._journaled() is not None:
             say(f"Go on with:\n  {self._command('resume')}", err=True)
         else:
             say("To be able to resume a run, start it with --journal FILE.", err=True)
@@ -123,13 +123,13 @@ class Launch:
             say_json({**result, "run_id": self.run_id, "questions": [], "digest": None})
         return False
 
-    def _is_journaled(self) -> bool:
+    def _journaled(self) -> Transcript | None:
         if self.journal is None or self.run_id is None:
-            return False
+            return None
         try:
-            return bool(Journal(self.journal).run(self.run_id))
-        except ValueError:
-            return False
+            return Journal(self.journal).transcript(self.run_id)
+        except RecordingError:  # it has not begun; anything worse is for `live` to report
+            return None
 
     def _command(self, name: str, *words: str) -> str:
         tools = [word for it in self.source.tools for word in ("--tools", it)]

@@ -1,7 +1,7 @@
 """Shows a run as it goes, on standard error: who is speaking, the streamed text and the spending."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -42,10 +42,12 @@ class Screen:
             self.speaking.pop(actor, None)
 
     def _repeats(self, event: Event, line: Line) -> bool:
-        """A failure is told again by every pattern above it, and the outermost stop by the closing line."""
-        if event.kind != "finish":
-            return False
-        return event.actor.count("/") == 1 or bool(self._last and self._last.warns and self._last.text in line.text)
+        """Every pattern above a failure tells it again, as the closing lines do the last stop and any question."""
+        if event.kind == "effect":
+            return True
+        last = self._last
+        told = last is not None and last.warns and bool(last.text) and last.text in line.text
+        return (told and event.kind in ("finish", "flag")) or (event.kind == "finish" and event.actor.count("/") == 1)
 
     def began(self, actor: str) -> None:
         """A model has been asked."""
@@ -188,8 +190,12 @@ class RichScreen(Screen):
         self._flush()
 
 
-def screen_for(quiet: bool) -> Screen:
-    return Screen() if quiet else RichScreen() if is_rich(sys.stderr) else PlainScreen()
+def screen_for(quiet: bool, earlier: Iterable[Event] = ()) -> Screen:
+    """What was spent in `earlier`, before a resume, counts too."""
+    screen = Screen() if quiet else RichScreen() if is_rich(sys.stderr) else PlainScreen()
+    for event in earlier:
+        screen.tally.add(event)
+    return screen
 
 
 def console(err: bool = False) -> "Console":

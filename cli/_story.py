@@ -47,8 +47,10 @@ def as_words(value: object) -> str:
 
 
 def speaker(event: Event) -> str:
-    named = event.data.get("agent") or event.data.get("author")
-    return named if isinstance(named, str) else event.actor.rpartition("/")[2].partition("#")[0]
+    if isinstance(agent := event.data.get("agent"), str):
+        return agent
+    author = event.data.get("author")
+    return (author if isinstance(author, str) else event.actor).rpartition("/")[2].partition("#")[0]
 
 
 def dollars(usd: Decimal | float | None) -> str:
@@ -90,6 +92,8 @@ def _turn(who: str, data: Data) -> Line:
     tokens = usage["input_tokens"] + usage["output_tokens"]
     parts = [f"turn {data['turn']}", *[count(tokens, "token")] * bool(tokens)]
     parts += [dollars(usage["usd"])] * bool(usage["usd"])
+    if data["history"] and (last := data["history"][-1])["kind"] == "correction":
+        parts.append(f"asked again: {'cut off' if 'cut off' in last['text'] else 'unreadable'}")
     if data["reply"] is None:
         return Line(who, f"({', '.join(parts)}) gave no reply", in_flags(data["error"] or ""), warns=True)
     return Line(who, f"({', '.join(parts)})", data["reply"])

@@ -26,7 +26,12 @@ def say(text: str = "", *, err: bool = False, end: str = "\n") -> None:
     """Prints text that may hold a user's or a model's words, whatever the terminal's encoding."""
     encoding = getattr(sys.stderr if err else sys.stdout, "encoding", None) or "utf-8"
     text = safe(text.replace("\r\n", "\n")) + end
-    click.echo(text.encode(encoding, "backslashreplace").decode(encoding), err=err, nl=False)
+    try:
+        click.echo(text.encode(encoding, "backslashreplace").decode(encoding), err=err, nl=False)
+    except BrokenPipeError:
+        if not err:
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())  # a run goes on though nobody watches
 
 
 def say_json(result: object) -> None:

@@ -7,10 +7,8 @@ from pathlib import Path
 
 import click
 
-from ..runtime import RecordingError
-from ._recordings import is_journal, is_recording, open_recording
-from ._terminal import BadInput, say
-from ._viewer._page import build, distinct
+from ._options import json_option
+from ._terminal import BadInput, say, say_json
 
 
 @click.command()
@@ -18,11 +16,16 @@ from ._viewer._page import build, distinct
 @click.argument("other", required=False)
 @click.option("-o", "--output", metavar="PAGE", default="run.html", show_default=True, help="The page to write.")
 @click.option("--run-id", "run_ids", metavar="ID", multiple=True, help="A journal's run. Give two to compare them.")
-def view(file: str, other: str | None, output: str, run_ids: tuple[str, ...]) -> None:
+@json_option
+def view(file: str, other: str | None, output: str, run_ids: tuple[str, ...], as_json: bool) -> None:
     """Write one HTML file that explains a run. It needs none of your code, and fetches nothing.
 
     FILE is a transcript or a journal. With OTHER, the two runs stand side by side, opened at their first difference.
     """
+    from ..runtime import RecordingError
+    from ._recordings import is_recording, open_recording
+    from ._viewer._page import build, distinct
+
     gc.disable()  # the events live to the end, and collecting would make reading them four times slower
     click.get_current_context().call_on_close(gc.enable)
     sources = _sources([file] if other is None else [file, other], run_ids)
@@ -38,11 +41,17 @@ def view(file: str, other: str | None, output: str, run_ids: tuple[str, ...]) ->
         raise BadInput(error) from None
     for warning in caught:
         say(f"Warning: {warning.message}", err=True)
-    say(f"Wrote {output} ({Path(output).stat().st_size / 1e3:,.0f} kB). Open it in a browser.")
+    size = Path(output).stat().st_size
+    if as_json:
+        say_json({"page": output, "bytes": size})
+    else:
+        say(f"Wrote {output} ({size / 1e3:,.0f} kB). Open it in a browser.")
 
 
 def _sources(paths: list[str], run_ids: tuple[str, ...]) -> list[tuple[str, str | None]]:
     """Each file with its run's id. The ids go to the journals in order, and one id serves both."""
+    from ._recordings import is_journal
+
     if len(paths) == 1 and len(run_ids) == 2:
         paths = paths * 2
     journals = [index for index, path in enumerate(paths) if is_journal(path)] or list(range(len(paths)))

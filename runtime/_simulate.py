@@ -67,6 +67,9 @@ def simulate(
     kernel.start(main, args)
     try:
         run_to_end(kernel)
+    except (KeyboardInterrupt, SystemExit):
+        kernel.recorder.finish()  # a file gets the events so far
+        raise
     finally:
         if for_real is not None:
             for_real.close()
