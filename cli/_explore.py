@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ._advice import in_flags
+from ._batch._options import worker_options
 from ._options import json_option, quiet_option, run_id_option, run_options, seconds, seed_option, team_argument
 from ._terminal import BadInput, count, explain, progress, say, say_json
 
@@ -34,6 +35,7 @@ _ANY_REQUEST = "A request."
 @click.option("--time-limit", type=seconds, metavar="S", help="End the search after this many seconds.")
 @click.option("--schedule", metavar="TEXT", help="Do not search: repeat a failure that was found.")
 @click.option("--record", metavar="FILE", help="Write the failing run's transcript to this file.")
+@worker_options
 @run_options
 @seed_option
 @quiet_option
@@ -49,6 +51,8 @@ def explore(
     record: str | None,
     settings: "RunSettings",
     base_url: str | None,
+    workers: int | None,
+    cluster: str | None,
     quiet: bool,
     as_json: bool,
     **options: Any,
@@ -60,11 +64,14 @@ def explore(
 
     The exit code is 0 if no failure was found, 1 if one was, and 2 for bad input.
     """
+    from ._batch._workers import open_workers
     from ._files import check_record
     from ._program import Program
     from ._recordings import open_recording
     from ._searching import Expecting, repeat, search
 
+    if options["strategy"] == "exhaustive" and (workers or cluster):
+        raise BadInput("The exhaustive search cannot be spread. Leave out --workers and --cluster.")
     check_record(record, [recording])
     recorded = None if recording is None else open_recording(recording, run_id)
     settings = _settings(settings, request, recorded)
@@ -76,8 +83,12 @@ def explore(
         if schedule is not None:
             report = repeat(main, settings, recorded, schedule, options["same_answer"])
         else:
-            with progress("Runs explored", options["runs"], show=not quiet) as advance:
-                report = search(main, settings, recorded, faults="all" in faults or faults, advance=advance, **options)
+            with (
+                open_workers(source, workers, cluster) as executor,
+                progress("Runs explored", options["runs"], show=not quiet) as advance,
+            ):
+                options |= {"faults": "all" in faults or faults, "advance": advance, "executor": executor}
+                report = search(main, settings, recorded, **options)
     except ValueError as error:
         raise BadInput(error) from None
     _report(report, record, recorded is not None, as_json)

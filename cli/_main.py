@@ -27,6 +27,8 @@ _COMMANDS = {
     "answer": ("._answer", "Answer a waiting run's question."),
     "routes": ("._routes", "Check a router's choices against a table."),
     "explore": ("._explore", "Search for an order or a fault that breaks a team."),
+    "batch": ("._batch._command", "Run a team over every row of a file, here or on workers."),
+    "compare": ("._batch._command", "Compare two batches, row by row."),
     "grid": ("._grid", "Settle a map of cell actors, and draw the paths to its station."),
 }
 

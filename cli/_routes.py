@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ._advice import in_flags
+from ._batch._options import worker_options
 from ._options import json_option, quiet_option, run_options, seed_option, team_argument
 from ._terminal import count, progress, say, say_json
 
@@ -36,6 +37,7 @@ def _share(text: str) -> float:
     "--concurrency", type=click.IntRange(1, 200), default=8, show_default=True, metavar="N", help="Requests at a time."
 )
 @click.option("--all", "everything", is_flag=True, help=f"List every misroute and confusion, not the first {_LISTED}.")
+@worker_options
 @run_options
 @seed_option
 @quiet_option
@@ -50,6 +52,8 @@ def routes(
     everything: bool,
     settings: "RunSettings",
     base_url: str | None,
+    workers: int | None,
+    cluster: str | None,
     seed: int,
     quiet: bool,
     as_json: bool,
@@ -62,6 +66,7 @@ def routes(
     The exit code is 0 at or above the pass mark, 1 below it or if the check stopped early, and 2 for bad input.
     """
     from ..patterns import RouteReport, read_route_table
+    from ._batch._workers import open_workers
     from ._program import Program, budget_of, totals
     from ._routing import choose_all, router_of
     from ._story import spent
@@ -69,9 +74,13 @@ def routes(
     program = Program(source, settings, base_url)
     names = router_of(program).options
     rows = list(read_route_table(table, request=request_column, route=route_column, routes=names))
-    with progress("Requests routed", len(rows), show=not quiet) as advance:
+    budget = budget_of(settings)
+    with (
+        open_workers(source, workers, cluster, spends=budget is not None) as executor,
+        progress("Requests routed", len(rows), show=not quiet) as advance,
+    ):
         results, why = choose_all(
-            program, rows, budget=budget_of(settings), at_once=concurrency, seed=seed, advance=advance
+            program, rows, budget=budget, at_once=concurrency, seed=seed, advance=advance, executor=executor
         )
     report = RouteReport(results)
     passed, usage = not why and report.accuracy >= min_accuracy, totals(report.usage)

@@ -1,0 +1,169 @@
+"""A batch's folder. Its database says what is done and spent; the files of results are written from that."""
+
+import hashlib
+import json
+import os
+import sqlite3
+from collections.abc import Iterable, Iterator
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+from .._terminal import BadInput
+from ._chunk import Note, Spool, failure
+from ._code import differing
+from ._inputs import Input
+
+FORMAT = 1
+
+_DATABASE = "batch.db"
+_OURS = ("results.jsonl", "results.csv", "recordings", "running")
+_PER_FOLDER = 1000
+_TABLES = (
+    "facts (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
+    "inputs (row INTEGER PRIMARY KEY, request TEXT NOT NULL, expected TEXT NOT NULL, fields TEXT)",
+    # `short` marks the row at which the cap was reached, which a higher cap runs again.
+    "results (row INTEGER PRIMARY KEY, stop TEXT NOT NULL, usd TEXT NOT NULL, short INTEGER, result TEXT NOT NULL)",
+    "chunks (name TEXT PRIMARY KEY, share TEXT NOT NULL, local INTEGER NOT NULL)",
+)
+
+
+def recording_of(row: int) -> str:
+    return f"recordings/{row // _PER_FOLDER:03}/{row:06}.jsonl"
+
+
+class Folder:
+    """Holds the folder's lock until it is closed, or its process dies."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+        if self.path.is_file():
+            raise BadInput(f"{path} is a file. Give --out a folder.")
+        self.path.mkdir(parents=True, exist_ok=True)
+        taken = [name for name in _OURS if (self.path / name).exists()]
+        if taken and not (self.path / _DATABASE).exists():
+            raise BadInput(f"{path} has a {taken[0]} of its own, and no {_DATABASE}. Give --out another folder.")
+        self._db = sqlite3.connect(self.path / _DATABASE, timeout=0.5)
+        try:
+            self._open()
+        except BaseException:
+            self._db.close()
+            raise
+
+    def _open(self) -> None:
+        try:
+            for pragma in ("locking_mode = EXCLUSIVE", "journal_mode = WAL", "synchronous = NORMAL"):
+                self._db.execute(f"PRAGMA {pragma}")
+            self._db.execute("BEGIN EXCLUSIVE")
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorname != "SQLITE_BUSY":
+                raise
+            raise BadInput(f"Another batch is running in {self.path}. Wait for it, or use another folder.") from None
+        if self._db.execute("PRAGMA user_version").fetchone()[0] > FORMAT:
+            raise BadInput(f"The batch in {self.path} is from a later release. Upgrade Callboard.")
+        self._db.execute(f"PRAGMA user_version = {FORMAT}")
+        for table in _TABLES:
+            self._db.execute(f"CREATE TABLE IF NOT EXISTS {table}")
+        self.commit()
+
+    def close(self) -> None:
+        self._db.close()
+
+    def commit(self) -> None:
+        self._db.commit()
+
+    def fact(self, name: str, default: Any = None) -> Any:
+        found = self._db.execute("SELECT value FROM facts WHERE name = ?", (name,)).fetchone()
+        return default if found is None else json.loads(found[0])
+
+    def remember(self, name: str, value: object) -> None:
+        self._db.execute("REPLACE INTO facts VALUES (?, ?)", (name, json.dumps(value)))
+
+    def take_up(self, options: dict[str, Any], code: dict[str, str], inputs: Iterable[Input], fields: bool) -> int:
+        """Starts the batch, or makes sure that it is the one that was started here. Gives the number of rows."""
+        begun = self.fact("id") is not None
+        if begun and (other := differing(self.fact("options"), options)):
+            raise self._another(f"other options ({other})")
+        if begun and (other := differing(self.fact("code"), code)):
+            raise self._another(f"other code ({other})")
+        self._db.execute("DELETE FROM inputs")
+        digest, rows = hashlib.sha256(), 0
+        for rows, row in enumerate(inputs, 1):
+            request, expected = json.dumps(row.request), json.dumps(row.expected, default=str)
+            values = json.dumps(row.values, default=str) if fields else None
+            self._db.execute("INSERT INTO inputs VALUES (?, ?, ?, ?)", (rows, request, expected, values))
+            digest.update(request.encode())
+            if not row.request:
+                self.save(Note(row=rows, usd="0", result=failure("The row has no request.")))
+        if begun and self.fact("requests") != digest.hexdigest():
+            raise self._another("other requests")
+        if not begun:
+            facts = {"id": os.urandom(8).hex(), "options": options, "code": code, "requests": digest.hexdigest()}
+            for name, value in facts.items():
+                self.remember(name, value)
+        self.commit()
+        return rows
+
+    def _another(self, what: str) -> BadInput:
+        return BadInput(f"{self.path} holds a batch with {what}. Give the same to go on with it, or another --out.")
+
+    def forget(self, *, failed: bool, short: bool) -> None:
+        """Drops results, so that their rows are run again. What they cost stays spent."""
+        self._db.execute(
+            "DELETE FROM results WHERE (? AND short) OR (? AND stop = 'failed' AND "
+            "(SELECT request FROM inputs WHERE inputs.row = results.row) != '\"\"')",
+            (short, failed),
+        )
+
+    def finished(self) -> int:
+        return int(self._db.execute("SELECT count(*) FROM results").fetchone()[0])
+
+    def unfinished(self, after: int, most: int) -> list[tuple[int, str]]:
+        query = "SELECT row, request FROM inputs LEFT JOIN results USING (row) WHERE row > ? AND stop IS NULL"
+        found = self._db.execute(f"{query} ORDER BY row LIMIT ?", (after, most))
+        return [(row, json.loads(request)) for row, request in found]
+
+    def save(self, note: Note) -> None:
+        if "transcript" in note:
+            path, data = self.path / recording_of(note["row"]), note["transcript"].encode()
+            try:
+                path.write_bytes(data)
+            except FileNotFoundError:
+                path.parent.mkdir(parents=True)
+                path.write_bytes(data)
+        values = note["row"], note["result"]["stop"], note["usd"], note.get("short", False), json.dumps(note["result"])
+        self._db.execute("REPLACE INTO results VALUES (?, ?, ?, ?, ?)", values)
+
+    def rows(self, after: int) -> Iterator[tuple[int, str, Any, Any, dict[str, Any] | None, Decimal]]:
+        """Each row's number, request, expected answer, fields, result and cost, in order."""
+        query = "SELECT row, usd, request, expected, fields, result FROM inputs LEFT JOIN results USING (row)"
+        cursor = self._db.execute(f"{query} WHERE row > ? ORDER BY row", (after,))
+        for row, usd, *texts in cursor:
+            request, expected, fields, result = (text and json.loads(text) for text in texts)
+            yield row, request, expected, fields, result, Decimal(usd or 0)
+
+    def lend(self, name: str, share: Decimal | None, local: bool) -> Spool:
+        """Notes a chunk's share before any worker has it."""
+        self._db.execute("INSERT INTO chunks VALUES (?, ?, ?)", (name, str(share or 0), local))
+        self.commit()
+        path = Path(self._spool(name).path)
+        path.parent.mkdir(exist_ok=True)
+        path.touch()
+        return self._spool(name)
+
+    def _spool(self, name: str) -> Spool:
+        return Spool(os.path.abspath(self.path / "running" / name))
+
+    def lent(self) -> list[tuple[str, Decimal, bool, Spool]]:
+        found = self._db.execute("SELECT name, share, local FROM chunks").fetchall()
+        return [(name, Decimal(share), bool(local), self._spool(name)) for name, share, local in found]
+
+    @property
+    def spent(self) -> Decimal:
+        """By every chunk that is back, or lost."""
+        return Decimal(self.fact("spent", "0"))
+
+    def settle(self, name: str, usd: Decimal) -> None:
+        self._db.execute("DELETE FROM chunks WHERE name = ?", (name,))
+        self.remember("spent", str(self.spent + usd))
+        self.commit()
