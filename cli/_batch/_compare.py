@@ -27,7 +27,8 @@ class BatchComparison:
     def __str__(self) -> str:
         stops = list({**self.first.stops, **self.second.stops})
         old, new = figures(self.first, stops), figures(self.second, stops)
-        rows = [(label, old.get(label, "-"), new.get(label, "-")) for label in {**max(old, new, key=len), **old, **new}]
+        labels = old | new if len(old) >= len(new) else new | old  # in the order of the fuller table
+        rows = [(label, old.get(label, "-"), new.get(label, "-")) for label in labels]
         lines = [*table([("", str(self.first.out), str(self.second.out)), *rows]), ""]
         scored = self.first.scored and self.second.scored
         scores = f"; {self.better:,} scored better and {self.worse:,} worse" if scored else ""
