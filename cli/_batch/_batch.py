@@ -67,7 +67,9 @@ class Batch:
         if settings.variables != self.settings.variables:
             program = Program(self.source, settings, self.base_url, on_warning=lambda problem: None)
         inputs = read_inputs(self.inputs, self.column, self.expect)
-        rows = folder.take_up(self._options(settings), team_code(self.source), inputs, fields=self.score is not None)
+        rows = folder.start_or_resume(
+            self._options(settings), team_code(self.source), inputs, fields=self.score is not None
+        )
         results = Results(folder, self.expect is not None, self.score, stack)
         advance = stack.enter_context(progress(rows))
 
@@ -76,7 +78,7 @@ class Batch:
             advance(rows - left)
 
         cap = None if self.settings.max_usd is None else Decimal(self.settings.max_usd)
-        chunk = partial(Chunk, program, settings, self.seed, folder.fact("id"))
+        chunk = partial(Chunk, program=program, settings=settings, seed=self.seed, batch_id=folder.fact("id"))
         dispatcher = Dispatcher(folder, chunk, cap, self.max_in_flight, on_news)
         if dispatcher.recover(rows, self.retry_failed):
             with open_workers(self.source, self.workers, self.cluster, self.executor) as workers:

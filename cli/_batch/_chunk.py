@@ -12,20 +12,20 @@ from .._program import Program
 from .._settings import RunSettings
 
 
-@frozen
+@frozen(kw_only=True)
 class Chunk:
     program: Program
     settings: RunSettings
     seed: int
     batch_id: str
     rows: tuple[tuple[int, str], ...]  # number and request
-    places: int  # its share of the calls in flight
+    slots: int  # its share of the calls in flight
     usd: Decimal | None  # its share of the cap
     need: Decimal | None  # the least with which to start a row; None until a row has shown it
     spool: str
     local: bool  # whether the worker is sure to see the spool
-    seat: str  # which of the batch's chunks that are out at one time
-    serial: int
+    lane: str  # no two chunks that are out at one time have the same
+    serial: int  # rises with each chunk
 
 
 class Note(TypedDict):
@@ -34,16 +34,22 @@ class Note(TypedDict):
     row: int
     usd: str  # spent, or reserved for calls under way
     need: NotRequired[str]  # what such a row should be given
-    short: NotRequired[bool]  # its allowance was too small, and it may be run again
+    short: NotRequired[bool]  # its allowance was too small
+    acted: NotRequired[bool]  # it began an effect other than a model call
     result: NotRequired[dict[str, Any]]
     transcript: NotRequired[str]
+
+
+def wants_more(note: Note) -> bool:
+    """Whether to run the row again with more money. Nobody has asked for a row that acted to act twice."""
+    return note.get("short", False) and not note.get("acted", False)
 
 
 class Recalled(Exception):
     """The batch has taken the chunk back."""
 
 
-def failure(reason: str, stop: str = "failed") -> dict[str, Any]:
+def no_run(reason: str, stop: str = "failed") -> dict[str, Any]:
     """The result of a row that has no run."""
     usage = {"turns": 0, "model_calls": 0, "tokens": 0, "input_tokens": 0, "output_tokens": 0, "usd": 0.0}
     return {"answer": None, "stop": stop, "reason": reason, "usage": usage, "seconds": None, "digest": None}
@@ -81,15 +87,15 @@ class Spool:
         with open(self.path, "rb") as file:
             file.seek(self._read)
             for line in file:
-                try:
-                    note = json.loads(line) if line.endswith(b"\n") else ...
-                except ValueError:
-                    note = ...
-                if note is ...:  # half written, for now or for good
+                if not line.endswith(b"\n"):  # half written, for now or for good
                     return
-                self._read += len(line)
+                try:
+                    note = json.loads(line)
+                except ValueError:  # torn by a power cut; its row is run again
+                    note = None
                 if note is not None:
                     yield note
+                self._read += len(line)  # only now, so that Ctrl-C in the caller loses no note
 
     def recall(self) -> None:
         path, self.path = self.path, f"{self.path.removesuffix('.closed')}.closed"

@@ -26,7 +26,7 @@ from ._options import worker_options
     metavar="N",
     help="The most calls under way at once in the whole batch. By default, 16 for each worker.",
 )
-@click.option("--retry-failed", is_flag=True, help="Also run again the rows that failed.")
+@click.option("--retry-failed", is_flag=True, help="Also run again the rows that failed, or ran short after acting.")
 @run_options
 @seed_option
 @json_option
@@ -35,7 +35,7 @@ def batch(score: str | None, as_json: bool, quiet: bool, **options: Any) -> None
     """Run TEAM once for each row of INPUTS, a CSV or JSON Lines file.
 
     The same command goes on with a batch that was stopped. --max-usd is for the whole batch, and the other caps are
-    for each row. The exit code is 1 unless every row ends done.
+    for each row. The exit code is 0 if every row ends done, 2 for bad input, and otherwise 1.
     """
     from .._source import _import
     from ._batch import Batch
@@ -46,7 +46,7 @@ def batch(score: str | None, as_json: bool, quiet: bool, **options: Any) -> None
             report = work.run(partial(progress, "Rows", show=not quiet))
     except KeyboardInterrupt:
         say("Interrupted. Finished rows are kept, and the same command goes on.", err=True)
-        raise SystemExit(130) from None
+        raise SystemExit(1) from None
     _show(report, as_json)
     raise SystemExit(0 if report.done else 1)
 

@@ -39,7 +39,7 @@ class BatchComparison:
 
 
 def _side(mark: str, line: dict[str, Any]) -> str:
-    notes = [line["stop"]] * (line["stop"] != "done")
+    notes = [] if line["stop"] == "done" else [line["stop"]]
     notes += [] if line.get("score") is None else [f"score {line['score']:g}"]
     answer = "(no answer)" if line["answer"] is None else shortened(line["answer"], 56)
     return f"  {mark} {answer}" + (f" ({', '.join(notes)})" if notes else "")

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from .._terminal import BadInput
-from ._chunk import Note, Spool, failure
+from ._chunk import Note, Spool, no_run
 from ._code import differing
 from ._inputs import Input
 
@@ -22,8 +22,8 @@ _PER_FOLDER = 1000
 _TABLES = (
     "facts (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
     "inputs (row INTEGER PRIMARY KEY, request TEXT NOT NULL, expected TEXT NOT NULL, fields TEXT)",
-    # `short` marks the row at which the cap was reached, which a higher cap runs again.
-    "results (row INTEGER PRIMARY KEY, stop TEXT NOT NULL, usd TEXT NOT NULL, short INTEGER, result TEXT NOT NULL)",
+    # `short` and `acted` are as in a `Note`.
+    "results (row INTEGER PRIMARY KEY, stop TEXT, usd TEXT, short INTEGER, acted INTEGER, result TEXT NOT NULL)",
     "chunks (name TEXT PRIMARY KEY, share TEXT NOT NULL, local INTEGER NOT NULL)",
 )
 
@@ -79,7 +79,9 @@ class Folder:
     def remember(self, name: str, value: object) -> None:
         self._db.execute("REPLACE INTO facts VALUES (?, ?)", (name, json.dumps(value)))
 
-    def take_up(self, options: dict[str, Any], code: dict[str, str], inputs: Iterable[Input], fields: bool) -> int:
+    def start_or_resume(
+        self, options: dict[str, Any], code: dict[str, str], inputs: Iterable[Input], fields: bool
+    ) -> int:
         """Starts the batch, or makes sure that it is the one that was started here. Gives the number of rows."""
         begun = self.fact("id") is not None
         if begun and (other := differing(self.fact("options"), options)):
@@ -94,7 +96,7 @@ class Folder:
             self._db.execute("INSERT INTO inputs VALUES (?, ?, ?, ?)", (rows, request, expected, values))
             digest.update(request.encode())
             if not row.request:
-                self.save(Note(row=rows, usd="0", result=failure("The row has no request.")))
+                self.save(Note(row=rows, usd="0", result=no_run("The row has no request.")))
         if begun and self.fact("requests") != digest.hexdigest():
             raise self._another("other requests")
         if not begun:
@@ -107,13 +109,12 @@ class Folder:
     def _another(self, what: str) -> BadInput:
         return BadInput(f"{self.path} holds a batch with {what}. Give the same to go on with it, or another --out.")
 
-    def forget(self, *, failed: bool, short: bool) -> None:
-        """Drops results, so that their rows are run again. What they cost stays spent."""
-        self._db.execute(
-            "DELETE FROM results WHERE (? AND short) OR (? AND stop = 'failed' AND "
-            "(SELECT request FROM inputs WHERE inputs.row = results.row) != '\"\"')",
-            (short, failed),
-        )
+    def forget(self, *, failed: bool) -> None:
+        """Drops the result that the cap cut short, and if asked the failed ones. What they cost stays spent."""
+        self._db.execute("DELETE FROM results WHERE short AND NOT acted")
+        if failed:
+            asked = "SELECT row FROM inputs WHERE request != ?"
+            self._db.execute(f"DELETE FROM results WHERE (short OR stop = 'failed') AND row IN ({asked})", ['""'])
 
     def finished(self) -> int:
         return int(self._db.execute("SELECT count(*) FROM results").fetchone()[0])
@@ -126,13 +127,11 @@ class Folder:
     def save(self, note: Note) -> None:
         if "transcript" in note:
             path, data = self.path / recording_of(note["row"]), note["transcript"].encode()
-            try:
-                path.write_bytes(data)
-            except FileNotFoundError:
-                path.parent.mkdir(parents=True)
-                path.write_bytes(data)
-        values = note["row"], note["result"]["stop"], note["usd"], note.get("short", False), json.dumps(note["result"])
-        self._db.execute("REPLACE INTO results VALUES (?, ?, ?, ?, ?)", values)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(data)
+        result, short, acted = note["result"], note.get("short", False), note.get("acted", False)
+        values = note["row"], result["stop"], note["usd"], short, acted, json.dumps(result)
+        self._db.execute("REPLACE INTO results VALUES (?, ?, ?, ?, ?, ?)", values)
 
     def rows(self, after: int) -> Iterator[tuple[int, str, Any, Any, dict[str, Any] | None, Decimal]]:
         """Each row's number, request, expected answer, fields, result and cost, in order."""
@@ -164,6 +163,8 @@ class Folder:
         return Decimal(self.fact("spent", "0"))
 
     def settle(self, name: str, usd: Decimal) -> None:
-        self._db.execute("DELETE FROM chunks WHERE name = ?", (name,))
-        self.remember("spent", str(self.spent + usd))
+        """Counts a chunk once, even if Ctrl-C has it settled twice."""
         self.commit()
+        with self._db:
+            if self._db.execute("DELETE FROM chunks WHERE name = ?", (name,)).rowcount:
+                self.remember("spent", str(self.spent + usd))

@@ -1,9 +1,11 @@
 """A batch's rows, from a file or from Python, with the request and the expected answer picked out."""
 
+import math
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from difflib import get_close_matches
+from itertools import chain
 from typing import Any
 
 from attrs import frozen
@@ -15,6 +17,7 @@ from .._terminal import BadInput
 Inputs = str | os.PathLike[str] | Iterable[str | Mapping[str, Any]]
 
 _USUAL = ("request", "text", "query", "question", "message", "utterance", "input", "prompt", "task")
+_MOST_NAMES = 100
 
 
 @frozen
@@ -33,23 +36,27 @@ def read_inputs(inputs: Inputs, column: str | None, expect: str | None) -> Itera
         where, rows = os.fspath(inputs), (row.values for row in read_rows(inputs, columns=wanted))
     else:
         where, rows = "The inputs", map(_as_row, inputs)
-    names: dict[str, None] = {}
-    asks = expects = empty = None
-    for values in rows:
-        if empty is None:
-            column = column or _request_column(values, where)
-        by_name = {_folded(name): value for name, value in values.items()}
-        request, expected = (values.get(it, by_name.get(_folded(it))) if it else None for it in (column, expect))
-        asks, expects, empty = asks or request not in (None, ""), expects or expected not in (None, ""), False
-        if len(names) < 100:
-            names |= dict.fromkeys(values)
-        yield Input(Outcome(request).text.strip(), expected, values)
-    if empty is None:
+    if (first := next(rows, None)) is None:
         raise BadInput(f"{where}: there are no rows. Give a header, such as request, and a row below it.")
-    for name, found in ((column, asks), (expect, expects)):
-        if name and not found:
-            close = "".join(f" Did you mean {it!r}?" for it in get_close_matches(name, names, 1) if it != name)
-            raise BadInput(f"{where}: no row has anything under {name!r}. The columns: {', '.join(names)}.{close}")
+    column = column or _request_column(first, where)
+    names: dict[str, None] = {}  # for the error below
+    unfilled = [name for name in (column, expect) if name]
+    for values in chain([first], rows):
+        if unfilled:
+            unfilled = [name for name in unfilled if _cell(values, name) is None]
+            names |= dict.fromkeys(values if len(names) < _MOST_NAMES else ())
+        yield Input(Outcome(_cell(values, column)).text.strip(), _cell(values, expect) if expect else None, values)
+    for name in unfilled:
+        close = "".join(f" Did you mean {it!r}?" for it in get_close_matches(name, names, 1) if it != name)
+        raise BadInput(f"{where}: no row has anything under {name!r}. The columns: {', '.join(names)}.{close}")
+
+
+def _cell(values: Mapping[str, Any], name: str) -> Any:
+    """None if it is missing or empty, or NaN, which is how a data frame says so."""
+    if name not in values:
+        name = next((other for other in values if _folded(other) == _folded(name)), name)
+    value = values.get(name)
+    return None if value == "" or (isinstance(value, float) and math.isnan(value)) else value
 
 
 def _as_row(row: object) -> Mapping[str, Any]:

@@ -11,7 +11,7 @@ from decimal import Decimal
 from typing import Any
 
 from .._terminal import explain
-from ._chunk import failure
+from ._chunk import no_run
 from ._folder import Folder, recording_of
 from ._report import Tally
 
@@ -30,7 +30,8 @@ class Results:
             files.enter_context((folder.path / name).open("w", encoding=code, errors="backslashreplace", newline=""))
             for name, code in (("results.jsonl", "utf-8"), ("results.csv", "utf-8-sig"))
         )
-        scored = ["expected"] * expects + ["score"] * (expects or score is not None) + ["score_error"] * bool(score)
+        wanted = {"expected": expects, "score": expects or score is not None, "score_error": score is not None}
+        scored = [name for name in wanted if wanted[name]]
         self._columns = ["row", "request", "answer", *scored, *_LATER_COLUMNS]
         self._table = csv.writer(self._sheet, quoting=csv.QUOTE_NONNUMERIC)
         self._table.writerow(self._columns)
@@ -40,13 +41,13 @@ class Results:
         for row, request, expected, fields, result, usd in self._folder.rows(self.tally.rows):
             if result is None and not to_the_end:
                 break
-            line = {"row": row, "request": request, **(result or failure("The batch reached its cap first.", "budget"))}
+            line = {"row": row, "request": request, **(result or no_run("The batch reached its cap first.", "budget"))}
             line["recording"] = line["digest"] and recording_of(row)
             if self._expects:
                 line |= {"expected": expected, "score": _match(line["answer"], expected)}
             if self._score is not None:
                 line |= _scored(self._score, line["answer"], fields)
-            if result is None and "score" in line:
+            if result is None and "score" in line:  # a row that never ran says nothing about the team
                 line["score"] = None
             text = json.dumps(line, ensure_ascii=False)
             self._lines.write(_LINE_BREAKS.sub(lambda found: f"\\u{ord(found[0]):04x}", text) + "\n")
@@ -66,7 +67,7 @@ def _cell(value: Any) -> Any:
 
 
 def _match(answer: Any, expected: Any) -> float | None:
-    if expected is None or expected == "":
+    if expected is None:
         return None
     if answer is None:
         return 0.0

@@ -15,10 +15,11 @@ from ...runtime._core import describe_error, effect_gate
 from .._advice import in_flags
 from .._program import Result, totals
 from .._settings import RunSettings
-from ._chunk import Chunk, Note, failure
+from ._chunk import Chunk, Note, no_run
 
-_MARGIN = Decimal("1.5")
+_MARGIN = Decimal("1.5")  # a row is taken to need so many times what the dearest has used
 _LEAST = Decimal("0.000001")
+_SHORT_AFTER_ACTING = "Its share of the batch's cap ran out after it had acted. --retry-failed runs it again."
 
 
 class RowRun:
@@ -57,10 +58,10 @@ class RowRun:
             return Note(row=self._number, usd="0", need=str(self._usd), short=True)
         return self._note(run, run.time)
 
-    async def live(self, places: asyncio.Semaphore, tell: Callable[[Note], None]) -> Note:
+    async def live(self, slots: asyncio.Semaphore, tell: Callable[[Note], None]) -> Note:
         @asynccontextmanager
         async def gate(effect: Effect[..., Any]) -> AsyncIterator[None]:
-            async with places:
+            async with slots:
                 self._acted |= not effect.model_call
                 if (usd := self._usd) > self._peak:
                     self._peak = usd
@@ -73,13 +74,15 @@ class RowRun:
         note = self._note(run, time.monotonic() - began)
         # A pattern may go on past a member's refusal, so only the transcript is sure to show it.
         if self._allowance is not None and f"the run allows usd={self._allowance}:" in note["transcript"]:
-            note["need"], note["short"] = str(max(2 * self._allowance, _LEAST)), not self._acted
+            note["need"], note["short"], note["acted"] = str(max(2 * self._allowance, _LEAST)), True, self._acted
+            if self._acted:
+                note["result"]["reason"] = f"{note['result']['reason']} {_SHORT_AFTER_ACTING}".strip()
         return note
 
     def crashed(self, error: BaseException) -> Note:
         # Where the error passed through the user's code is left out: its path differs between machines.
         reason = in_flags(describe_error(error)).partition("Run it at a terminal")[0].strip()
-        result = {**failure(reason), "usage": totals(self._usage)}
+        result = {**no_run(reason), "usage": totals(self._usage)}
         return Note(row=self._number, usd=str(self._usd), result=result)
 
     def _note(self, run: Run[Result], seconds: float) -> Note:

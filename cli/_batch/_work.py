@@ -7,6 +7,7 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable
+from contextvars import copy_context
 from decimal import ROUND_DOWN, Context, Decimal
 
 from ._chunk import Chunk, Note, Recalled, Spool
@@ -14,7 +15,7 @@ from ._code import dask_worker
 from ._row import RowRun
 
 TICK = 0.1  # seconds between looks at a spool
-_WAVES = 4  # without a spool, how many live rows each place runs before it reports
+_WAVES = 4  # without a spool, how many live rows each slot runs before it reports
 _ROUNDED = Context(prec=6, rounding=ROUND_DOWN)
 
 _here = threading.local()
@@ -22,36 +23,32 @@ _here = threading.local()
 
 def work(chunk: Chunk, tick: Callable[[], None] = lambda: None) -> list[Note] | None:
     """The notes that no spool took; rows that have none were not started. None if another worker died of the chunk."""
-    if not chunk.local and is_rerun(chunk.seat, chunk.serial):
+    if not chunk.local and not claim(chunk.lane, chunk.serial):
         return None
-    loop = _loop()
-    task = loop.create_task(_Work(chunk, tick).run())
-    try:
-        return loop.run_until_complete(task)
-    finally:
-        if not task.done():  # Ctrl-C
-            task.cancel()
-            loop.run_until_complete(asyncio.wait([task]))
+    return _runner().run(_Work(chunk, tick).run(), context=copy_context())
 
 
-def _loop() -> asyncio.AbstractEventLoop:
-    """One for all chunks, since a team's own semaphore or client belongs to the first loop that uses it."""
+def _runner() -> asyncio.Runner:
+    """One loop for all chunks, since a team's own semaphore or client belongs to the first loop that uses it.
+
+    A runner also turns Ctrl-C into a cancellation, so that it cannot pass for a row's failure.
+    """
     if getattr(_here, "pid", None) != os.getpid():
-        _here.pid, _here.loop = os.getpid(), asyncio.new_event_loop()
-        atexit.register(_here.loop.close)
-    loop: asyncio.AbstractEventLoop = _here.loop
-    return loop
+        _here.pid, _here.runner = os.getpid(), asyncio.Runner(loop_factory=asyncio.new_event_loop)
+        atexit.register(_here.runner.get_loop().close)
+    runner: asyncio.Runner = _here.runner
+    return runner
 
 
-def is_rerun(seat: str, serial: int) -> bool:
-    """Dask gives a dead worker's task to another, which would spend the same share again."""
+def claim(lane: str, serial: int) -> bool:
+    """False if the task was begun before. Dask gives a dead worker's task to another, to spend its share again."""
     if dask_worker() is None:
-        return False
-    client, key = sys.modules["distributed"].get_client(), ["callboard", seat]
-    if client.get_metadata(key, default=0) >= serial:
         return True
+    client, key = sys.modules["distributed"].get_client(), ["callboard", lane]
+    if client.get_metadata(key, default=0) >= serial:
+        return False
     client.set_metadata(key, serial)
-    return False
+    return True
 
 
 class _Work:
@@ -61,7 +58,7 @@ class _Work:
         self._spool = Spool(chunk.spool) if chunk.local or os.path.exists(chunk.spool) else None
         self._notes: list[Note] = []
         self._running: dict[asyncio.Task[Note], Decimal | None] = {}  # with each one's allowance
-        self._places = asyncio.Semaphore(chunk.places)
+        self._slots = asyncio.Semaphore(chunk.slots)
         self._simulates = not chunk.program.has_models
         self._went_live = 0
 
@@ -69,8 +66,10 @@ class _Work:
         try:
             if self._spool is not None:
                 self._spool.write(None)
-            while (started := self._start()) or self._running:
-                await self._collect(wait=not started)
+            while (can_start := self._can_start()) or self._running:
+                if can_start:
+                    self._start()
+                await self._collect(wait=not can_start)
         except Recalled:
             pass
         finally:
@@ -79,21 +78,29 @@ class _Work:
             await asyncio.gather(*self._running, return_exceptions=True)
         return self._notes
 
-    def _start(self) -> bool:
-        """Starts a row, if there is a place and money for it."""
-        chunk, allowance = self._chunk, None
-        idle = min(chunk.places - len(self._running), len(self._waiting))
-        if not idle or (self._spool is None and self._went_live >= _WAVES * chunk.places):
+    def _can_start(self) -> bool:
+        slots = self._chunk.slots
+        if not self._waiting or len(self._running) >= slots:
             return False
-        if self._free is not None:
-            first = len(self._waiting) == len(chunk.rows)
-            # One row goes ahead alone, to show what a row needs.
-            if not first and (self._need is None or self._need > self._free):
-                return False
-            even = self._free if self._need is None else max(self._need, self._free / idle)
-            allowance = Decimal(f"{_ROUNDED.normalize(min(even, self._free)):f}")
-            self._free -= allowance
-        row = RowRun(chunk, *self._waiting.popleft(), allowance)
+        if self._spool is None and self._went_live >= _WAVES * slots:
+            return False
+        if self._free is None or len(self._waiting) == len(self._chunk.rows):
+            return True
+        return self._need is not None and self._need <= self._free  # the first row goes alone, to show the need
+
+    def _allow(self) -> Decimal | None:
+        """Sets aside the next row's dollars: an even part of what is free, or what a row needs if that is more."""
+        if self._free is None:
+            return None
+        starting = min(self._chunk.slots - len(self._running), len(self._waiting))
+        wanted = self._free if self._need is None else max(self._need, self._free / starting)
+        allowance = Decimal(f"{_ROUNDED.normalize(min(wanted, self._free)):f}")
+        self._free -= allowance
+        return allowance
+
+    def _start(self) -> None:
+        allowance = self._allow()
+        row = RowRun(self._chunk, *self._waiting.popleft(), allowance)
         try:
             note = row.simulated() if self._simulates else None
         except (Exception, SystemExit) as error:
@@ -103,11 +110,10 @@ class _Work:
             self._running[asyncio.create_task(self._live(row))] = allowance
         else:
             self._finish(note, allowance)
-        return True
 
     async def _live(self, row: RowRun) -> Note:
         try:
-            return await row.live(self._places, self._tell)
+            return await row.live(self._slots, self._tell)
         except (Recalled, _Unwritable):
             raise
         except (Exception, SystemExit) as error:

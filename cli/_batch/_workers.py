@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
 from multiprocessing.connection import Connection
 from typing import Any
@@ -16,10 +16,11 @@ from typing import Any
 from .._source import TeamSource
 from .._terminal import BadInput
 from ._code import library, run_checked, team_code
-from ._work import is_rerun
+from ._work import claim
 
+DROPPED = "The cluster dropped its work, or its scheduler is gone. Mend that, and run the same command again."
 _SHARE_LOST = "A worker died, and its share of the caps cannot be spent twice. Run the command again."
-_NOTHING = pickle.dumps((int, (), {}))
+_NO_OP = pickle.dumps((int, (), {}))
 _TRIES = 3
 _RECOUNT_SECONDS = 5.0
 
@@ -27,11 +28,11 @@ _RECOUNT_SECONDS = 5.0
 class Workers(Executor):
     """Every call checks the worker's code first. This class wraps an executor that is the caller's."""
 
-    spends = False
+    spends = False  # whether the calls hold shares of a budget
 
     def __init__(self, source: TeamSource, executor: Executor, size: int) -> None:
         self._executor, self._size = executor, size
-        self._check = library(), team_code(source), pickle.dumps(source)
+        self._identity = library(), team_code(source), pickle.dumps(source)
         self._relays = ThreadPoolExecutor(2 * size, "callboard-relay")
         self._closed = False
 
@@ -44,9 +45,9 @@ class Workers(Executor):
     def local(self) -> bool:
         return isinstance(self._executor, (ProcessPoolExecutor, ThreadPoolExecutor))
 
-    def greet(self) -> None:
+    def check(self) -> None:
         """Fails now if the workers are unfit."""
-        self._persist(_NOTHING)
+        self._retrying(_NO_OP)
 
     def attempt(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
         """One try, which is lost if its worker dies."""
@@ -56,20 +57,22 @@ class Workers(Executor):
         """Tries again if its worker dies, unless the calls hold shares of a budget."""
         if self.spends:
             function, args = _once, (os.urandom(8).hex(), function, *args)
-        return self._relays.submit(self._persist, pickle.dumps((function, args, kwargs)))
+        return self._relays.submit(self._retrying, pickle.dumps((function, args, kwargs)))
 
     def _send(self, call: bytes) -> Future[Any]:
         try:
-            return self._executor.submit(run_checked, *self._check, call)
+            return self._executor.submit(run_checked, *self._identity, call)
         except BrokenExecutor:
             raise BadInput("A worker died, and the executor takes no more work. Go on with a new one.") from None
 
-    def _persist(self, call: bytes) -> Any:
+    def _retrying(self, call: bytes) -> Any:
         for _ in range(_TRIES):
             if self._closed:
                 break
             try:
                 return self._send(call).result()
+            except CancelledError:
+                raise BadInput(DROPPED) from None
             except Exception as error:
                 if not is_death(error):
                     raise
@@ -83,7 +86,7 @@ class Workers(Executor):
 
 
 def _once(key: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    if is_rerun(key, 1):
+    if not claim(key, 1):
         raise BadInput(_SHARE_LOST)
     return function(*args, **kwargs)
 
@@ -97,16 +100,17 @@ class _Pool(Workers):
 
     def __init__(self, source: TeamSource, size: int) -> None:
         self._lock = threading.Lock()
-        self._leash, self._held = multiprocessing.Pipe(duplex=False)
+        # Nothing is sent down this pipe. It closes when this process ends, however that comes about.
+        self._parent_alive, self._keep_alive = multiprocessing.Pipe(duplex=False)
         super().__init__(source, self._new(size), size)
 
     def _new(self, size: int) -> ProcessPoolExecutor:
-        return ProcessPoolExecutor(size, multiprocessing.get_context("spawn"), _enlist, (self._leash,))
+        return ProcessPoolExecutor(size, multiprocessing.get_context("spawn"), _start_worker, (self._parent_alive,))
 
-    def greet(self) -> None:
+    def check(self) -> None:
         """Starts every process, and tells a pool that cannot start from one whose work kills it."""
         try:
-            for future in [self._executor.submit(run_checked, *self._check, _NOTHING) for _ in range(self._size)]:
+            for future in [self._executor.submit(run_checked, *self._identity, _NO_OP) for _ in range(self._size)]:
                 future.result()
         except BrokenExecutor:
             raise BadInput(
@@ -116,30 +120,30 @@ class _Pool(Workers):
     def _send(self, call: bytes) -> Future[Any]:
         with self._lock:
             with suppress(BrokenExecutor):
-                return self._executor.submit(run_checked, *self._check, call)
+                return self._executor.submit(run_checked, *self._identity, call)
             self._executor.shutdown()
             if self._closed:
                 raise BrokenExecutor
             self._executor = self._new(self._size)
-            self.greet()
+            self.check()
             return super()._send(call)
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         self._closed = True
         if not wait:
-            self._held.close()
+            self._keep_alive.close()
         super().shutdown()
         self._executor.shutdown()
-        self._held.close()
-        self._leash.close()
+        self._keep_alive.close()
+        self._parent_alive.close()
 
 
-def _enlist(leash: Connection) -> None:
+def _start_worker(parent_alive: Connection) -> None:
     """A worker leaves Ctrl-C and standard output to its parent, and ends with it, even if that is killed."""
 
     def follow() -> None:
         with suppress(EOFError, OSError):
-            leash.recv()
+            parent_alive.recv()
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -159,7 +163,7 @@ class _Dask(Workers):
             self._size, self._counted = max(1, sum(self._client.nthreads().values())), time.monotonic()
         return self._size
 
-    def greet(self) -> None:
+    def check(self) -> None:
         """Checks all workers before any has work. The first question needs no Callboard there."""
         from importlib.metadata import version
 
@@ -170,15 +174,15 @@ class _Dask(Workers):
                 has = f"Callboard {theirs}, not {ours}" if isinstance(theirs, str) else "no Callboard"
                 problems.append(f"The worker {names.get(address, address)} has {has}. Install the same on all.")
         if not problems:
-            answers = self._client.run(_greeted, self._check, on_error="return")
+            answers = self._client.run(_refusal, self._identity, on_error="return")
             problems = [str(answer) for _, answer in sorted(answers.items()) if isinstance(answer, str)]
         if problems:
             raise BadInput("\n".join(problems))
 
 
-def _greeted(check: tuple[Any, Any, Any], dask_worker: Any) -> str | None:
+def _refusal(check: tuple[Any, Any, Any], dask_worker: Any) -> str | None:
     try:
-        run_checked(*check, _NOTHING, name=str(dask_worker.name))
+        run_checked(*check, _NO_OP, name=str(dask_worker.name))
     except BadInput as error:
         return error.message
     return None
@@ -219,7 +223,7 @@ def open_workers(
         found = _workers(source, workers, executor if client is None else client.get_executor(pure=False))
         found.spends, finished = spends, False
         try:
-            found.greet()
+            found.check()
             yield found
             finished = True
         finally:
