@@ -2,17 +2,16 @@
 
 import datetime
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 
 from attrs import evolve
 
 from ..runtime import Journal, StoredRun
-from ._files import check_record
-from ._program import Program, completed
+from ._launch import Launch
+from ._outputs import check_record
+from ._program import Program, completed, name_of
 from ._recordings import is_journal
 from ._results import plain_arguments
-from ._running import Launch
 from ._settings import RunSettings, recorded_settings
 from ._source import TeamSource
 from ._terminal import BadInput
@@ -23,9 +22,9 @@ def recorded_call(
 ) -> tuple[Callable[..., Any], tuple[Any, ...]]:
     if (settings := recorded_settings(args)) is not None:
         return Program(source, settings, base_url, stream, offline=offline), (settings,)
-    return Program(source, completed(source, RunSettings(), None), base_url, offline=offline).team, plain_arguments(
-        args
-    )
+    # Python started it, and called the team itself.
+    team = Program(source, completed(source, RunSettings(), None), base_url, offline=offline).team
+    return team, plain_arguments(args)
 
 
 def go_on(
@@ -45,7 +44,7 @@ def go_on(
         raise BadInput("The run was started with --base-url, which a journal does not keep. Give it again.")
     check_record(record, [journal])
     main, args = recorded_call(source, run.args, base_url, stream=not no_stream)
-    if (name := getattr(main, "name", None) or getattr(main, "__name__", "main")) != run.main:
+    if (name := name_of(main)) != run.main:
         raise BadInput(f"The run {run.id} is of {run.main}, but {source.name} gives {name}. Name the same team.")
     Launch(
         source=source,
@@ -61,10 +60,14 @@ def go_on(
     ).go()
 
 
-def as_of_its_start(settings: RunSettings, journal: str, run_id: str) -> RunSettings:
+def with_starting_day(settings: RunSettings, journal: str, run_id: str) -> RunSettings:
     """With the day on which the run began, if it has, so that the same command resumes it on any other."""
-    with suppress(LookupError):
-        before = recorded_settings(Journal(journal).run(run_id).args) if is_journal(journal) else None
-        if before is not None and settings.variables["date"] == datetime.date.today().isoformat():
-            return evolve(settings, variables={**settings.variables, "date": before.variables["date"]})
-    return settings
+    if settings.variables.get("date") != datetime.date.today().isoformat() or not is_journal(journal):
+        return settings
+    try:
+        before = recorded_settings(Journal(journal).run(run_id).args)
+    except LookupError:  # it has not begun
+        return settings
+    if before is None or "date" not in before.variables:
+        return settings
+    return evolve(settings, variables={**settings.variables, "date": before.variables["date"]})

@@ -28,7 +28,7 @@ def answer(
     """
     from ._again import go_on
     from ._asking import read_answer
-    from ._files import pick_run
+    from ._recordings import pick_run
 
     run = pick_run(journal, run_id, lambda run: bool(run.questions))
     question = _pick(run, which)

@@ -37,7 +37,7 @@ def wanted(question: Question) -> str:
     return {"bool": "yes or no", "str": "text"}.get(question.expects, question.expects)
 
 
-def as_data(question: Question) -> dict[str, Any]:
+def question_data(question: Question) -> dict[str, Any]:
     expiry = question.expires_at and question.expires_at.isoformat()
     return {"id": question.id, "text": question.text, "expects": question.expects, "expires_at": expiry}
 

@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ._advice import in_flags
 from ._options import build_options, json_option, team_argument
-from ._terminal import count, say, say_json
+from ._terminal import count, say, say_json, warn
 
 if TYPE_CHECKING:
     from ..patterns import Problem
@@ -35,18 +34,18 @@ def check(
 
     warnings: list[Problem] = []
     try:
-        team, shown = _team(source, entry, dict(variables), waive, warnings)
+        team, display_names = _team(source, entry, dict(variables), waive, warnings)
     except TeamFileError as error:
         if as_json:
             say_json({"ok": False, "problems": _as_data(error.problems), "warnings": []})
         raise
-    tree, turns = tree_of(team, shown), turn_counts(team)
+    tree, turns = tree_of(team, display_names), turn_counts(team)
     if as_json:
         say_json({"ok": True, "problems": [], "warnings": _as_data(warnings), "team": tree, "turns": turns})
         return
     say(f"{draw(tree)}\n\n{_in_words(turns)}")
     for warning in warnings:
-        say(in_flags(f"Warning: {warning}"), err=True)
+        warn(warning)
     say(f"{source.name} is valid" + (f", with {count(len(warnings), 'warning')}." if warnings else "."))
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ._options import json_option
+from ._options import json_option, run_ids_option
 from ._terminal import BadInput, count, say, say_json
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ Turns = dict[tuple[str, int], dict[str, str]]
 @click.command()
 @click.argument("a")
 @click.argument("b", required=False)
-@click.option("--run-id", "run_ids", metavar="ID", multiple=True, help="A journal's run. Give two to compare them.")
+@run_ids_option
 @json_option
 def diff(a: str, b: str | None, run_ids: tuple[str, ...], as_json: bool) -> None:
     """Show the turns that differ between two runs.
@@ -28,12 +28,10 @@ def diff(a: str, b: str | None, run_ids: tuple[str, ...], as_json: bool) -> None
 
     The exit code is 0 if the turns and the ending are the same, 1 if they are not, and 2 for bad input.
     """
-    from ._recordings import open_recording
-    from ._replay import as_data
-    from ._results import reading
-    from ._view import _sources
+    from ._recordings import open_recording, with_run_ids
+    from ._results import difference_data, reading
 
-    sources = _sources([a] if b is None else [a, b], run_ids)
+    sources = with_run_ids(a, b, run_ids)
     if len(sources) < 2:
         raise BadInput("Give two runs: two files, or one journal and --run-id twice.")
     first, second = (open_recording(*source) for source in sources)
@@ -50,7 +48,8 @@ def diff(a: str, b: str | None, run_ids: tuple[str, ...], as_json: bool) -> None
     same = not turns and endings[0] == endings[1] and (bool(ours) or event is None)
     if as_json:
         ending = None if endings[0] == endings[1] else dict(zip("ab", endings, strict=True))
-        say_json({"same": same, "turns": turns, "ending": ending, "first_event": as_data(event, "a", "b") or None})
+        first_event = difference_data(event, "a", "b") or None
+        say_json({"same": same, "turns": turns, "ending": ending, "first_event": first_event})
     elif same:
         bytewise = "So are the bytes." if event is None else "The recordings differ elsewhere, as in times or settings."
         say(f"The runs are the same in all {count(len(ours), 'turn')}. {bytewise}")

@@ -8,7 +8,7 @@ import click
 from ._advice import in_flags
 from ._batch._options import worker_options
 from ._options import json_option, quiet_option, run_id_option, run_options, seconds, seed_option, team_argument
-from ._terminal import BadInput, count, explain, progress, say, say_json
+from ._terminal import BadInput, count, explain, progress, say, say_json, say_prose
 
 if TYPE_CHECKING:
     from ..runtime import Report, Transcript
@@ -24,7 +24,7 @@ _ANY_REQUEST = "A request."
 @click.command()
 @team_argument
 @click.argument("request", required=False)
-@click.option("--recording", metavar="FILE", help="Take the request, the settings and every answer from this run.")
+@click.option("--reuse", metavar="FILE", help="Take the request, the settings and every answer from this recording.")
 @run_id_option
 @click.option("--runs", type=click.IntRange(min=1), default=1000, show_default=True, metavar="N", help="The most runs.")
 @click.option("--strategy", type=click.Choice(_STRATEGIES), default="mix", show_default=True, help="How to search.")
@@ -43,7 +43,7 @@ _ANY_REQUEST = "A request."
 def explore(
     source: "TeamSource",
     request: str | None,
-    recording: str | None,
+    reuse: str | None,
     run_id: str | None,
     faults: tuple[str, ...],
     allow: tuple[str, ...],
@@ -57,7 +57,7 @@ def explore(
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Run a team in many legal orders, under --script or --recording, and shrink the first run that fails.
+    """Run a team in many legal orders, under a script or a recording, and shrink the first run that fails.
 
     A run fails if it raises an error or does not end done. Every one_of in the script is tried, and every approval
     both ways. No model is called and no effect is run.
@@ -65,19 +65,21 @@ def explore(
     The exit code is 0 if no failure was found, 1 if one was, and 2 for bad input.
     """
     from ._batch._workers import open_workers
-    from ._files import check_record
+    from ._outputs import check_record
     from ._program import Program
     from ._recordings import open_recording
     from ._searching import Expecting, repeat, search
 
     if options["strategy"] == "exhaustive" and (workers or cluster):
         raise BadInput("The exhaustive search cannot be spread. Leave out --workers and --cluster.")
-    check_record(record, [recording])
-    recorded = None if recording is None else open_recording(recording, run_id)
+    if run_id is not None and reuse is None:
+        raise BadInput("--run-id names a run in a journal. Give --reuse FILE too.")
+    check_record(record, [reuse])
+    recorded = None if reuse is None else open_recording(reuse, run_id)
     settings = _settings(settings, request, recorded)
     program = Program(source, settings, offline=True)
     if recorded is None and program.has_models:
-        raise BadInput("explore calls no model. Give --script FILE without --model, or --recording FILE.")
+        raise BadInput("explore calls no model. Give --script FILE without --model, or --reuse FILE.")
     main = Expecting(program, tuple(dict.fromkeys(("done", *allow))))
     try:
         if schedule is not None:
@@ -119,7 +121,7 @@ def _report(report: "Report", record: str | None, recorded: bool, as_json: bool)
         text = in_flags(explain(failure.error))
         if isinstance(failure.error, MissingStandIn) and not recorded:
             effect = text.partition(", whose body")[0].partition(". Give it")[0]
-            raise BadInput(f"{effect}, and explore runs none. Record a run, and give it as --recording FILE.")
+            raise BadInput(f"{effect}, and explore runs none. Record a run, and give it as --reuse FILE.")
         found = {"error": text, "schedule": failure.schedule, "departures": failure.departures}
         if record is not None:
             failure.transcript.write(record)
@@ -128,10 +130,10 @@ def _report(report: "Report", record: str | None, recorded: bool, as_json: bool)
     elif failure is None:
         say(str(report))
     else:
-        say(f"A failure, after {count(report.runs, 'run')}:\n  {text}")
+        say_prose(f"A failure, after {count(report.runs, 'run')}:\n  {text}")
         if failure.departures:
-            say("\n".join(["It is the default run, except that:", *(f"  - {it}" for it in failure.departures)]))
-        say(f"Repeat it with the same command and --schedule {shlex.quote(failure.schedule)}")
+            say_prose("\n".join(["It is the default run, except that:", *(f"  - {it}" for it in failure.departures)]))
+        say(f"Repeat it with the same command and\n  --schedule {shlex.quote(failure.schedule)}")
         say(f"Its transcript is in {record}." if record else "With --record FILE you get its transcript.")
     if failure is not None:
         raise SystemExit(1)

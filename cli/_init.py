@@ -17,22 +17,22 @@ _TEAM = """\
 #   model: openai:gpt-4o-mini
 agents:
   - id: desk
-    systemPromptTemplate: Pick "decision" if the customer must choose between options, and "question" otherwise.
+    instructions: Pick "decision" if the customer must choose between options, and "question" otherwise.
     orchestration:
-      mode: specialization
-      specialists: {question: helper, decision: judge}
+      mode: router
+      routes: {question: helper, decision: judge}
   - id: helper
-    systemPromptTemplate: Answer in two sentences.
+    instructions: Answer in two sentences.
   - id: judge
-    systemPromptTemplate: Weigh both sides, and decide in two sentences.
+    instructions: Weigh both sides, and decide in two sentences.
     orchestration:
       mode: debate
       participants: [saver, sceptic]
       rounds: 1
   - id: saver
-    systemPromptTemplate: Argue for the option that costs least.
+    instructions: Argue for the option that costs least.
   - id: sceptic
-    systemPromptTemplate: Say what could go wrong with the cheapest option.
+    instructions: Say what could go wrong with the cheapest option.
 """
 
 _SCRIPT = """\

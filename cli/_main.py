@@ -11,9 +11,9 @@ from typing import Any
 import click
 
 from ._advice import in_flags
-from ._terminal import BadInput, explain, say
+from ._terminal import BadInput, explain, warn
 
-# The module `_NAME` holds a click command with the subcommand's name.
+# Each module holds a click command with the subcommand's name.
 _COMMANDS = {
     "init": ("._init", "Write a starter team, script and test."),
     "check": ("._check", "Validate a team, draw it, and count its turns."),
@@ -54,7 +54,7 @@ class _Commands(click.Group):
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("default", UserWarning)
-                warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}", err=True)
+                warnings.showwarning = lambda message, *_, **__: warn(message)
                 return super().invoke(ctx)
         except Exception as error:
             if os.environ.get("CALLBOARD_TRACEBACK") or not _is_mistake(error):

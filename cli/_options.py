@@ -38,6 +38,9 @@ def one_line_id(text: str) -> str:
 
 
 run_id_option = click.option("--run-id", type=one_line_id, metavar="ID", help="Which run, if the journal has several.")
+run_ids_option = click.option(
+    "--run-id", "run_ids", type=one_line_id, metavar="ID", multiple=True, help="A journal's run; two to compare them."
+)
 
 
 def _price(text: str) -> dict[str, str]:
@@ -79,11 +82,12 @@ _RUNNING = [
     click.option("--price", type=_price, metavar="IN,OUT", help="Dollars for a million tokens read, and written."),
     click.option("--max-usd", type=_dollars, metavar="DOLLARS", help="The most to spend."),
     click.option("--max-tokens", type=_COUNT, metavar="N", help="The most tokens, read and written, in all."),
-    click.option("--max-turns", type=_COUNT, metavar="N", help="The most turns in all."),
+    click.option("--max-turns", type=_COUNT, metavar="N", help="The most turns of all agents together."),
     click.option("--max-seconds", type=seconds, metavar="S", help="The most time."),
     click.option("--max-output-tokens", type=_COUNT, metavar="N", help="The most that one reply may have."),
 ]
-_PLAIN = ("entry", "model", "price", "max_usd", "max_tokens", "max_turns", "max_seconds", "max_output_tokens")
+# The options that are fields of RunSettings just as they are given.
+_AS_GIVEN = ("entry", "model", "price", "max_usd", "max_tokens", "max_turns", "max_seconds", "max_output_tokens")
 
 
 def team_argument(command: Command) -> Command:
@@ -107,15 +111,15 @@ def run_options(command: Command) -> Command:
     """Adds all that shapes a run, below `team_argument`. The command gets `base_url` and `settings`."""
 
     @functools.wraps(command)
-    def with_settings(*, variables: Any, waive: Any, script: str | None = None, **options: Any) -> Any:
+    def with_settings(*, variables: Any, waive: Any, script: str | None, **options: Any) -> Any:
         from ._program import completed
         from ._settings import RunSettings
 
         settings = RunSettings(
             variables=dict(sorted(dict(variables).items())),
             waive=sorted(set(waive)),
-            own_server=options.get("base_url") is not None,
-            **{name: options.pop(name, None) for name in _PLAIN},
+            own_server=options["base_url"] is not None,
+            **{name: options.pop(name) for name in _AS_GIVEN},
         )
         return command(settings=completed(options["source"], settings, script), **options)
 

@@ -14,11 +14,10 @@ from attrs import evolve
 
 from ..actors import Budget, BudgetExceeded, Model, Outcome, Stop, Usage, spending
 from ..patterns import Problem, TeamFileError, parse_script, read_script
-from ._advice import in_flags
 from ._policies import agents_of, left_out, model_options, script_of, with_settings
 from ._settings import RunSettings
 from ._source import TeamSource, read_text
-from ._terminal import BadInput, say
+from ._terminal import BadInput, warn
 
 
 class Totals(TypedDict):
@@ -53,7 +52,7 @@ class Program:
         stream: bool = False,
         *,
         offline: bool = False,
-        on_warning: Callable[[Problem], object] = lambda problem: say(in_flags(f"Warning: {problem}"), err=True),
+        on_warning: Callable[[Problem], object] = warn,
     ) -> None:
         """With `offline` it is only for replaying or looking at, so a missing key is no mistake."""
         self._recipe = source, evolve(settings, request=""), base_url, stream, offline
@@ -67,7 +66,7 @@ class Program:
             raise
         except (ValueError, TypeError) as error:
             raise BadInput(str(error).replace("base_url must", "--base-url must")) from None
-        self.name = str(getattr(self.team, "name", None) or getattr(self.team, "__name__", "main"))
+        self.name = name_of(self.team)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _rebuilt, self._recipe
@@ -85,6 +84,10 @@ class Program:
                 result = Outcome(None, Stop.BUDGET, str(refusal))
         outcome = result if isinstance(result, Outcome) else Outcome(result)
         return result_of(evolve(outcome, usage=account.usage))
+
+
+def name_of(team: object) -> str:
+    return str(getattr(team, "name", None) or getattr(team, "__name__", "main"))
 
 
 @lru_cache(maxsize=8)

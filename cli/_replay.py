@@ -11,7 +11,6 @@ from ._options import json_option, run_id_option, team_argument
 from ._terminal import count, explain, say, say_json
 
 if TYPE_CHECKING:
-    from ..runtime import Difference
     from ._source import TeamSource
 
 
@@ -31,16 +30,19 @@ def replay(file: str, source: "TeamSource", run_id: str | None, as_json: bool) -
     from ..runtime import ReplayError, replay
     from ._again import recorded_call
     from ._recordings import open_recording
-    from ._results import result_in
+    from ._results import difference_data, result_in
     from ._story import answer_text, clipped, spent
 
     recorded = open_recording(file, run_id)
     main, args = recorded_call(source, recorded.header["args"], offline=True)
     with redirect_stdout(sys.stderr):
         run: Any = replay(recorded, main, *args, check=False)
-    parted, result = run.error if isinstance(run.error, ReplayError) else None, result_in(recorded)
+    parted = run.error if isinstance(run.error, ReplayError) else None
+    result = result_in(recorded)
     if as_json:
-        difference = parted and {**as_data(recorded.diff(run.transcript), "recorded", "new"), "text": str(parted)}
+        difference = None
+        if parted:
+            difference = {**difference_data(recorded.diff(run.transcript), "recorded", "new"), "text": str(parted)}
         say_json({"same": not parted, "events": len(recorded), "difference": difference, **result})
     elif parted:
         where, heading, causes = str(parted).partition("\nWhat led there:\n")
@@ -54,10 +56,3 @@ def replay(file: str, source: "TeamSource", run_id: str | None, as_json: bool) -
             say(f"\n{answer_text(result['answer'])}")
     if parted:
         raise SystemExit(1)
-
-
-def as_data(difference: "Difference | None", left: str, right: str) -> dict[str, Any]:
-    if difference is None:
-        return {}
-    sides = {name: event and str(event) for name, event in ((left, difference.left), (right, difference.right))}
-    return {"seq": difference.seq, "where": difference.where, **sides}

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from ..runtime import RecordingError, Transcript, decode
+from ..runtime import Difference, RecordingError, Transcript, decode
 from ..runtime._core import describe_error
 from ._program import Result
 from ._settings import recorded_settings
@@ -52,6 +52,14 @@ def request_in(args: Sequence[Any]) -> str | None:
     if settings := recorded_settings(args):
         return settings.request
     return args[0] if args and isinstance(args[0], str) else None
+
+
+def difference_data(difference: Difference | None, left: str, right: str) -> dict[str, Any]:
+    """For JSON, in which `left` and `right` name the two sides."""
+    if difference is None:
+        return {}
+    sides = {name: event and str(event) for name, event in ((left, difference.left), (right, difference.right))}
+    return {"seq": difference.seq, "where": difference.where, **sides}
 
 
 def plain_arguments(args: Sequence[Any]) -> tuple[Any, ...]:

@@ -20,7 +20,7 @@ def resume(journal: str, source: "TeamSource", run_id: str | None, **options: An
     The journal holds the request, the model, the script and the caps. The output and the exit code are those of run.
     """
     from ._again import go_on
-    from ._files import pick_run
+    from ._recordings import pick_run
 
     run = pick_run(journal, run_id, lambda run: run.status in ("interrupted", "waiting", "failed"))
     go_on(source, journal, run, {}, **options)

@@ -7,7 +7,7 @@ import click
 from ._advice import in_flags
 from ._batch._options import worker_options
 from ._options import json_option, quiet_option, run_options, seed_option, team_argument
-from ._terminal import count, progress, say, say_json
+from ._terminal import count, progress, say, say_json, say_prose
 
 if TYPE_CHECKING:
     from ..patterns import RouteReport
@@ -34,7 +34,7 @@ def _share(text: str) -> float:
 @click.option("--request-column", metavar="NAME", help="The column of requests, if its name is not a usual one.")
 @click.option("--route-column", metavar="NAME", help="The column of intended routes, likewise.")
 @click.option(
-    "--concurrency", type=click.IntRange(1, 200), default=8, show_default=True, metavar="N", help="Requests at a time."
+    "--max-in-flight", type=click.IntRange(1, 200), default=8, show_default=True, metavar="N", help="Requests at once."
 )
 @click.option("--all", "everything", is_flag=True, help=f"List every misroute and confusion, not the first {_LISTED}.")
 @worker_options
@@ -48,7 +48,7 @@ def routes(
     min_accuracy: float,
     request_column: str | None,
     route_column: str | None,
-    concurrency: int,
+    max_in_flight: int,
     everything: bool,
     settings: "RunSettings",
     base_url: str | None,
@@ -73,14 +73,14 @@ def routes(
 
     program = Program(source, settings, base_url)
     names = router_of(program).options
-    rows = list(read_route_table(table, request=request_column, route=route_column, routes=names))
+    rows = list(read_route_table(table, request_column=request_column, route_column=route_column, routes=names))
     budget = budget_of(settings)
     with (
         open_workers(source, workers, cluster, spends=budget is not None) as executor,
         progress("Requests routed", len(rows), show=not quiet) as advance,
     ):
         results, why = choose_all(
-            program, rows, budget=budget, at_once=concurrency, seed=seed, advance=advance, executor=executor
+            program, rows, budget=budget, at_once=max_in_flight, seed=seed, advance=advance, executor=executor
         )
     report = RouteReport(results)
     passed, usage = not why and report.accuracy >= min_accuracy, totals(report.usage)
@@ -92,7 +92,8 @@ def routes(
     else:
         _print(report, None if everything else _LISTED)
         say(f"It took {spent(usage)}.")
-        say(f"{'Passed' if passed else 'Failed'}: the pass mark is {min_accuracy * 100:g}%{' of all' * bool(why)}.")
+        mark = f"{min_accuracy * 100:g}%{' of all' if why else ''}"
+        say(f"{'Passed' if passed else 'Failed'}: the pass mark is {mark}.")
     if not passed:
         raise SystemExit(1)
 
@@ -111,14 +112,16 @@ def _print(report: "RouteReport", most: int | None) -> None:
     from ._story import clipped, one_line
 
     misroutes, confusions, total = report.misroutes, list(report.confusions.items()), len(report.results)
-    misses = [
-        f"  {clipped(one_line(miss.request), 300)}\n    expected {miss.expected}, got {miss.chosen or 'no choice'}"
-        + f"\n    because: {clipped(one_line(in_flags(miss.reasoning)), 300)}" * bool(miss.reasoning)
-        for miss in misroutes
-    ]
+    misses = []
+    for miss in misroutes:
+        text = f"  {clipped(one_line(miss.request), 300)}"
+        text += f"\n    expected {miss.expected}, got {miss.chosen or 'no choice'}"
+        if miss.reasoning:
+            text += f"\n    because: {clipped(one_line(in_flags(miss.reasoning)), 300)}"
+        misses.append(text)
     pairs = [f"  {n:>4} x {meant} -> {got or 'no choice'}" for (meant, got), n in confusions]
     for heading, lines in (("Misroutes:", misses), ("Confusions, the commonest first:", pairs)):
         rest = [f"  And {len(lines) - most:,} more, which --all lists."] if most and len(lines) > most else []
         if lines:
-            say("\n".join([heading, *lines[:most], *rest, ""]))
+            say_prose("\n".join([heading, *lines[:most], *rest, ""]))
     say(f"{total - len(misroutes):,} of {total:,} routed as intended ({report.accuracy:.1%}).")

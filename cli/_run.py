@@ -56,24 +56,24 @@ def run(
     """
     from attrs import evolve
 
-    from ._again import as_of_its_start
-    from ._files import check_output, check_record
+    from ._again import with_starting_day
+    from ._launch import Launch
+    from ._outputs import check_output, check_record
     from ._program import Program
-    from ._running import Launch
 
     if run_id is not None and journal is None:
         raise BadInput("--run-id names a run in a journal. Give --journal FILE too.")
     check_record(record, [journal])
     check_output("--journal", journal, [source.name])
     if journal is not None and run_id is not None:
-        settings = as_of_its_start(settings, journal, run_id)
+        settings = with_starting_day(settings, journal, run_id)
     program = Program(source, settings, base_url, stream=not no_stream)
     Launch(
         source=source,
         main=program,
         args=(evolve(settings, request=read_request(request)),),
-        offline=not program.has_models,
-        own_server=base_url is not None,
+        try_simulating=not program.has_models,
+        own_server=settings.own_server,
         seed=seed,
         record=record,
         journal=journal,

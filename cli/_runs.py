@@ -19,7 +19,7 @@ _STATUSES = ("running", "interrupted", "waiting", "done", "failed", "cancelled")
 @json_option
 def runs(journal: str, status: Any, as_json: bool) -> None:
     """List the runs in a journal, oldest first, and the questions that they wait for. It changes nothing."""
-    from ._files import open_journal
+    from ._recordings import open_journal
 
     rows = [_row(run) for run in open_journal(journal).runs(status)]
     if as_json:
@@ -31,7 +31,7 @@ def runs(journal: str, status: Any, as_json: bool) -> None:
 
 
 def _row(run: "StoredRun") -> dict[str, Any]:
-    from ._asking import as_data
+    from ._asking import question_data
     from ._results import request_in
 
     return {
@@ -39,7 +39,7 @@ def _row(run: "StoredRun") -> dict[str, Any]:
         "status": run.status,
         "team": run.main,
         "request": request_in(run.args),
-        "questions": [as_data(question) for question in run.questions],
+        "questions": [question_data(question) for question in run.questions],
         "error": run.error,
         "started_at": run.started_at.isoformat(),
         "updated_at": run.updated_at.isoformat(),

@@ -24,6 +24,8 @@ class Screen:
         self.speaking: dict[str, tuple[str, str]] = {}  # by actor: the name, and the text so far
         self._calls: set[str] = set()
         self._last: Line | None = None
+        self._waiting: list[Line] = []
+        self._asking = False
 
     def follow(self, event: Event) -> None:
         self.tally.add(event)
@@ -42,12 +44,13 @@ class Screen:
             self.speaking.pop(actor, None)
 
     def _repeats(self, event: Event, line: Line) -> bool:
-        """Every pattern above a failure tells it again, as the closing lines do the last stop and any question."""
-        if event.kind == "effect":
+        """Whether the line has been told already, or will be."""
+        if event.kind == "effect":  # a question, which the prompt or the closing lines put
             return True
-        last = self._last
-        told = last is not None and last.warns and bool(last.text) and last.text in line.text
-        return (told and event.kind in ("finish", "flag")) or (event.kind == "finish" and event.actor.count("/") == 1)
+        if event.kind == "finish" and event.actor.count("/") == 1:  # the team's own stop, which the closing lines give
+            return True
+        last = self._last  # every pattern above a failure tells it again
+        return event.kind in ("finish", "flag") and bool(last and last.warns and last.text and last.text in line.text)
 
     def began(self, actor: str) -> None:
         """A model has been asked."""
@@ -60,8 +63,17 @@ class Screen:
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """Leaves the terminal to a question."""
-        yield
+        """Leaves the terminal to a question. What is said meanwhile waits."""
+        self.close()
+        self._asking = True
+        try:
+            yield
+        finally:
+            self._asking = False
+            self._flush()
+
+    def _flush(self) -> None:
+        """Prints the lines that wait, if it may."""
 
     def close(self, answer: str | None = None) -> None:
         """`answer` is about to be printed on the same terminal, and need not stand there twice."""
@@ -73,8 +85,7 @@ class PlainScreen(Screen):
     def __init__(self) -> None:
         super().__init__()
         self._floor: str | None = None
-        self._shown, self._asking = "", False
-        self._waiting: list[Line] = []
+        self._shown = ""
 
     def began(self, actor: str) -> None:
         if self._floor == actor:  # another attempt
@@ -113,16 +124,6 @@ class PlainScreen(Screen):
         while self._waiting and self._floor is None and not self._asking:
             say(f"{self._waiting.pop(0).plain()}\n", err=True)
 
-    @contextmanager
-    def paused(self) -> Iterator[None]:
-        self.close()
-        self._asking = True
-        try:
-            yield
-        finally:
-            self._asking = False
-            self._flush()
-
     def close(self, answer: str | None = None) -> None:
         self._end_stream()
         self._flush()
@@ -135,8 +136,7 @@ class RichScreen(Screen):
         from rich.live import Live
 
         super().__init__()
-        self._console, self._asking = console(err=True), False
-        self._waiting: list[Line] = []
+        self._console = _console(err=True)
         self._live = Live(console=self._console, get_renderable=self._draw, transient=True, refresh_per_second=8)
         self._live.start()
 
@@ -153,11 +153,10 @@ class RichScreen(Screen):
 
     def _flush(self) -> None:
         while self._waiting and not self._asking:
-            self._console.print(drawn(self._waiting.pop(0)))
+            self._console.print(_drawn(self._waiting.pop(0)))
 
     def _draw(self) -> "RenderableType":
         from rich.console import Group
-        from rich.padding import Padding
         from rich.text import Text
 
         room = max(2, min(_STREAMED_ROWS, self._console.height - 4))
@@ -166,19 +165,17 @@ class RichScreen(Screen):
         for name, text in shown:
             parts.append(Text.assemble((safe(one_line(name)), "bold cyan"), ("  is speaking", "dim")))
             tail = Text(safe(text.strip()[-4000:].replace("\r\n", "\n"))).wrap(self._console, width)
-            parts += [Padding(row, (0, 0, 0, 2), expand=False) for row in tail[1 - room // len(shown) :]]
+            rows = room // len(shown) - 1  # one is the name's
+            parts += [Text(f"  {row.plain.rstrip()}") for row in tail[-rows:]]
         more = f"{len(speaking) - len(shown)} more speaking. " if len(speaking) > len(shown) else ""
         return Group(*parts, Text(f"{more}So far: {spent(self.tally.totals)}", "dim"))
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        self.close()
-        self._asking = True
         try:
-            yield
+            with super().paused():
+                yield
         finally:
-            self._asking = False
-            self._flush()
             self._live.start()
 
     def close(self, answer: str | None = None) -> None:
@@ -186,7 +183,7 @@ class RichScreen(Screen):
         if self._waiting and self._waiting[-1].text == answer:
             last = self._waiting.pop()
             self._flush()
-            self._console.print(drawn(last._replace(remark=f"{last.remark} gave the answer", text="")))
+            self._console.print(_drawn(last._replace(remark=f"{last.remark} gave the answer", text="")))
         self._flush()
 
 
@@ -198,29 +195,29 @@ def screen_for(quiet: bool, earlier: Iterable[Event] = ()) -> Screen:
     return screen
 
 
-def console(err: bool = False) -> "Console":
+def _console(err: bool = False) -> "Console":
     from rich.console import Console
 
     stream = sys.stderr if err else sys.stdout
     return Console(file=stream, markup=False, emoji=False, highlight=False)
 
 
-def drawn(line: Line) -> "RenderableType":
+def _drawn(line: Line) -> "RenderableType":
     from rich.console import Group
     from rich.padding import Padding
     from rich.text import Text
 
     who, remark = (safe(one_line(part)) for part in (line.who, line.remark))
-    heading = Text.assemble((who, "bold cyan"), "  " * bool(who), (remark, "yellow" if line.warns else "dim"))
+    heading = Text.assemble((who, "bold cyan"), "  " if who else "", (remark, "yellow" if line.warns else "dim"))
     text = safe(line.text.strip().replace("\r\n", "\n"))
     return Group(heading, *([Padding(Text(text), (0, 0, 0, 2), expand=False)] if text else []), Text())
 
 
 def print_lines(lines: list[Line]) -> None:
     """A conversation as a command's result, on standard output."""
-    out = console() if is_rich(sys.stdout) else None
+    out = _console() if is_rich(sys.stdout) else None
     for line in lines:
         if out is None:
             say(f"{line.plain()}\n")
         else:
-            out.print(drawn(line))
+            out.print(_drawn(line))

@@ -1,15 +1,20 @@
 """`callboard show`: a recorded run as a conversation."""
 
 from collections.abc import Iterable
+from decimal import Decimal
+from math import isfinite
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from ._options import json_option, run_id_option
-from ._terminal import BadInput, say, say_json
+from ._terminal import BadInput, say_json, say_prose
 
 if TYPE_CHECKING:
     from ..runtime import Event
+
+# To ask for one of these is no mistake, though the run has none.
+_KINDS = ("turn", "tool", "route", "vote", "board", "flag", "retry", "failure", "effect", "result", "dead_letter")
 
 
 @click.command()
@@ -47,11 +52,7 @@ def show(
     answer = "" if result["answer"] is None else answer_text(result["answer"])
     asked = [Line("Request", text=request)] if request is not None else []
     print_lines([*asked, *lines, *([Line("Answer", text=answer)] if answer else [])])
-    say(f"Its stop is {result['stop']}, after {spent(result['usage'])}.\n{indented(result['reason'])}".rstrip())
-
-
-# To ask for one of these is no mistake, though the run has none.
-_KINDS = ("turn", "tool", "route", "vote", "board", "flag", "retry", "failure", "effect", "result", "dead_letter")
+    say_prose(f"Its stop is {result['stop']}, after {spent(result['usage'])}.\n{indented(result['reason'])}".rstrip())
 
 
 def _check(what: str, wanted: Iterable[str], present: Iterable[str]) -> None:
@@ -68,13 +69,12 @@ def _as_data(event: "Event", agent: str) -> dict[str, Any]:
 
 def _plain(value: Any) -> Any:
     """As ordinary JSON, without the recording's tags."""
-    from decimal import Decimal
-    from math import isfinite
-
     if isinstance(value, dict):
         return {str(key): _plain(item) for key, item in value.items() if key != "$"}
-    if isinstance(value, (list, tuple, set, frozenset)):
-        return [_plain(item) for item in (value if isinstance(value, (list, tuple)) else sorted(value, key=repr))]
+    if isinstance(value, (list, tuple)):
+        return [_plain(item) for item in value]
+    if isinstance(value, (set, frozenset)):
+        return _plain(sorted(value, key=repr))
     if isinstance(value, (float, Decimal)):
         return float(value) if isfinite(value) else str(value)
     if isinstance(value, int) and value.bit_length() > 4096:

@@ -21,12 +21,9 @@ class Line(NamedTuple):
     text: str = ""
     warns: bool = False
 
-    @property
-    def heading(self) -> str:
-        return one_line(f"{self.who}  {self.remark}".strip())
-
     def plain(self) -> str:
-        return "\n".join([self.heading, *([indented(self.text)] if self.text.strip() else [])])
+        heading = one_line(f"{self.who}  {self.remark}".strip())
+        return f"{heading}\n{indented(self.text)}" if self.text.strip() else heading
 
 
 def one_line(text: str) -> str:
@@ -63,7 +60,9 @@ def spent(usage: Mapping[str, Any]) -> str:
     """As in "3 turns, 3 model calls, 1,200 tokens, $0.0021"."""
     nouns = {"turns": "turn", "model_calls": "model call", "tokens": "token"}
     parts = [count(usage[key], noun) for key, noun in nouns.items() if usage[key] or key == "turns"]
-    return ", ".join(parts + [dollars(usage["usd"])] * (len(parts) > 1))
+    if len(parts) > 1:  # turns alone are a script's, and free
+        parts.append(dollars(usage["usd"]))
+    return ", ".join(parts)
 
 
 class Tally:
@@ -90,10 +89,13 @@ class Tally:
 def _turn(who: str, data: Data) -> Line:
     usage = data["usage"]
     tokens = usage["input_tokens"] + usage["output_tokens"]
-    parts = [f"turn {data['turn']}", *[count(tokens, "token")] * bool(tokens)]
-    parts += [dollars(usage["usd"])] * bool(usage["usd"])
+    parts = [f"turn {data['turn']}"]
+    if tokens:
+        parts.append(count(tokens, "token"))
+    if usage["usd"]:
+        parts.append(dollars(usage["usd"]))
     if data["history"] and (last := data["history"][-1])["kind"] == "correction":
-        parts.append(f"asked again: {'cut off' if 'cut off' in last['text'] else 'unreadable'}")
+        parts.append(f"its last reply was {'cut off' if 'cut off' in last['text'] else 'unreadable'}")
     if data["reply"] is None:
         return Line(who, f"({', '.join(parts)}) gave no reply", in_flags(data["error"] or ""), warns=True)
     return Line(who, f"({', '.join(parts)})", data["reply"])
@@ -111,9 +113,9 @@ def _vote(who: str, data: Data) -> Line:
 
 
 def _finish(who: str, data: Data) -> Line | None:
-    return (
-        None if data["stop"] == "done" else Line(who, f"stopped ({data['stop']})", in_flags(data["reason"]), warns=True)
-    )
+    if data["stop"] == "done":
+        return None
+    return Line(who, f"stopped ({data['stop']})", in_flags(data["reason"]), warns=True)
 
 
 def _is_question(data: Data) -> bool:
@@ -127,7 +129,7 @@ _TELLERS: dict[str, Callable[[str, Data], Line | None]] = {
     "finish": _finish,
     "route": lambda who, data: Line(who, f"{'fell back on' if data['fallback'] else 'routed to'} {data['choice']}"),
     "board": lambda who, data: Line(who, f"wrote {data['key']} on the board"),
-    "flag": lambda who, data: Line(who, "raised a flag", data["text"], warns=True),
+    "flag": lambda who, data: Line(who, "raised a flag", in_flags(data["text"]), warns=True),
     "retry": lambda who, data: Line(who, f"tries again in {data['wait']:g} s", in_flags(data["reason"]), warns=True),
     "incomplete": lambda who, data: Line(who, "was cut short", data["text"], warns=True),
     "failure": lambda who, data: Line(who, "failed", as_words(data["error"]), warns=True),

@@ -4,13 +4,17 @@ import json
 import os
 import re
 import shlex
+import shutil
 import sys
+import textwrap
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from typing import TextIO
 
 import click
+
+from ._advice import in_flags
 
 # Control characters other than tab and newline, marks that reorder text, and lone surrogates.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -32,6 +36,26 @@ def say(text: str = "", *, err: bool = False, end: str = "\n") -> None:
         if not err:
             raise
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())  # a run goes on though nobody watches
+
+
+def say_prose(text: str, *, err: bool = False) -> None:
+    """As `say`, but on a terminal a long line is broken between words. Not for a command that is to be copied."""
+    stream = sys.stderr if err else sys.stdout
+    if is_rich(stream):
+        width = shutil.get_terminal_size().columns
+        text = "\n".join(_wrapped(line, width) for line in safe(text.replace("\r\n", "\n")).split("\n"))
+    say(text, err=err)
+
+
+def _wrapped(line: str, width: int) -> str:
+    if len(line) <= width:
+        return line
+    indent = line.removesuffix(line.lstrip())
+    return textwrap.fill(line, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False)
+
+
+def warn(warning: object) -> None:
+    say_prose(in_flags(f"Warning: {warning}"), err=True)
 
 
 def say_json(result: object) -> None:

@@ -63,13 +63,27 @@ def _notes(member: Any) -> Iterator[str]:
             yield f"tools: {', '.join(names)}"
     if isinstance(budget := getattr(member, "budget", None), Budget):
         caps = {name: cap for name, cap in attrs.asdict(budget).items() if cap is not None}
-        yield "at most " + ", ".join(f"${cap}" if name == "usd" else f"{cap} {name}" for name, cap in caps.items())
+        yield "at most " + ", ".join(_cap(name, cap) for name, cap in caps.items())
+
+
+def _cap(name: str, cap: Any) -> str:
+    if name != "usd":
+        return f"{cap} {name}"
+    return f"${cap:.2f}" if cap == round(cap, 2) else f"${cap}"
 
 
 def _tool_names(tool: Any) -> list[str]:
     if isinstance(tool, Tool):
-        return [tool.name + " (needs approval)" * bool(tool.approval)]
+        return [f"{tool.name} (needs approval)" if tool.approval else tool.name]
     return [name for name, _ in getattr(tool, "sources", ())] or [getattr(tool, "name", type(tool).__name__)]
+
+
+def _label(node: Node) -> str:
+    label = f"{node['place']}: {node['name']}" if node["place"] else str(node["name"])
+    if node["display_name"] != node["name"]:
+        label += f' "{node["display_name"]}"'
+    notes = node["notes"] if node["type"] == "Agent" else [node["type"], *node["notes"]]
+    return f"{label}  ({'; '.join(notes)})" if notes else label
 
 
 def draw(tree: Node) -> str:
@@ -77,9 +91,7 @@ def draw(tree: Node) -> str:
     branch, last, trunk = ("├─ ", "└─ ", "│  ") if wide else ("|- ", "`- ", "|  ")
 
     def lines(node: Node, first: str, rest: str) -> Iterator[str]:
-        name = node["name"] + f' "{node["display_name"]}"' * (node["display_name"] != node["name"])
-        notes = "; ".join([node["type"]] * (node["type"] != "Agent") + node["notes"])
-        yield first + one_line(f"{node['place']}: " * bool(node["place"]) + name + f"  ({notes})" * bool(notes))
+        yield first + one_line(_label(node))
         for member in node["members"]:
             ends = member is node["members"][-1]
             yield from lines(member, rest + (last if ends else branch), rest + ("   " if ends else trunk))

@@ -28,7 +28,7 @@ def read_text(path: str | os.PathLike[str], *, what: str, limit: int, error: typ
         raise error(f"Cannot read {name}: {problem.strerror}. Check the path.") from None
     if len(data) > limit:
         raise error(f"Cannot read {name}: it is larger than the limit of {limit:,} bytes. Is it the right file?")
-    encoding = _encoding(data)
+    encoding = encoding_of(data)
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as problem:
@@ -47,7 +47,7 @@ def clean_text(text: str) -> str:
     return _LINE_END.sub("\n", text.lstrip("\ufeff").removesuffix("\x1a"))
 
 
-def _encoding(data: bytes) -> str:
+def encoding_of(data: bytes) -> str:
     for mark, encoding in _MARKS:
         if data.startswith(mark):
             return encoding

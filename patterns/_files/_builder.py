@@ -11,7 +11,7 @@ from attrs import define, field
 from ...actors import Agent, Approval, Budget, Model, Pattern, Scripted, Tool, Toolset
 from ...runtime import effect
 from ._kinds import Fields
-from ._models import make_model, overridden, specs
+from ._models import make_model, model_chain, overridden
 from ._problems import At, Place, Report, closest, listing, quoted, suggestion
 from ._roster import Roster
 from ._templates import expand, not_set, render
@@ -85,7 +85,7 @@ class Builder:
         )
         if mode is None:
             return agent
-        children = self.roster.uses[id] if mode.names[0] == "meta-controller" else self.roster.children.get(id, {})
+        children = self.roster.uses[id] if mode.name == "meta-controller" else self.roster.children.get(id, {})
 
         def member(other: str) -> Agent | Pattern:
             return self._member(other, (access, *above) if other in children and allow is not None else above)
@@ -118,17 +118,19 @@ class Builder:
     def _instructions(self, id: str, fields: Fields) -> str | Callable[[], Awaitable[str]]:
         if "instructions" not in fields:
             return " ".join(filter(None, [f"You are {id}.", _skills(fields, "Your skills")]))
-        template, at, dated = fields["instructions"], fields.at("instructions"), list[str]()
+        template, at, dated = fields["instructions"], fields.at("instructions"), False
 
         def variable(name: str) -> Any:
+            nonlocal dated
             if name in self.variables:
                 return self.variables[name]
             if name == "date":
-                dated.append(name)
+                dated = True
                 return FIXED_DAY
             close = closest(name, map(str, self.variables))
             hint = f"Did you mean {quoted(close)}?" if close else "Give it among the variables."
-            return self.warn(at, f"The variable {quoted(name)} is not set, so it counts as empty. {hint}")
+            self.warn(at, f"The variable {quoted(name)} is not set, so it counts as empty. {hint}")
+            return None
 
         text = render(template, variable, self._environment(), self._unset(at))
         if not dated or self.policies is not None:
@@ -148,9 +150,9 @@ class Builder:
         settings = self.top.get("settings", Fields(self.top.node))
         at, errors = (fields if "model" in fields else settings).at("model"), self.report.count
         if self.model is None:
-            chain = specs(fields, settings, lambda text: self._fill(text, at))
+            chain = model_chain(fields, settings, lambda text: self._fill(text, at))
         else:
-            chain, at = overridden(specs(fields, settings, str), self.model), At()
+            chain, at = overridden(model_chain(fields, settings, str), self.model), At()
         if "name" not in chain[0]:
             self._without_model[id] = None
         elif self.report.count == errors:
@@ -173,7 +175,8 @@ class Builder:
             if isinstance(source, Tool):
                 tools += rules.apply(source)
             elif isinstance(source, Imported):
-                tools += [Chosen(((name, source),), rules)] if all(each.covers(name) for each in access) else []
+                if all(each.covers(name) for each in access):
+                    tools.append(Chosen(((name, source),), rules))
             elif source is not None:
                 servers[name] = source
         sought = []
@@ -222,7 +225,9 @@ class Builder:
                 at = server.node
                 return make_server(name, server, self.folder, self._unset_private(at))
             source = Imported(name, self.top["tools"][name], self.folder, lambda message: self.warn(at, message))
-            return None if not source.exists() else source.tool if self.eager else source
+            if not source.exists():
+                return None
+            return source.tool if self.eager else source
         except (ImportError, TypeError, ValueError) as error:
             self.report.error(at, f"{quoted(name)} cannot be used. {error}")
             return None

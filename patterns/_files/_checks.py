@@ -76,7 +76,7 @@ def _check_approval(top: Fields, roster: Roster, report: Reading) -> None:
         names |= dict.fromkeys([*(listed_tools(agent)[0] or ()), *agent.get("skills", ())])
     for gate in approval.get("require_approval", ()):
         if gate.sound and not gate:
-            report.error(gate.node, "An item of requireApproval needs a tool or an agent, as in {tool: send_mail}.")
+            report.error(gate.node, "An item of require_approval needs a tool or an agent, as in {tool: send_mail}.")
         known = "agent" in gate and roster.known(gate["agent"], gate.at("agent"))
         if known and not roster.agents[gate["agent"]].keys() & {"tools", "skills"}:
             said = f"{quoted(gate['agent'])} has no tools, so this guards nothing. Only tool calls wait for approval."

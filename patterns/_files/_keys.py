@@ -29,7 +29,6 @@ from ._kinds import (
 )
 from ._modes import MODE_NAMED, MODES, Mode
 from ._problems import folded
-from ._yaml import Node
 
 # Open Astra is also a chat platform. These are its keys for that.
 _PLATFORM = (
@@ -87,16 +86,16 @@ class _Orchestration(Kind):
     shape, wanted = dict, "a mapping with a mode, as in {mode: debate, participants: [pro, con]}"
 
     def __init__(self) -> None:
-        self.mode = Key("mode", Word(*MODE_NAMED), f"One of: {', '.join(m.names[0] for m in MODES)}.", required=True)
+        self.mode = Key("mode", Word(*MODE_NAMED), f"One of: {', '.join(m.name for m in MODES)}.", required=True)
         self.records = {mode.names: self._record(mode) for mode in MODES}
 
     def _record(self, mode: Mode) -> Record:
         homes: dict[str, list[str]] = {}
         for other in MODES:
             for name in (name for key in other.keys for name in (key.name, *key.also)):
-                homes.setdefault(name, []).append(other.names[0])
+                homes.setdefault(name, []).append(other.name)
         own = ", ".join(key.name for key in (*mode.keys, _BUDGET))
-        places = {name: f"to mode {' or '.join(of)}; {mode.names[0]} takes {own}" for name, of in homes.items()}
+        places = {name: f"to mode {' or '.join(of)}; {mode.name} takes {own}" for name, of in homes.items()}
         return Record(self.mode, *mode.keys, _BUDGET, elsewhere=places)
 
     def _read(self, node: Any, name: str, report: Reading) -> Any:
@@ -108,9 +107,6 @@ class _Orchestration(Kind):
         written = list(map(folded, node.value))
         nearest = max(self.records.values(), key=lambda record: sum(key in record.by_spelling for key in written))
         return nearest.read(node, name, report)
-
-    def _other(self, node: Node, name: str, report: Reading) -> Any:
-        return NotImplemented
 
     def schema(self) -> Schema:
         cases = [

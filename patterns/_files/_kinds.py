@@ -28,16 +28,14 @@ class Reading(Report):
 
 
 class Kind:
-    """`read` gives None for what it has reported as wrong."""
+    """`read` gives None for what it has reported as wrong. A reader gives NotImplemented to have it so reported."""
 
     wanted: str
     shape: type = str
 
     def read(self, node: Node, name: str, report: Reading) -> Any:
-        value = (
-            self._read(node, name, report) if isinstance(node.value, self.shape) else self._other(node, name, report)
-        )
-        if value is NotImplemented:
+        reader = self._read if isinstance(node.value, self.shape) else self._read_other_shape
+        if (value := reader(node, name, report)) is NotImplemented:
             report.error(node, f"{name} must be {self.wanted}, but is {node.describe()}.{self._hint(node)}")
             return None
         return value
@@ -45,7 +43,7 @@ class Kind:
     def _read(self, node: Any, name: str, report: Reading) -> Any:
         raise NotImplementedError
 
-    def _other(self, node: Node, name: str, report: Reading) -> Any:
+    def _read_other_shape(self, node: Node, name: str, report: Reading) -> Any:
         return NotImplemented
 
     def _hint(self, node: Node) -> str:
@@ -156,7 +154,7 @@ class ListOf(Kind):
         items = [self.item.read(item, f"An item of {name}", report) for item in node.value]
         return [item for item in items if item is not None]
 
-    def _other(self, node: Node, name: str, report: Reading) -> Any:
+    def _read_other_shape(self, node: Node, name: str, report: Reading) -> Any:
         return [] if node.null else NotImplemented
 
     def schema(self) -> Schema:
@@ -175,7 +173,7 @@ class MapOf(Kind):
         items = {key: self.item.read(item, f"{quoted(key)} in {name}", report) for key, (_, item) in node.value.items()}
         return {key: item for key, item in items.items() if item is not None}
 
-    def _other(self, node: Node, name: str, report: Reading) -> Any:
+    def _read_other_shape(self, node: Node, name: str, report: Reading) -> Any:
         return {} if node.null else NotImplemented
 
     def schema(self) -> Schema:
@@ -213,14 +211,14 @@ class Defined(Kind):
 
 @frozen
 class Key:
-    """`name` is the one that Python has for it, and `also` are Open Astra's. With `off`, null is a value."""
+    """`name` is the one that Python has for it, and `also` are Open Astra's. If `nullable`, null is a value."""
 
     name: str
     kind: Kind
     meaning: str
     also: tuple[str, ...] = ()
     required: bool = False
-    off: bool = False
+    nullable: bool = False
 
     @property
     def spellings(self) -> list[str]:
@@ -292,7 +290,7 @@ class Record(Kind):
                 report.error(label, f"{quoted(text)} repeats the key on line {first}, by another name. Keep one.")
             else:
                 fields.nodes[key.name] = value
-                if value.null and key.off:
+                if value.null and key.nullable:
                     fields[key.name] = None
                 elif value.null and value.value and not key.required and not isinstance(key.kind, ListOf):
                     continue
@@ -306,7 +304,7 @@ class Record(Kind):
         fields.sound = report.count == errors
         return fields
 
-    def _other(self, node: Node, name: str, report: Reading) -> Any:
+    def _read_other_shape(self, node: Node, name: str, report: Reading) -> Any:
         return self._read(Node({}, node.line, node.column), name, report) if node.null else NotImplemented
 
     def _unknown(self, text: str, label: Node, value: Node, report: Reading) -> Key | None:
@@ -330,7 +328,7 @@ class Record(Kind):
     def schema(self) -> Schema:
         properties: Schema = {}
         for key in self.keys:
-            value = {"anyOf": [key.kind.schema(), {"type": "null"}]} if key.off else key.kind.schema()
+            value = {"anyOf": [key.kind.schema(), {"type": "null"}]} if key.nullable else key.kind.schema()
             properties |= {spelling: {"description": key.meaning, **value} for spelling in key.spellings}
         for names, meaning in ((self.ignored, "Ignored."), (self.unenforced, "Not enforced: an error unless waived.")):
             properties |= {spelling: {"description": meaning} for name in names for spelling in spellings(name)}

@@ -55,16 +55,15 @@ def _own(fields: Mapping[str, Any], fill: Callable[[str], str], default: str = "
     return spec
 
 
-def specs(holder: Fields, settings: Fields, fill: Callable[[str], str]) -> list[Spec]:
+def model_chain(holder: Fields, settings: Fields, fill: Callable[[str], str]) -> list[Spec]:
     """An agent's model and its fallbacks, with the defaults filled in."""
     shared = _own({key: settings[key] for key in ("provider", *_TUNING) if key in settings}, fill)
     defaults = [_own(each, fill, shared.get("provider", "")) for each in model_fields(settings)] or [{}]
     base = shared | defaults[0]
-    own = (
-        [_own(each, fill, base.get("provider", "")) for each in model_fields(holder)] if holder is not settings else []
-    )
-    if len(own) < 2 and not (own and own[0].keys() & {"name", "provider"}):
-        own = [*(own or [{}]), *defaults[1:]]
+    written = () if holder is settings else model_fields(holder)
+    own = [_own(each, fill, base.get("provider", "")) for each in written] or [{}]
+    if len(own) == 1 and not own[0].keys() & {"name", "provider"}:  # it only tunes the default, so has its fallbacks
+        own += defaults[1:]
     return [_inherited(base, spec) | spec for spec in own]
 
 
@@ -84,7 +83,7 @@ def make_model(
     spec = {key: value for key, value in chain[0].items() if key != "fallback"}
     provider, name = spec.pop("provider", None), spec.pop("name", None)
     if not name:
-        raise ValueError('The model has no name. Give it modelId, or write "openai:NAME".')
+        raise ValueError('The model has no name. Give it a name, or write "openai:NAME".')
     if provider is None and ("base_url" in spec or (options or {}).get("base_url")):
         provider = "openai"
     if provider is None:
@@ -105,7 +104,7 @@ def _address(provider: str, url: str | None, key: str | None, unset: Callable[[s
     home, variable = _COMPATIBLE.get(provider, (None, ""))
     if url is None and provider not in _PROVIDERS:
         hint = suggestion(provider, _PROVIDERS)
-        raise ValueError(f"Unknown provider {quoted(provider)}. {hint} Any other needs an endpoint.")
+        raise ValueError(f"Unknown provider {quoted(provider)}. {hint} Any other needs a base_url.")
     if unset is None:
         return {"base_url": None if environment_names(url or "") else url}
     missing: list[str] = []
@@ -128,7 +127,7 @@ def check_model(holder: Fields, settings: Fields, report: Report) -> None:
             report.warn(
                 fields.at("api_key"), "A key is written in the file. Use ${NAME} to read it from the environment."
             )
-    chain = specs(holder, settings, str)
+    chain = model_chain(holder, settings, str)
     late = any(environment_names(spec.get(key, "")) for spec in chain for key in ("provider", "name"))
     # A model with no name may be only the tuning for one that the caller gives.
     if written[0].sound and settings.sound and not late and "name" in chain[0]:
@@ -143,4 +142,5 @@ def check_model(holder: Fields, settings: Fields, report: Report) -> None:
 
 def overridden(chain: list[Spec], name: str) -> list[Spec]:
     """Another model in the place of an agent's own, whose temperature and length of reply it keeps."""
-    return [{key: chain[0][key] for key in _TUNING[:2] if key in chain[0]} | _own({"name": name}, str)]
+    kept = {key: chain[0][key] for key in ("temperature", "max_output_tokens") if key in chain[0]}
+    return [kept | _own({"name": name}, str)]

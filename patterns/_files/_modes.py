@@ -50,6 +50,10 @@ class Mode:
     keys: tuple[Key, ...] = ()
     crew: str = ""
 
+    @property
+    def name(self) -> str:
+        return self.names[0]
+
     @cached_property
     def member_keys(self) -> list[str]:
         return [key.name for key in self.keys if getattr(key.kind, "item", key.kind) is ID]
@@ -58,7 +62,8 @@ class Mode:
         """Each id that these keys name as a member, after the key that names it."""
         for key in self.member_keys:
             value = fields.get(key, [])
-            for id in [value] if isinstance(value, str) else value.values() if isinstance(value, dict) else value:
+            ids = value.values() if isinstance(value, dict) else value
+            for id in [ids] if isinstance(ids, str) else ids:
                 yield key, id
 
     def speaks(self, fields: Fields) -> bool:
@@ -131,7 +136,7 @@ def _blackboard_controller(carrier: Agent, specialists: Any = (), preconditions:
 
 
 _TIMEOUT = Key("timeout", SECONDS, "Seconds that each member has.")
-_STALL = Key("stall_window", COUNT, "Repeats after which the work has stalled; null for never.", off=True)
+_STALL = Key("stall_window", COUNT, "Repeats after which the work has stalled; null for never.", nullable=True)
 _CHOOSING = (
     Key("fallback", NAME, "The name that is taken if no choice can be read."),
     Key("descriptions", MapOf(TEXT), "What each name is for."),

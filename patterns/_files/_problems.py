@@ -104,7 +104,8 @@ def closest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
 
 
 def listing(names: Iterable[str]) -> str:
-    shown = [name if name.isprintable() and len(name) <= 60 else quoted(name) for name in islice(names, 21)]
+    first = islice(names, _MOST_LISTED + 1)
+    shown = [name if name.isprintable() and len(name) <= 60 else quoted(name) for name in first]
     return ", ".join(shown if len(shown) <= _MOST_LISTED else [*shown[:_MOST_LISTED], "..."]) or "none"
 
 

@@ -75,7 +75,7 @@ class Roster:
             return
         mode, errors = MODE_NAMED[fields["mode"]], self.report.count
         uses = {member: at for member, at in self._named(mode, fields) if self.known(member, at)}
-        if not spawns and mode.names[0] == "meta-controller":
+        if not spawns and mode.name == "meta-controller":
             self.report.error(agent.at("spawn"), "A meta-controller must spawn. Remove enabled: false, or the mode.")
         for child, at in children.items():
             if child not in uses and mode.crew and spawns:
@@ -133,9 +133,8 @@ class Roster:
             places[id] = 1 + sum(places.get(member, 0) for member in members)
             if len(chains[id]) > MOST_LEVELS or places[id] > MOST_PLACES:
                 most = f"{MOST_LEVELS} levels" if len(chains[id]) > MOST_LEVELS else f"{MOST_PLACES:,} members in all"
-                return self.report.error(
-                    self.agents[id].node, f"The team of {quoted(id)} is beyond the limit of {most}."
-                )
+                self.report.error(self.agents[id].node, f"The team of {quoted(id)} is beyond the limit of {most}.")
+                return
         chain = max(chains.values(), key=len, default=[])
         if len(chain) > _USUAL_LEVELS:
             self.report.warn(
@@ -143,4 +142,3 @@ class Roster:
                 f"Orchestration is nested {len(chain)} levels deep ({listing(chain).replace(', ', ' > ')}). "
                 "More than two levels multiply the turns and the cost.",
             )
-        return None

@@ -14,18 +14,18 @@ _ROUTE = ("expected route", "expected", "route", "intent", "category", "label", 
 def read_route_table(
     path: str | os.PathLike[str],
     *,
-    request: str | None = None,
-    route: str | None = None,
+    request_column: str | None = None,
+    route_column: str | None = None,
     routes: Collection[str] | None = None,
 ) -> Iterator[tuple[str, str]]:
     """Each (request, intended route) of a CSV, JSON Lines or YAML file, for `check_routes`.
 
-    `request` and `route` name the columns, where theirs are not usual names. YAML may also map each request
-    to its route, or each route to a list of requests. Given the team's `routes`, any other is a mistake, and
+    Name the columns where theirs are not usual names. YAML may also map each request to its route, or each
+    route to a list of requests. Given the team's `routes`, any other is a mistake, and
     another letter case is not. Mistakes are raised together, as a `TeamFileError` after the last good row.
     """
     report, empty = Report(os.fspath(path)), True
-    wanted = (request,) if request else _REQUEST, (route,) if route else _ROUTE
+    wanted = (request_column,) if request_column else _REQUEST, (route_column,) if route_column else _ROUTE
     known = {_plain(name): name for name in routes or ()}
     for row in rows_of(path, report, [*wanted[0], *wanted[1]]):
         for text, name in _pairs(row, wanted, report, first=empty):

@@ -13,9 +13,9 @@ from typing import Any
 
 from attrs import frozen
 
-from .._text_files import _encoding
-from ._problems import At, Report, folded, listing, quoted
-from ._yaml import compose
+from .._text_files import encoding_of
+from ._problems import At, Report, TeamFileError, folded, listing, quoted
+from ._yaml import Node, compose
 
 MOST_CHARACTERS = 16_000_000  # of one row, or of a whole YAML or JSON file
 
@@ -23,6 +23,7 @@ _DELIMITERS = ",;\t|"
 _SAMPLE = 100
 _COMMENT = ("#", "//")
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
+_SURROGATE_PAIR = re.compile(r"\\\\|\\ud[89ab]..\\ud[c-f]..", re.IGNORECASE)  # or a backslash, to step over it
 _UNDECODED = re.compile("[\0\udc80-\udcff]")
 
 
@@ -55,14 +56,16 @@ def rows_of(path: str | os.PathLike[str], report: Report, columns: Collection[st
             form, lines = _format(PurePath(path).suffix.lower(), head, wanted), chain(head, lines)
             if form == "csv":
                 yield from _table(head, lines, report, wanted)
+            elif form == "jsonl":
+                yield from _json_lines(lines, report)
             else:
-                yield from _json_lines(lines, report) if form == "jsonl" else _document(lines, report, form == "json")
+                yield from _document(lines, report, is_json=form == "json")
     except OSError as problem:
         raise report.refusal(At(), f"Cannot read the file: {problem.strerror}. Check the path.") from None
 
 
 def _lines(file: io.BufferedReader, report: Report) -> Iterator[str]:
-    encoding = _encoding(file.peek(8))
+    encoding = encoding_of(file.peek(8))
     with io.TextIOWrapper(file, encoding, "surrogateescape") as text:
         number, fenced = 0, False
         try:
@@ -90,16 +93,16 @@ def _format(suffix: str, head: list[str], columns: set[str]) -> str:
         row = json.loads(first) if first.startswith("{") else None
     except (ValueError, RecursionError):
         row = None
-    if row is not None:  # an object alone, with none of the columns, is a mapping
-        return (
-            "jsonl" if more or not columns or not columns.isdisjoint(map(folded, row)) or suffix != ".json" else "json"
-        )
+    if row is not None:
+        # In a .json file, an object alone that has none of the columns maps requests to routes.
+        is_mapping = suffix == ".json" and not more and columns and columns.isdisjoint(map(folded, row))
+        return "json" if is_mapping else "jsonl"
     if suffix in (".json", ".jsonl", ".ndjson"):
         return "json" if first.startswith(("[", "{") if suffix == ".json" else "[") else "jsonl"
     return "csv"
 
 
-def _pairs(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(found := dict(pairs)) < len(pairs):
         raise ValueError(f"the key {quoted(Counter(key for key, _ in pairs).most_common(1)[0][0])} is repeated")
     return found
@@ -109,7 +112,7 @@ def _json_lines(lines: Iterable[str], report: Report) -> Iterator[Row]:
     for number, line in enumerate(lines, 1):
         if line.strip() and not line.startswith(_COMMENT):
             try:
-                data = json.loads(line, object_pairs_hook=_pairs)
+                data = json.loads(line, object_pairs_hook=_without_repeats)
             except (ValueError, RecursionError) as error:
                 said = f"This line is not JSON: {getattr(error, 'msg', error)}. Give one whole object on each line."
                 report.error(At(number, getattr(error, "colno", 0)), said)
@@ -133,17 +136,31 @@ def _document(lines: Iterable[str], report: Report, is_json: bool) -> Iterator[R
                 At(), f"The file is beyond the limit of {MOST_CHARACTERS:,} characters. Use JSON Lines."
             )
     text = "".join(parts)
-    if is_json:  # YAML reads all JSON but its pairs of surrogates
-        text = re.sub(r"\\\\|\\ud[89ab]..\\ud[c-f]..", _unescaped, text, flags=re.IGNORECASE)
-    root = compose(text, report, MOST_CHARACTERS)
+    root = _compose_json(text, report) if is_json else compose(text, report, MOST_CHARACTERS)
     if isinstance(root.value, dict):
         for key, value in root.value.values():
             yield Row(key.line, {"key": key.value, "value": value.data(is_json)})
     elif isinstance(root.value, list):
         for item in root.value:
-            yield from () if item.null and not item.value else _row(item.line, item.data(is_json), report)
+            if item.value or not item.null:  # a dash alone is a blank row
+                yield from _row(item.line, item.data(is_json), report)
     elif not root.null:
         report.error(root, f"A table is a list of rows or a mapping, not {root.describe()}.")
+
+
+def _compose_json(text: str, report: Report) -> Node:
+    """YAML keeps the lines, and reads all JSON but its pairs of surrogates. Only its account of a slip is no help."""
+    try:
+        return compose(_SURROGATE_PAIR.sub(_unescaped, text), report, MOST_CHARACTERS)
+    except TeamFileError:
+        try:
+            json.loads(text)
+        except json.JSONDecodeError as error:
+            said = f"This is not JSON: {error.msg}. Check the commas and the quotes, and remove any comment."
+            raise report.refusal(At(error.lineno, error.colno), said) from None
+        except (ValueError, RecursionError):  # beyond a limit, as the first error says
+            pass
+        raise
 
 
 def _unescaped(found: re.Match[str]) -> str:

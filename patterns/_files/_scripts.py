@@ -73,11 +73,14 @@ def parse_script(text: str, name: str = "script.yml", *, agents: Collection[str]
 
 
 def _part(node: Node, name: str, report: Reading) -> Scripted:
-    part: Fields = _PART.read(node, name, report) if isinstance(node.value, dict) else Fields(node)
+    part = Fields(node)
     if isinstance(node.value, dict):
+        part = _PART.read(node, name, report)
         nodes = part["replies"].value if "replies" in part else []
+    elif isinstance(node.value, list):
+        nodes = node.value
     else:
-        nodes = node.value if isinstance(node.value, list) else [node] if node.value else []
+        nodes = [node] if node.value else []
     lines = [_line(each, report, _LINES) for each in nodes]
     figures = {key.name: [own.get(key.name, part.get(key.name, 0)) for _, own in lines] for key in _FIGURES}
     return Scripted([reply for reply, _ in lines], cycle=part.get("cycle", False), **figures)
@@ -168,10 +171,8 @@ class _Call:
 
 
 def _by_schema(node: Node, schema: Any) -> Any:
-    forms = (
-        [form for form in schema.get("anyOf", [schema]) if isinstance(form, dict)] if isinstance(schema, dict) else []
-    )
-    forms = [form for form in forms if form.get("type") != "null"]
+    forms = schema.get("anyOf", [schema]) if isinstance(schema, dict) else []
+    forms = [form for form in forms if isinstance(form, dict) and form.get("type") != "null"]
     form = forms[0] if len(forms) == 1 else {}
     if isinstance(node.value, dict):
         return {key: _by_schema(item, form.get("properties", {}).get(key)) for key, (_, item) in node.value.items()}

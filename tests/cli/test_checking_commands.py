@@ -74,6 +74,12 @@ def test_check_takes_python_teams_and_does_not_count_what_it_cannot():
     assert "clerk  (tools: book, pay (needs approval))" in callboard("check", "shop:clerk").stdout
 
 
+@pytest.mark.parametrize(("usd", "shown"), [("1.5", "$1.50"), ("2", "$2.00"), ("0.005", "$0.005")])
+def test_check_shows_a_cap_as_money(usd, shown):
+    write({"team.yml": f"agents: [{{id: a, budget: {{usd: {usd}}}}}]"})
+    assert f"a  (at most {shown})" in callboard("check", "team.yml").stdout
+
+
 def test_check_reports_every_mistake_with_its_line():
     write({"team.yml": DEBATE.replace("rounds", "ruonds").replace("[pro,", "[por,")})
     text = refusal("check", "team.yml")
@@ -106,6 +112,8 @@ def test_routes_reports_misroutes_against_a_pass_mark():
 def test_routes_refuses_a_bad_table_or_team_before_it_asks():
     write({"desk.yml": DESK, "table.csv": TABLE + "Hm,biling\n", "desk-script.yml": "desk: []"})
     assert "table.csv:5" in refusal("routes", "desk.yml", "table.csv", "--script", "desk-script.yml")
+    write({"table.csv": "Frage,route\nHm,billing\n"})
+    assert "give --request-column" in refusal("routes", "desk.yml", "table.csv", "--script", "desk-script.yml")
     assert "judge is not a router" in refusal("routes", "team.yml", "table.csv", "--script", "script.yml")
 
 
@@ -132,9 +140,9 @@ def test_the_choices_and_the_cap_are_the_same_on_workers():
     results, why = choose_all(program, rows)
     assert [it.chosen for it in results] == ["b", "a"] * 125 and not why
     assert choose_all(program, rows, executor=Pickling()) == (results, why)
-    for executor, checked in (None, 210), (Pickling(), 168):
+    for executor in None, Pickling():
         results, why = choose_all(program, rows, budget=Budget(turns=210), at_once=1, executor=executor)
-        assert len(results) == checked and "budget" in why
+        assert len(results) == 210 and "budget" in why
 
 
 def test_the_keyword_example(capsys):
@@ -155,6 +163,7 @@ def test_routes_reads_banking77_as_it_is():
 def test_explore_passes_a_sound_team():
     words = "explore", "team.yml", "--script", "script.yml", "--same-answer"
     assert data(*words, "--runs", "20") == {"runs": 20, "complete": False, "failure": None}
+    assert "Give --reuse" in refusal(*words, "--run-id", "A")
     assert "calls no model" in refusal("explore", "team.yml", "--model", "openai:any")
 
 
@@ -183,11 +192,11 @@ def test_explore_finds_an_answer_that_depends_on_the_order():
 
 
 def test_explore_takes_its_answers_from_a_recording_and_runs_no_effect():
-    assert "give it as --recording" in refusal("explore", "shop:clerk")
+    assert "give it as --reuse" in refusal("explore", "shop:clerk")
     callboard("run", "shop:clerk", "A room.", "--journal", "runs.db", code=1)
     callboard("answer", "runs.db", "shop:clerk", "yes")
-    assert data("explore", "shop:clerk", "--recording", "runs.db", "--runs", "10")["failure"] is None
-    assert "Leave those out" in refusal("explore", "shop:clerk", "Other.", "--recording", "runs.db")
+    assert data("explore", "shop:clerk", "--reuse", "runs.db", "--runs", "10")["failure"] is None
+    assert "Leave those out" in refusal("explore", "shop:clerk", "Other.", "--reuse", "runs.db")
     assert Path("booked.txt").read_text() == "A\n"
 
 

@@ -19,7 +19,6 @@ pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-termi
 NASTY = "[blink]x[/blink] :smile: \x1b]0;title\x07\x1b[31m\x9b2J \u202e\rback"
 SPELLED = r"[blink]x[/blink] :smile: \x1b]0;title\x07\x1b[31m\x9b2J \u202e\rback"
 SCRIPTED = "run", "team.yml", "Hi", "--script", "script.yml"
-OURS = ["init", "check", "run", "replay", "show", "diff", "runs", "resume", "answer", "routes", "explore"]
 
 
 def test_help_imports_none_of_the_library():
@@ -27,7 +26,7 @@ def test_help_imports_none_of_the_library():
     code = f"""
 import sys
 from callboard.cli._main import main
-for name in ["--help", *{OURS}]:
+for name in ["--help", *{list(_COMMANDS)}]:
     assert main([name, "--help"], standalone_mode=False) == 0
 heavy = ("callboard.runtime", "asyncio", "attr", "rich", "yaml", "msgspec")
 assert not [name for name in heavy if name in sys.modules]
@@ -35,9 +34,9 @@ assert not [name for name in heavy if name in sys.modules]
     subprocess.run([sys.executable, "-c", code], check=True, stdout=subprocess.DEVNULL)
 
 
-@pytest.mark.parametrize("name", [*OURS, "grid"])
-def test_every_command_is_listed_and_has_json(name):
-    assert name in _COMMANDS and "--json" in callboard(name, "--help").stdout
+@pytest.mark.parametrize("name", _COMMANDS)
+def test_every_command_has_json(name):
+    assert "--json" in callboard(name, "--help").stdout
 
 
 def test_a_models_text_is_only_text_in_every_command():
@@ -64,6 +63,15 @@ def test_a_terminal_gets_colour_and_none_of_a_models_codes():
         assert terminal.wait() == 0
     assert "\x1b[1;36mpro" in terminal.text and SPELLED in terminal.text and "\x1b]0" not in terminal.text
     assert terminal.text.count("The verdict.") == 1
+
+
+def test_a_terminal_gets_whole_words_and_a_pipe_the_answer_as_it_is():
+    answer = " ".join(["elephant"] * 12)
+    write({"script.yml": json.dumps({"pro": ["a"], "con": ["b"], "judge": [answer]})})
+    with Terminal(*SCRIPTED) as terminal:
+        assert terminal.wait() == 0
+    assert [line.count("elephant") for line in terminal.text.splitlines()[-2:]] == [9, 3]
+    assert callboard(*SCRIPTED).stdout == f"{answer}\n"
 
 
 def test_a_terminal_is_asked_on_the_spot_and_no_color_keeps_it_plain():

@@ -67,8 +67,9 @@ def test_record(name):
         ("type octile\nheight 1\nwidth 2\nmap\n.@", ["--station", "1,0"], "line 5, column 2: the station"),
         (WAREHOUSE, ["--from", "-1,3"], "outside the map"),
         (WAREHOUSE, ["--from", "3"], "as in 3,5"),
-        (WAREHOUSE, ["--record", "floor.txt"], "would overwrite the map"),
-        (WAREHOUSE, ["--record", "no/such/folder"], "Cannot write the transcript"),
+        (WAREHOUSE, ["--record", "floor.txt"], "would overwrite floor.txt"),
+        (WAREHOUSE, ["--record", "no/such/folder"], "there is no folder no/such"),
+        (WAREHOUSE, [], "old.jsonl, which is not a transcript"),
         ("P\x1b[2J", [], r"'\x1b'"),
     ],
 )

@@ -118,7 +118,7 @@ def test_a_run_waits_is_listed_and_goes_on_with_the_command_that_it_printed():
 
 def test_among_several_runs_none_is_guessed():
     wait("a"), wait("b")
-    assert "--run-id: a, b" in refusal("answer", "runs.db", "shop:clerk", "yes")
+    assert "It has: b (waiting), a (waiting)." in refusal("answer", "runs.db", "shop:clerk", "yes")
     assert "is of clerk" in refusal("resume", "runs.db", "shop:pay", "--run-id", "a")
     assert "'c'" in refusal("resume", "runs.db", "shop:clerk", "--run-id", "c")
     assert "other arguments" in refusal("run", "shop:clerk", "Other.", "--journal", "runs.db", "--run-id", "a")

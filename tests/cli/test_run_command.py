@@ -128,6 +128,13 @@ def test_advice_names_flags(server):
     assert "Give --model or --script" in refusal(*RUN)
 
 
+def test_replies_that_are_cut_off_name_the_flag_that_cuts_them(server):
+    write({"team.yml": "agents: [{id: a}]"})
+    server.default = lambda seen: Say("And then", finish="length")
+    told = callboard(*RUN, *on(server), code=1).stderr
+    assert "its last reply was cut off" in told and "Raise --max-output-tokens" in told
+
+
 def test_a_replay_takes_the_day_and_the_environment_from_the_recording(server, monkeypatch):
     write({"team.yml": "agents:\n  - id: a\n    systemPromptTemplate: '{{date}} {{who}} ${SHOP}'"})
     monkeypatch.setenv("SHOP", "Acme")

@@ -99,7 +99,7 @@ def test_a_journals_runs_are_chosen_by_id(journal, arguments, labels):
     [
         ("runs.db", "holds 2 runs. Choose one with --run-id"),
         ("runs.db --run-id cy", "has no run 'cy'. It has: bob (done), ann (done)."),
-        ("runs.db --run-id=", "has no run ''"),
+        ("runs.db --run-id=", "is not an id"),
         ("a.jsonl runs.db --run-id ann --run-id bob", "too many --run-id"),
         ("a.jsonl -o runs.db", "would overwrite"),
     ],

@@ -51,9 +51,9 @@ def test_every_form_gives_the_same_pairs(name, data, table):
 
 def test_columns_can_be_named(table):
     text = CSV.replace("request,route", "Frage,Ziel")
-    assert table(text, request="frage", route="Ziel") == PAIRS
+    assert table(text, request_column="frage", route_column="Ziel") == PAIRS
     assert_problems(problems(table, text), (2, "among: Frage, Ziel"))
-    assert_problems(problems(table, text, request="Frag", route="Ziel"), (2, "Did you mean 'Frage'?"))
+    assert_problems(problems(table, text, request_column="Frag", route_column="Ziel"), (2, "Did you mean 'Frage'?"))
 
 
 def test_every_bad_row_is_reported_at_once(table):
@@ -139,3 +139,7 @@ def test_any_bytes_give_rows_or_a_team_file_error(tmp_path_factory, data, suffix
         assert all(row.line > 0 for row in read_rows(path))
     except TeamFileError as error:
         assert error.problems
+
+
+def test_a_slip_in_a_json_file_is_told_as_json(table):
+    assert_problems(problems(table, '[\n// mine\n{"text": "a", "label": "b"}]', "t.json"), (2, "This is not JSON"))

@@ -1,36 +1,15 @@
-"""The journal that a command goes on with, and the files that it writes."""
+"""The files that a command writes."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
-from ..runtime import Journal, RecordingError, StoredRun
 from ._recordings import is_journal, is_recording
 from ._terminal import BadInput
 
-_LISTED = 8
 
-
-def open_journal(path: str) -> Journal:
-    if not os.path.exists(path):
-        raise RecordingError(f"There is no journal {path}. A run keeps one when it is given --journal.")
-    if not is_journal(path):
-        raise RecordingError(f"{path} is not a journal. A run keeps one when it is given --journal, not --record.")
-    return Journal(path)
-
-
-def pick_run(path: str, run_id: str | None, likely: Callable[[StoredRun], bool] = lambda run: True) -> StoredRun:
-    """The run with this id. Without one, the only run, or the only likely one."""
-    journal = open_journal(path)
-    if run_id is not None:
-        return journal.run(run_id)
-    runs = journal.runs()
-    if not runs:
-        raise RecordingError(f"The journal {path} has no runs.")
-    candidates = [run for run in runs if likely(run)] or runs
-    if len(candidates) > 1:
-        ids = ", ".join(run.id for run in candidates[:_LISTED]) + ", ..." * (len(candidates) > _LISTED)
-        raise RecordingError(f"The journal {path} has several runs. Name one with --run-id: {ids}")
-    return candidates[0]
+def as_path(record: str) -> str:
+    """For `simulate`, which takes a bare "memory" or "digest" for a mode."""
+    return os.path.join(".", record)
 
 
 def check_record(path: str | None, inputs: Iterable[str | None] = ()) -> None:

@@ -11,22 +11,23 @@ from attrs import field, frozen
 
 from ..runtime import Journal, MissingStandIn, RecordingError, Run, Transcript, live, simulate
 from ._advice import in_flags
-from ._asking import Prompter, as_data, can_ask, wanted
+from ._asking import Prompter, can_ask, question_data, wanted
+from ._outputs import as_path
 from ._results import result_in
 from ._screen import Screen, screen_for
 from ._source import TeamSource
 from ._story import Tally, answer_text, indented, spent
-from ._terminal import command_line, explain, say, say_json
+from ._terminal import command_line, explain, say, say_json, say_prose
 
 
 @frozen(kw_only=True)
 class Launch:
-    """One run to make or to go on with. With `offline` it is simulated, if it needs nothing from outside."""
+    """One run to make or to go on with. With `try_simulating` it is simulated, if it needs nothing from outside."""
 
     source: TeamSource
     main: Callable[..., Any]
     args: tuple[Any, ...]
-    offline: bool = False
+    try_simulating: bool = False
     own_server: bool = False
     seed: int | None = None
     record: str | None = None
@@ -41,23 +42,26 @@ class Launch:
         screen, run, answer = Screen(), None, None
         try:
             with redirect_stdout(sys.stderr):
-                run = self._simulated() if self.offline and self.journal is None else None
+                run = self._simulated() if self.try_simulating and self.journal is None else None
                 screen = screen_for(self.quiet, self._journaled() or ())
-                for event in run.transcript if run else ():
-                    screen.follow(event)
-                run = run or asyncio.run(self._live(screen))
+                if run is None:
+                    run = asyncio.run(self._live(screen))
+                else:
+                    for event in run.transcript:
+                        screen.follow(event)
             if run.status == "done" and sys.stdout.isatty() and not self.as_json:
                 answer = result_in(run.transcript)["answer"]
         except (KeyboardInterrupt, EOFError):
             run = None
         finally:
             screen.close(answer)
-        if not (self._interrupted(screen.tally) if run is None else self._report(run)):
+        if run is None:
+            self._say_interrupted(screen.tally)
+        if run is None or self._report(run) != "done":
             raise SystemExit(1)
 
     def _simulated(self) -> Run[Any] | None:
-        # "./" keeps a file called "memory" or "digest" from being taken for that mode.
-        keep = "memory" if self.record is None else os.path.join(".", self.record)
+        keep = "memory" if self.record is None else as_path(self.record)
         run: Run[Any] = simulate(self.main, *self.args, seed=self.seed or 0, check=False, record=keep)
         return None if isinstance(run.error, MissingStandIn) else run
 
@@ -77,43 +81,46 @@ class Launch:
             check=False,
         )
 
-    def _report(self, run: Run[Any]) -> bool:
+    def _report(self, run: Run[Any]) -> str:
+        """Says how the run ended, and gives its stop."""
         result = result_in(run.transcript)
         if run.error is not None:
             if os.environ.get("CALLBOARD_TRACEBACK"):
                 raise run.error
             result["reason"] = explain(run.error)
         result["reason"] = in_flags(result["reason"])
-        done, usage = result["stop"] == "done", spent(result["usage"])
+        stop, usage = result["stop"], spent(result["usage"])
         if run.status == "waiting":
             self._say_waiting(run, usage)
-        elif not done:
-            say(f"Stopped ({result['stop']}) after {usage}.\n{indented(result['reason'])}".rstrip(), err=True)
+        elif stop != "done":
+            say_prose(f"Stopped ({stop}) after {usage}.\n{indented(result['reason'])}".rstrip(), err=True)
             if run.status == "failed" and self.journal is not None:
                 say(f"Once that is mended, go on with:\n  {self._command('resume')}", err=True)
             if result["answer"] is not None and not self.as_json:
                 say("The best work so far follows.", err=True)
         elif not self.quiet:
-            say(f"Done in {usage}." + f" Run id: {self.run_id}" * bool(self.journal), err=True)
+            say_prose(f"Done in {usage}." + (f"\nRun id: {self.run_id}" if self.journal else ""), err=True)
         if self.as_json:
-            questions = [as_data(question) for question in run.questions]
+            questions = [question_data(question) for question in run.questions]
             say_json({**result, "run_id": self.run_id, "questions": questions, "digest": run.transcript.digest})
         elif result["answer"] is not None:
             if sys.stdout.isatty() and not self.quiet:
                 say(err=True)
-            say(answer_text(result["answer"]))
-        return done
+            # JSON that is broken into lines could not be copied.
+            (say_prose if isinstance(result["answer"], str) else say)(answer_text(result["answer"]))
+        return stop
 
     def _say_waiting(self, run: Run[Any], usage: str) -> None:
         say(f"Waiting for {'a person' if run.questions else 'a message'}, after {usage}.", err=True)
         for question in run.questions:
             which = ("--question", question.id) if len(run.questions) > 1 else ()
             command = self._command("answer", "yes" if question.expects == "bool" else "ANSWER", *which)
-            say(f"{indented(question.text)}\nAnswer ({wanted(question)}) with:\n  {command}", err=True)
+            say_prose(indented(question.text), err=True)
+            say(f"Answer ({wanted(question)}) with:\n  {command}", err=True)
 
-    def _interrupted(self, tally: Tally) -> bool:
-        kept = self.record is not None and os.path.exists(self.record)
-        say(f"\nInterrupted after {spent(tally.totals)}." + f" The recording is in {self.record}." * kept, err=True)
+    def _say_interrupted(self, tally: Tally) -> None:
+        kept = f"\nThe recording is in {self.record}." if self.record and os.path.exists(self.record) else ""
+        say_prose(f"\nInterrupted after {spent(tally.totals)}.{kept}", err=True)
         if self._journaled() is not None:
             say(f"Go on with:\n  {self._command('resume')}", err=True)
         else:
@@ -121,7 +128,6 @@ class Launch:
         if self.as_json:
             result = {"answer": None, "stop": "interrupted", "reason": "", "usage": tally.totals}
             say_json({**result, "run_id": self.run_id, "questions": [], "digest": None})
-        return False
 
     def _journaled(self) -> Transcript | None:
         if self.journal is None or self.run_id is None:
