@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from difflib import get_close_matches
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 from attrs import frozen
@@ -17,7 +17,7 @@ from .._terminal import BadInput
 Inputs = str | os.PathLike[str] | Iterable[str | Mapping[str, Any]]
 
 _USUAL = ("request", "text", "query", "question", "message", "utterance", "input", "prompt", "task")
-_MOST_NAMES = 100
+_HEAD = 100  # rows that show what the columns are, since in JSON Lines any row may lack one
 
 
 @frozen
@@ -36,15 +36,13 @@ def read_inputs(inputs: Inputs, column: str | None, expect: str | None) -> Itera
         where, rows = os.fspath(inputs), (row.values for row in read_rows(inputs, columns=wanted))
     else:
         where, rows = "The inputs", map(_as_row, inputs)
-    if (first := next(rows, None)) is None:
+    if not (head := list(islice(rows, _HEAD))):
         raise BadInput(f"{where}: there are no rows. Give a header, such as request, and a row below it.")
-    column = column or _request_column(first, where)
-    names: dict[str, None] = {}  # for the error below
+    names = list(dict.fromkeys(name for values in head for name in values))
+    column = column or _request_column(names, where)
     unfilled = [name for name in (column, expect) if name]
-    for values in chain([first], rows):
-        if unfilled:
-            unfilled = [name for name in unfilled if _cell(values, name) is None]
-            names |= dict.fromkeys(values if len(names) < _MOST_NAMES else ())
+    for values in chain(head, rows):
+        unfilled = [name for name in unfilled if _cell(values, name) is None]
         yield Input(Outcome(_cell(values, column)).text.strip(), _cell(values, expect) if expect else None, values)
     for name in unfilled:
         close = "".join(f" Did you mean {it!r}?" for it in get_close_matches(name, names, 1) if it != name)
@@ -71,12 +69,12 @@ def _folded(name: str) -> str:
     return re.sub(r"[\s_-]", "", name).casefold()
 
 
-def _request_column(values: Mapping[str, Any], where: str) -> str:
-    found = [name for name in values if _folded(name) in _USUAL]
+def _request_column(names: list[str], where: str) -> str:
+    found = [name for name in names if _folded(name) in _USUAL]
     found = [name for name in found if _folded(name) == "request"] or found
-    if len(found) == 1:
+    if len(set(map(_folded, found))) == 1:
         return found[0]
-    if len(values) == 1:  # taken for a header, the first request of a plain list would be lost
-        fix = f"If it is a header, give --column {next(iter(values))!r}; if not, put the line `request` above it."
+    if len(names) == 1:  # taken for a header, the first request of a plain list would be lost
+        fix = f"If it is a header, give --column {names[0]!r}; if not, put the line `request` above it."
         raise BadInput(f"{where}: the one column has no usual name. {fix}")
-    raise BadInput(f"{where}: say with --column which of these holds the request: {', '.join(found or values)}.")
+    raise BadInput(f"{where}: say with --column which of these holds the request: {', '.join(found or names)}.")
