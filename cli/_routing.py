@@ -7,7 +7,6 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future
 from contextlib import redirect_stdout
-from decimal import ROUND_DOWN, Decimal
 from typing import Any
 
 from attrs import evolve
@@ -54,18 +53,20 @@ def choose_all(
     shares = [rows[start : start + _SHARE] for start in range(0, len(rows), _SHARE)]
     results: list[RouteResult] = []
 
-    def here() -> Iterator[Share]:
+    def in_turn() -> Iterator[Share]:
         left, began = budget, time.monotonic()
         for share in shares:
-            yield choose_share(program, share, left, at_once, seed, lambda done: advance(len(results) + done))
+            if executor is None:
+                yield choose_share(program, share, left, at_once, seed, lambda done: advance(len(results) + done))
+            else:
+                yield executor.submit(choose_share, program, share, left, at_once, seed).result()
             left = budget and _less(budget, sum((it.usage for it in results), Usage()), time.monotonic() - began)
 
-    def spread(executor: Executor) -> Iterator[Share]:
+    def side_by_side(executor: Executor) -> Iterator[Share]:
         ahead: deque[Future[Share]] = deque()
         try:
             for share in shares:
-                part = budget and _part(budget, Decimal(len(share)) / len(rows))
-                ahead.append(executor.submit(choose_share, program, share, part, at_once, seed))
+                ahead.append(executor.submit(choose_share, program, share, None, at_once, seed))
                 if len(ahead) > _AHEAD:
                     yield ahead.popleft().result()
             while ahead:
@@ -74,7 +75,8 @@ def choose_all(
             for future in ahead:
                 future.cancel()
 
-    for found, why in here() if executor is None else spread(executor):
+    # Under a budget each share gets what those before it left, so that workers do not change where it runs out.
+    for found, why in in_turn() if executor is None or budget is not None else side_by_side(executor):
         results += found
         advance(len(results))
         if why:
@@ -132,9 +134,3 @@ def _less(budget: Budget, usage: Usage, seconds: float) -> Budget:
     used = {"turns": usage.turns, "tokens": usage.tokens, "usd": usage.usd or 0, "seconds": seconds}
     caps = {name: max(0, cap - used[name]) for name in used if (cap := getattr(budget, name)) is not None}
     return evolve(budget, **caps)
-
-
-def _part(budget: Budget, share: Decimal) -> Budget:
-    counts = {name: int(cap * share) for name in ("turns", "tokens") if (cap := getattr(budget, name)) is not None}
-    usd = budget.usd and (budget.usd * share).quantize(Decimal("1e-9"), ROUND_DOWN)
-    return evolve(budget, usd=usd, **counts)
