@@ -29,13 +29,14 @@ class Chunk:
 
 
 class Note(TypedDict):
-    """The latest on one row. With only `row` and `usd`, it is about to make a call."""
+    """The latest on one row. With no `need` or `result`, it is about to make a call."""
 
     row: int
     usd: str  # spent, or reserved for calls under way
     need: NotRequired[str]  # what such a row should be given
     short: NotRequired[bool]  # its allowance was too small
-    acted: NotRequired[bool]  # it began an effect other than a model call
+    acted: NotRequired[bool]  # it began an effect other than a repeatable model call
+    unrepeatable: NotRequired[bool]  # the call is marked repeatable=False
     result: NotRequired[dict[str, Any]]
     transcript: NotRequired[str]
 

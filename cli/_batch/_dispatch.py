@@ -23,6 +23,8 @@ from ._workers import DROPPED, Workers, is_death
 _SLOTS = 16  # calls in flight on each worker, unless the batch has a limit
 _ROWS = 256  # in a chunk
 _SUSPECT = 2  # deaths after which a row runs with no other, to show whether it is their cause
+_DEADLY = "Its worker died each time that it ran, the last time with no other row."
+_IN_DOUBT = "It was cut off after it began an effect with repeatable=False. If that may repeat, give --retry-failed."
 
 
 @define(eq=False)
@@ -38,6 +40,7 @@ class _Loan:
     lane: int = 0
     on_trial: bool = False  # its one row is suspected of killing workers
     spent: dict[int, Decimal] = Factory(dict)
+    unrepeatable: set[int] = Factory(set)  # rows with no result that began an effect which must not repeat
     future: Future[list[Note] | None] = Factory(Future)
 
     @property
@@ -162,15 +165,25 @@ class Dispatcher:
             loan.spent[row] = Decimal(note["usd"])
             if "need" in note:
                 self._purse.learn(Decimal(note["need"]))
+            if note.get("unrepeatable"):
+                loan.unrepeatable.add(row)
             if wants_more(note):
                 if not loan.share.last:
                     continue
                 self._purse.run_out()
             if "result" in note:
-                self._folder.save(note)
-                self._deaths.pop(row, None)
-                if loan.rows.pop(row, None) is not None:
-                    self._left -= 1
+                self._finish(loan, note)
+
+    def _finish(self, loan: _Loan, note: Note) -> None:
+        self._folder.save(note)
+        self._deaths.pop(row := note["row"], None)
+        loan.unrepeatable.discard(row)
+        if loan.rows.pop(row, None) is not None:
+            self._left -= 1
+
+    def _fail(self, loan: _Loan, rows: Iterable[int], reason: str) -> None:
+        for row in list(rows):
+            self._finish(loan, Note(row=row, usd="0", result=no_run(reason)))
 
     def _take_back(self, loan: _Loan) -> None:
         if loan.future.cancelled():
@@ -189,8 +202,7 @@ class Dispatcher:
         """Its worker died. Rows start in order, so only the first without a result can have been running."""
         rows = list(loan.rows)
         if loan.on_trial:
-            reason = "Its worker died each time that it ran, the last time with no other row."
-            self._take_in(loan, [Note(row=row, usd="0", result=no_run(reason)) for row in rows])
+            self._fail(loan, rows, _DEADLY)
             self._folder.commit()
         else:
             self._deaths.update(rows[: loan.slots] if loan.spooled else rows)
@@ -199,6 +211,7 @@ class Dispatcher:
         """With no notes it is lost. If it had no spool either, nobody knows what it spent, so all of it counts."""
         loan.spool.recall()
         self._take_in(loan, itertools.chain(loan.spool.news(), notes or ()))
+        self._fail(loan, loan.unrepeatable, _IN_DOUBT)
         known = notes is not None or loan.spooled
         self._folder.settle(loan.name, sum(loan.spent.values(), Decimal(0)) if known else loan.share.usd or Decimal(0))
         loan.spool.remove()

@@ -62,10 +62,11 @@ class RowRun:
         @asynccontextmanager
         async def gate(effect: Effect[..., Any]) -> AsyncIterator[None]:
             async with slots:
-                self._acted |= not effect.model_call
-                if (usd := self._usd) > self._peak:
-                    self._peak = usd
-                    tell(Note(row=self._number, usd=str(usd)))
+                usd = self._usd
+                if usd > self._peak or not effect.repeatable:
+                    self._peak = max(self._peak, usd)
+                    tell(Note(row=self._number, usd=str(self._peak), unrepeatable=not effect.repeatable))
+                self._acted |= not (effect.model_call and effect.repeatable)
                 yield
 
         effect_gate.set(gate)

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from contextvars import copy_context
 from decimal import ROUND_DOWN, Context, Decimal
 
+from ...runtime import CallboardError
 from ._chunk import Chunk, Note, Recalled, Spool
 from ._code import dask_worker
 from ._row import RowRun
@@ -143,6 +144,11 @@ class _Work:
                 self._spool.write(note)
             except OSError as error:
                 raise _Unwritable(error.errno, error.strerror, self._spool.path) from None
+        elif note.get("unrepeatable"):
+            raise CallboardError(
+                "An effect with repeatable=False was not begun, since this worker cannot note that in the batch's "
+                "folder. Give every worker the folder at the same path, and run again with --retry-failed."
+            )
 
 
 class _Unwritable(OSError):

@@ -77,8 +77,17 @@ class Losing(Executor):
         return future
 
 
-def test_without_a_shared_disk_a_lost_chunks_whole_share_counts_as_spent(monkeypatch):
-    monkeypatch.setattr(_batch, "Chunk", lambda **fields: Chunk(**{**fields, "spool": "/on/another/machine"}))
+@pytest.fixture
+def no_shared_disk(monkeypatch):
+    monkeypatch.setattr(_batch, "Chunk", lambda **fields: Chunk(**{**fields, "spool": "on-another-machine"}))
+
+
+def test_without_a_shared_disk_an_effect_that_must_not_repeat_is_not_begun(no_shared_disk):
+    report = batch("teams:careful", ["a"], "out", executor=Losing())
+    assert "repeatable=False was not begun" in report.problems[0] and not Path("calls.txt").exists()
+
+
+def test_without_a_shared_disk_a_lost_chunks_whole_share_counts_as_spent(no_shared_disk):
     report = batch("teams:payer", numbered(60), "out", executor=Losing(), workers=2, max_usd="0.42")
     assert report.lost_usd == 0.105 and report.stops == {"done": 31, "budget": 29}
     assert len(set(calls())) < len(calls()) <= 42

@@ -73,6 +73,17 @@ def test_what_a_killed_batch_spent_counts_against_its_cap():
     assert (len(calls()), report["stops"]["done"], report["lost_usd"]) == (6, 5, 0.01)
 
 
+def test_an_effect_that_must_not_repeat_is_not_repeated_unless_that_is_asked_for():
+    write_requests(["a", "die", "b"])
+    Path("fuse").touch()
+    words = "batch", "teams:careful", "in.jsonl", "--out", "out", "--max-in-flight", "1"
+    assert subprocess.run([*COMMAND, *words]).returncode == -signal.SIGKILL
+    callboard(*words, code=1)
+    assert column("answer") == ["A", None, "B"] and "repeatable=False" in column("reason")[1]
+    assert runs_of_each() == {"a": 1, "die": 1, "b": 1}
+    callboard(*words, "--retry-failed")
+
+
 def test_a_row_that_kills_every_worker_fails_alone():
     write_requests(["a", "poison", "b"])
     report = data(*ACT, "--workers", "1", "--max-in-flight", "1", code=1)

@@ -60,6 +60,13 @@ async def model(request: str) -> str:
     return request.upper()
 
 
+@effect(repeatable=False)
+async def act_once(request: str) -> str:
+    _log(request)
+    _mishap(request)
+    return request.upper()
+
+
 async def _pay(view):
     if view.task.startswith("act"):
         await act(view.task)
@@ -73,6 +80,7 @@ async def asker(request):
 
 shouter = Agent("shouter", _shout)
 actor = Agent("actor", lambda view: act(view.task))
+careful = Agent("careful", lambda view: act_once(view.task))
 payer = Agent("payer", _pay)
 """
 
