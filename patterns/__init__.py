@@ -1,17 +1,26 @@
 """Ways to coordinate a team, each a protocol between actors."""
 
-from . import _files, _grid, _parts
+from typing import TYPE_CHECKING
+
+from ..runtime._core import on_first_use
 from ._blackboard_controller import BlackboardController, BlackboardControllerDetail
 from ._crew import SubtaskResult
 from ._critique import CritiqueDetail, CritiqueRevise
 from ._debate import Debate, DebateDetail
 from ._delegation import Conflict, Delegation, DelegationDetail
 from ._ensemble import Ensemble, EnsembleDetail, Reading
-from ._files import *  # noqa: F403
-from ._grid import *  # noqa: F403
 from ._orchestrator import Orchestrator, OrchestratorDetail
 from ._overlap import Overlap, check_overlap
-from ._parts import *  # noqa: F403
+from ._parts import (
+    Blackboard,
+    Entry,
+    MessageBus,
+    Post,
+    PriorityScheduler,
+    RoundRobinScheduler,
+    WriteRefused,
+    detect_stall,
+)
 from ._pipeline import Pipeline, PipelineDetail
 from ._route_check import RouteReport, RouteResult, check_routes
 from ._router import MetaController, RouteDetail, Router
@@ -21,14 +30,32 @@ from ._supervisor import MapDetail, Supervisor, SupervisorDetail
 from ._swarm import Swarm, SwarmDetail
 from ._votes import consensus_vote, weighted_vote
 
-__all__: list[str] = []
-__all__ += ["Ensemble", "EnsembleDetail", "Overlap", "Reading", "check_overlap", "consensus_vote", "weighted_vote"]
-__all__ += _files.__all__
-__all__ += _grid.__all__
-__all__ += _parts.__all__
-__all__ += ["CritiqueRevise", "Debate", "MetaController", "Pipeline", "Router", "Swarm"]
-__all__ += ["CritiqueDetail", "DebateDetail", "PipelineDetail", "RouteDetail", "SwarmDetail"]
-__all__ += ["debate", "direct_answer", "multi_step_planning", "search_agent"]
-__all__ += ["BlackboardController", "Conflict", "Delegation", "Grant", "Orchestrator", "SubtaskResult", "Supervisor"]
-__all__ += ["BlackboardControllerDetail", "DelegationDetail", "MapDetail", "OrchestratorDetail", "SupervisorDetail"]
-__all__ += ["RouteReport", "RouteResult", "check_routes"]
+if TYPE_CHECKING:
+    from ._files import (
+        Problem,
+        Row,
+        TeamFile,
+        TeamFileError,
+        TeamFileWarning,
+        load_team,
+        parse_script,
+        read_route_table,
+        read_rows,
+        read_script,
+        team_file_schema,
+    )
+    from ._grid import DistanceGrid, Grid, GridMap, GridPath, GridState, MapError, life_rule
+else:
+    __getattr__, __dir__ = on_first_use(__name__, "._grid", "._files")
+
+__all__ = [
+    "Blackboard", "BlackboardController", "BlackboardControllerDetail", "Conflict", "CritiqueDetail", "CritiqueRevise",
+    "Debate", "DebateDetail", "Delegation", "DelegationDetail", "DistanceGrid", "Ensemble", "EnsembleDetail", "Entry",
+    "Grant", "Grid", "GridMap", "GridPath", "GridState", "MapDetail", "MapError", "MessageBus", "MetaController",
+    "Orchestrator", "OrchestratorDetail", "Overlap", "Pipeline", "PipelineDetail", "Post", "PriorityScheduler",
+    "Problem", "Reading", "RoundRobinScheduler", "RouteDetail", "RouteReport", "RouteResult", "Router", "Row",
+    "SubtaskResult", "Supervisor", "SupervisorDetail", "Swarm", "SwarmDetail", "TeamFile", "TeamFileError",
+    "TeamFileWarning", "WriteRefused", "check_overlap", "check_routes", "consensus_vote", "debate", "detect_stall",
+    "direct_answer", "life_rule", "load_team", "multi_step_planning", "parse_script", "read_route_table", "read_rows",
+    "read_script", "search_agent", "team_file_schema", "weighted_vote",
+]  # fmt: skip

@@ -15,12 +15,12 @@ from typing import Any
 from ._choices import Scheduler
 from ._clock import Clock
 from ._errors import CallboardError, Cancelled, describe_error
-from ._immutable import ATOMS, forget_measures
 from ._loop import Loop
 from ._owner import Owner, Step
-from ._recorder import Recorder
-from ._snapshot import snapshot, snapshot_or_opaque
+from ._recording._recorder import Recorder
 from ._tasks import Task
+from ._values._immutable import ATOMS, forget_measures
+from ._values._snapshot import snapshot, snapshot_or_opaque
 from ._waits import standstill, step_limit
 
 MAX_STEPS = 2_000_000

@@ -8,8 +8,8 @@ from attrs import field, frozen
 
 from ._errors import Cancelled
 from ._kernel import Kernel
-from ._question import Question
-from ._transcript import Transcript
+from ._outside._question import Question
+from ._recording._transcript import Transcript
 
 T = TypeVar("T")
 

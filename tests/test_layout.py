@@ -12,6 +12,7 @@ MAY_IMPORT = {
     "patterns": {"runtime", "actors"},
     "cli": {"runtime", "runtime._core", "actors", "patterns"},
 }
+PACKAGING = "runtime._core", "on_first_use"  # for a layer's __init__
 
 
 def foreign_imports(source, package):
@@ -30,7 +31,8 @@ def breaches(source, package):
     return [
         (module, name)
         for module, name in foreign_imports(source, package)
-        if module not in MAY_IMPORT[package[0]] or name not in importlib.import_module(f"callboard.{module}").__all__
+        if (module not in MAY_IMPORT[package[0]] and (module, name) != PACKAGING)
+        or name not in importlib.import_module(f"callboard.{module}").__all__
     ]
 
 

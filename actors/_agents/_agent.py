@@ -9,7 +9,7 @@ from .._options import check_count
 from ._budget import Budget
 from ._job import Job, Request
 from ._outcome import Outcome
-from ._reader import reply_schema
+from ._reading._reader import reply_schema
 from ._seat import Team, Worker
 from ._tools import Tool, Toolset, as_tool
 from ._turns import TurnLoop

@@ -13,7 +13,7 @@ from typing import Annotated, Any
 from ...runtime import Unrecordable
 from ...runtime._core import local_names, type_hints
 from ._actions import as_text
-from ._text import Unreadable, quoted
+from ._reading._text import Unreadable, quoted
 from ._values import Schema, convert, schemas
 
 _HEADING = re.compile(r"(Args|Arguments|Parameters|Keyword Args|Returns?|Yields|Raises|Examples?|Notes?):?")

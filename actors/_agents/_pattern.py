@@ -14,10 +14,10 @@ from ._actions import Handoff, as_text
 from ._budget import Budget, BudgetExceeded
 from ._job import Job, Request
 from ._outcome import Outcome, Stop
-from ._reader import read_reply
+from ._reading._reader import read_reply
+from ._reading._text import Unreadable
 from ._scope import SCOPE
 from ._seat import Seat, Team, Worker
-from ._text import Unreadable
 from ._tools import Tool, as_tool
 from ._usage import Usage
 from ._values import type_name

@@ -10,9 +10,9 @@ from attrs import field, frozen
 from ...runtime import Effect, question
 from ...runtime._core import check_seconds, stood_in
 from ._actions import as_text
-from ._json import parse
 from ._parameters import Parameters, misnamed
-from ._text import Unreadable
+from ._reading._json import parse
+from ._reading._text import Unreadable
 
 
 @frozen

@@ -12,10 +12,10 @@ from ._actions import Call, Handoff, Reply, as_text
 from ._budget import Account, Bill, BudgetExceeded
 from ._job import Job, Request
 from ._outcome import Outcome, Stop
-from ._reader import read_reply
+from ._reading._reader import read_reply
+from ._reading._text import Unreadable
 from ._scope import SCOPE
 from ._seat import Worker
-from ._text import Unreadable
 from ._tools import Tool
 from ._usage import Usage, total
 from ._values import type_name

@@ -10,7 +10,7 @@ from types import UnionType
 from typing import Any
 from uuid import UUID
 
-from ._text import Unreadable
+from ._reading._text import Unreadable
 
 Schema = dict[str, Any]
 

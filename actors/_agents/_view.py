@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from attrs import frozen
 
-from ._reader import format_hint
+from ._reading._reader import format_hint
 
 if TYPE_CHECKING:
     from ._tools import Tool

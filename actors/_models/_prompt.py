@@ -9,7 +9,7 @@ from typing import Any, Literal
 from attrs import frozen
 
 from .._agents._actions import Call, Handoff, Reply, as_text
-from .._agents._reader import reply_schema
+from .._agents._reading._reader import reply_schema
 from .._agents._usage import Usage
 from .._agents._view import Note, View
 from ._schema import unwrap

@@ -7,9 +7,9 @@ from operator import attrgetter
 from typing import Any
 
 from .._clock import nanoseconds
-from .._door import Door, Input
-from .._exceptions import encode_exception
 from .._kernel import Kernel
+from .._outside._door import Door, Input
+from .._outside._exceptions import encode_exception
 from .._owner import Owner, Step
 from .._tasks import Callback
 from ._faulty_world import FaultyWorld

@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from .._door import Door, Input, Request
-from .._exceptions import encode_exception
+from .._outside._door import Door, Input, Request
+from .._outside._exceptions import encode_exception
 from ._strategy import EVERYTHING
 
 if TYPE_CHECKING:

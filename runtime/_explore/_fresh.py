@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from .._errors import CallboardError
-from .._transcript import Transcript
+from .._recording._transcript import Transcript
 from ._program import Program
 
 _HASH_SEEDS = ("1", "2", "3", "4")  # a small set often has the same order under two of them

@@ -5,17 +5,17 @@ from typing import Any
 
 from attrs import evolve, frozen
 
-from .._attempts import Attempt
-from .._door import Door, Request
 from .._errors import ReplayError, StepLimit
 from .._kernel import Kernel
-from .._recorder import Keep, Recorder
-from .._reuse import RecordedAnswers
+from .._offline._attempts import Attempt
+from .._offline._reuse import RecordedAnswers
+from .._offline._simulate import run_to_end
+from .._offline._stand_ins import SimulatedWorld, StandIns
+from .._offline._stand_ins import _name as stand_in_name
+from .._outside._door import Door, Request
+from .._recording._recorder import Keep, Recorder
+from .._recording._transcript import Transcript
 from .._run import Run, call_text, conclude
-from .._simulate import run_to_end
-from .._stand_ins import SimulatedWorld, StandIns
-from .._stand_ins import _name as stand_in_name
-from .._transcript import Transcript
 from ._conductor import Conductor
 from ._follow import Follow
 from ._schedule import Departure, read_schedule

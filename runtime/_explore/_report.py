@@ -4,10 +4,10 @@ from collections import Counter
 
 from attrs import field, frozen
 
-from .._door import Input
 from .._errors import describe_error
-from .._events import printable
-from .._transcript import Transcript
+from .._outside._door import Input
+from .._recording._events import printable
+from .._recording._transcript import Transcript
 from ._conductor import Conductor
 from ._schedule import Departure
 from ._strategy import Move

@@ -9,8 +9,8 @@ from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
 from .._clock import check_seconds
-from .._reuse import Reuse, recordings
-from .._stand_ins import StandIns
+from .._offline._reuse import Reuse, recordings
+from .._offline._stand_ins import StandIns
 from ._report import Report
 
 if TYPE_CHECKING:

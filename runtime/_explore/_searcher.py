@@ -6,10 +6,10 @@ from typing import Any
 
 from attrs import evolve
 
-from .._encode import encode
 from .._errors import StepLimit, Unrecordable, describe_error
 from .._kernel import MAX_STEPS
 from .._run import call_text
+from .._values._encode import encode
 from ._conductor import Conductor
 from ._exhaustive import Exhaustive, Tree
 from ._mix import TURNS

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 from heapq import heappop, heappush
 
-from .._door import Input
+from .._outside._door import Input
 from .._owner import Owner, Step
 from .._tasks import Timer
 

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 from .._errors import CallboardError
 from .._kernel import MAX_STEPS
 from .._loop import Loop
-from .._reuse import Reuse, recordings
-from .._stand_ins import StandIns
-from .._transcript import Transcript
+from .._offline._reuse import Reuse, recordings
+from .._offline._stand_ins import StandIns
+from .._recording._transcript import Transcript
 
 if TYPE_CHECKING:
     from ._program import Program

@@ -1,0 +1,1 @@
+"""The one tolerant reader of replies."""

@@ -1,0 +1,1 @@
+"""The drivers that need no world: simulation and replay."""

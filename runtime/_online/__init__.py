@@ -1,0 +1,1 @@
+"""The driver that runs for real, and resumes."""

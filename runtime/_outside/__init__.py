@@ -1,0 +1,1 @@
+"""The one door to the world, and the effects that go through it."""

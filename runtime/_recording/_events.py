@@ -1,0 +1,118 @@
+"""Events, and the reading of one from a line of a transcript."""
+
+import json
+import re
+from functools import cached_property
+from typing import Any
+
+from attrs import frozen
+
+from .._values._decode import decode_loosely
+from .._values._snapshot import MAX_PARTS
+
+MAX_BYTES = 2 << 30
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+@frozen(slots=False)
+class Event:
+    """One thing that happened. `cause` is the `seq` of the event that led to it."""
+
+    seq: int
+    time_ns: int
+    actor: str
+    kind: str
+    cause: int | None
+    encoded: dict[str, Any]
+
+    @property
+    def time(self) -> float:
+        return self.time_ns / 1e9
+
+    @cached_property
+    def data(self) -> dict[str, Any]:
+        """The fields as Python values. An instance of a class is a dict, with the class's name under "$"."""
+        return {name: decode_loosely(value) for name, value in self.encoded.items()}
+
+    def __str__(self) -> str:
+        fields = " ".join(f"{name}={show(value)}" for name, value in self.data.items())
+        return printable(f"{self.seq:>4} {self.time:>9.3f}s  {self.actor}  {self.kind}  {fields}".rstrip())
+
+
+def show(value: Any) -> str:
+    """Loosely decoded data, written as the code that made it."""
+    if isinstance(value, dict):
+        if "$" in value:
+            return f"{value['$']}({', '.join(f'{key}={show(item)}' for key, item in value.items() if key != '$')})"
+        return f"{{{', '.join(f'{show(key)}: {show(item)}' for key, item in value.items())}}}"
+    if isinstance(value, (list, tuple)):
+        return f"[{', '.join(map(show, value))}]"
+    if isinstance(value, (set, frozenset)):
+        return f"{{{', '.join(sorted(map(show, value)))}}}"
+    return hex(value) if type(value) is int and value.bit_length() > 4096 else repr(value)
+
+
+def printable(text: str) -> str:
+    """The text with nothing in it that a terminal would act on."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+class EventReader:
+    """Reads the lines of one transcript, in order, and resolves what they share."""
+
+    def __init__(self) -> None:
+        self._texts: dict[int, Any] = {}
+        self._sequences: dict[int, tuple[list[Any], list[int]]] = {}
+        self._sizes: dict[int, tuple[int, list[Any]]] = {}
+        self._expanded = 0
+        self._parse = json.JSONDecoder(object_hook=self._resolve).decode
+
+    def read(self, line: str) -> Event:
+        raw = self._parse(line)
+        event = Event(raw["seq"], raw["time"], raw["actor"], raw["kind"], raw["cause"], raw["data"])
+        found = map(type, (event.seq, event.time_ns, event.actor, event.kind, event.cause or 0, event.encoded))
+        if tuple(found) != (int, int, str, str, int, dict):
+            raise ValueError("a field has the wrong type")
+        return event
+
+    def _resolve(self, data: dict[str, Any]) -> Any:
+        if "$text" in data:
+            return self._text(data["$text"])
+        return self._sequence(*data["$seq"]) if "$seq" in data else data
+
+    def _text(self, body: Any) -> Any:
+        if type(body) is int:
+            return self._texts[body]
+        if len(body) == 4:
+            number, base, kept, rest = body
+            start = self._texts[base][:kept]
+            self._allow(len(start) + len(rest))
+            body = number, start + rest
+        number, text = body
+        if type(text) is not str and list(text) != ["$str"]:
+            raise ValueError("a shared text is not text")
+        self._texts[number] = text
+        return text
+
+    def _sequence(self, number: int, base: int, kept: int, rest: list[Any]) -> list[Any]:
+        """Counts the parts of each item, since a few lines that share and nest could stand for billions."""
+        items, sizes = self._sequences[base] if kept > 0 else ([], [])
+        self._allow(16 * len(items))
+        items, sizes = items[:kept] + rest, sizes[:kept] + list(map(self._size, rest))
+        self._sequences[number] = items, sizes
+        self._sizes[id(items)] = sum(sizes), items
+        if self._size(items) > 2 * MAX_PARTS:
+            raise ValueError("it stands for a larger value than any run can record")
+        return items
+
+    def _size(self, data: Any) -> int:
+        if id(data) in self._sizes:
+            return self._sizes[id(data)][0]
+        if type(data) is dict:  # tags are not parts
+            return max(1, sum(self._size(part) for key, part in data.items() if key != "$"))
+        return max(1, sum(map(self._size, data))) if type(data) is list else 1
+
+    def _allow(self, size: int) -> None:
+        self._expanded += size
+        if self._expanded > MAX_BYTES:
+            raise ValueError(f"what its events share takes more than {MAX_BYTES >> 30} GiB to spell out")

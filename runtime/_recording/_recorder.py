@@ -1,0 +1,86 @@
+"""Collects a run's events, and turns them into lines only when someone needs the lines."""
+
+import hashlib
+import os
+from json.encoder import encode_basestring as quote
+from typing import Any, BinaryIO, Literal
+
+from .._errors import RecordingError
+from .._values._encode import SharingEncoder, plain
+from .._values._snapshot import snapshot_or_opaque
+from ._transcript import BEHAVIOUR, FORMAT, Transcript
+
+# (time, actor, (kind, *field names), cause, *field values), with every value a snapshot.
+Entry = tuple[Any, ...]
+Keep = Literal["memory", "digest"] | os.PathLike[str] | str
+
+
+class Recorder:
+    def __init__(self, seed: int, args: tuple[Any, ...], keep: Keep = "memory", **extra: object) -> None:
+        self.entries: list[Entry] = []
+        self.streams = keep != "memory"
+        self._header = {"callboard": "transcript", "format": FORMAT, "behaviour": BEHAVIOUR, "seed": seed}
+        self._header |= {"args": [snapshot_or_opaque(arg) for arg in args], **extra}
+        self._written = 0
+        self._lines: list[str] = []
+        self._encoder = SharingEncoder()
+        self._templates: dict[tuple[str, ...], str] = {}
+        self._path = None if keep in ("memory", "digest") else os.fspath(keep)
+        self._file: BinaryIO | None = None
+        if self.streams:
+            self._hash = hashlib.sha256()
+            self._stream([self.header])
+
+    @property
+    def header(self) -> str:
+        return plain(self._header)
+
+    def drain(self) -> list[str]:
+        """The lines of the events since the last drain."""
+        write, templates, lines = self._encoder.write, self._templates, []
+        for seq, (time, actor, fields, cause, *values) in enumerate(self.entries, self._written + 1):
+            template = templates.get(fields) or templates.setdefault(fields, _template(fields))
+            lines.append(template % (seq, time, quote(actor), cause or "null", *map(write, values)))
+        self._written += len(lines)
+        self.entries.clear()
+        if self.streams:
+            self._stream(lines)
+        else:
+            self._lines += lines
+        return lines
+
+    def _stream(self, lines: list[str]) -> None:
+        data = "\n".join([*lines, ""]).encode()
+        self._hash.update(data)
+        if self._path is not None:
+            try:
+                self._file = self._file or open(self._path, "wb")  # noqa: SIM115
+                self._file.write(data)
+                self._file.flush()
+            except OSError as error:
+                raise RecordingError(f"Cannot write the transcript to {self._path}: {error.strerror}.") from error
+
+    def _all_lines(self) -> list[str]:
+        self.drain()
+        return [self.header, *self._lines]
+
+    def _lines_from_file(self) -> list[str]:
+        if self._path is None:
+            raise RecordingError('This run kept only its digest. Leave out record="digest" to keep its events.')
+        return Transcript.read(self._path)._lines
+
+    def finish(self) -> Transcript:
+        if not self.streams:
+            return Transcript(self._all_lines)
+        try:
+            self.drain()
+        finally:
+            if self._file is not None:
+                self._file.close()
+        return Transcript(self._lines_from_file, self._hash.hexdigest())
+
+
+def _template(fields: tuple[str, ...]) -> str:
+    kind, *names = (quote(name).replace("%", "%%") for name in fields)
+    data = ",".join(f"{name}:%s" for name in names)
+    return f'{{"seq":%d,"time":%d,"actor":%s,"kind":{kind},"cause":%s,"data":{{{data}}}}}'

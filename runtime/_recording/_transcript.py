@@ -1,0 +1,194 @@
+"""The record of a run: a header and events, as JSON Lines."""
+
+import codecs
+import hashlib
+import json
+import os
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from itertools import zip_longest
+from operator import itemgetter
+from pathlib import Path
+from typing import Any
+
+from attrs import frozen
+
+from .._errors import RecordingError
+from .._values._decode import decode_loosely
+from ._difference import Difference, changes, difference
+from ._events import MAX_BYTES, Event, EventReader
+
+FORMAT = 1  # the file's layout
+BEHAVIOUR = 1  # the library's own messages and their order
+
+
+@frozen
+class Turn:
+    """One use of a policy: who was asked what, and what they answered. It is stable across releases."""
+
+    agent: str
+    task: str
+    instruction: str
+    inputs: tuple[tuple[str, str, str], ...]  # sender, kind, text
+    reply: str
+
+
+class Transcript:
+    """What a run did. Get one from `Run.transcript`, `Transcript.read` or `Transcript.from_jsonl`."""
+
+    def __init__(self, load: Callable[[], list[str]], digest: str | None = None) -> None:
+        self._load, self._digest, self._source = load, digest, "The transcript"
+        self.truncated = False
+
+    @classmethod
+    def read(cls, path: str | os.PathLike[str]) -> "Transcript":
+        try:
+            with Path(path).open("rb") as file:
+                if os.fstat(file.fileno()).st_size > MAX_BYTES:
+                    raise RecordingError(f"{path} is over {MAX_BYTES >> 30} GiB. Copy its first lines, and open those.")
+                data = file.read(4096)
+                if b"callboard" in data.replace(b"\0", b""):  # the rest of a file of another kind is not needed
+                    data += file.read()
+        except OSError as error:
+            raise RecordingError(f"Cannot read the transcript {path}: {error.strerror}.") from None
+        return cls._parse(data, str(path))
+
+    @classmethod
+    def from_jsonl(cls, data: bytes | str) -> "Transcript":
+        return cls._parse(data.encode() if isinstance(data, str) else data, "The transcript")
+
+    @classmethod
+    def _parse(cls, data: bytes, source: str) -> "Transcript":
+        if data.startswith(b"SQLite format 3"):
+            raise RecordingError(f"{source} is a journal, not a transcript. Open it with Journal, and name a run.")
+        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        try:  # not final, since a cut may fall inside a character
+            text = codecs.getincrementaldecoder("utf-16" if wide else "utf-8-sig")().decode(data)
+        except UnicodeError:
+            raise RecordingError(f"{source} is not UTF-8 text: it is damaged, or not a transcript.") from None
+        lines = [line for line in (row.strip(" \t\r") for row in text.split("\n")) if line]
+        _check_header(lines[0] if lines else "", source)
+        transcript = cls(lambda: lines)
+        transcript._source = source
+        if len(lines) > 1 and not text.endswith("\n") and _json_or_none(lines[-1]) is None:
+            lines.pop()
+            transcript.truncated = True
+            warnings.warn(f"{source} is cut off in mid-line; read its first {len(lines) - 1} events.", stacklevel=3)
+        _ = transcript.events  # damage is reported on opening
+        return transcript
+
+    @cached_property
+    def _lines(self) -> list[str]:
+        return self._load()
+
+    @cached_property
+    def header(self) -> dict[str, Any]:
+        """`format`, `behaviour`, `seed`, and the run's `args` as `encode` gives them."""
+        return dict(json.loads(self._lines[0]))
+
+    @cached_property
+    def events(self) -> tuple[Event, ...]:
+        read, events = EventReader().read, []
+        for seq, line in enumerate(self._lines[1:], 1):
+            try:
+                events.append(read(line))
+                if events[-1].seq != seq:
+                    raise ValueError(f"event {events[-1].seq} stands in its place")
+            except (ValueError, LookupError, TypeError, RecursionError) as error:
+                raise RecordingError(
+                    f"{self._source} is damaged at event {seq}, line {seq + 1} ({type(error).__name__}: {error}). "
+                    "Restore it from a copy, or keep only the lines above that one."
+                ) from None
+        return tuple(events)
+
+    def to_jsonl(self) -> bytes:
+        return "\n".join([*self._lines, ""]).encode()
+
+    @property
+    def digest(self) -> str:
+        """The SHA-256 of `to_jsonl()`, in hex."""
+        self._digest = self._digest or hashlib.sha256(self.to_jsonl()).hexdigest()
+        return self._digest
+
+    def write(self, path: str | os.PathLike[str]) -> None:
+        data = self.to_jsonl()
+        try:
+            Path(path).write_bytes(data)
+        except OSError as error:
+            raise RecordingError(f"Cannot write the transcript to {path}: {error.strerror}.") from None
+
+    def filter(self, kind: str | Iterable[str] | None = None, *, actor: str | None = None) -> list[Event]:
+        """The events of some kinds, or of one actor, given by its path or the end of its path."""
+        kinds = None if kind is None else {kind} if isinstance(kind, str) else set(kind)
+        return [
+            event
+            for event in self.events
+            if (kinds is None or event.kind in kinds) and (actor is None or _is_named(event.actor, actor))
+        ]
+
+    def turns(self) -> list[Turn]:
+        """Every turn that gave a reply, in the order in which they ended."""
+        try:
+            return [
+                Turn(turn["agent"], turn["task"], turn["instruction"], tuple(map(_said, turn["inputs"])), turn["reply"])
+                for turn in (event.data for event in self.filter("turn"))
+                if turn["reply"] is not None
+            ]
+        except (LookupError, TypeError) as error:
+            raise RecordingError(f"{self._source} has a damaged turn ({error}). Restore it from a copy.") from None
+
+    def diff(self, other: "Transcript") -> Difference | None:
+        """The first event that differs, or None if the two are the same."""
+        for index, (ours, theirs) in enumerate(zip_longest(self._lines[1:], other._lines[1:])):
+            if ours != theirs:
+                left, right = self.events[index] if ours else None, other.events[index] if theirs else None
+                return difference(self.events[:index], left, right)
+        if self._lines[0] == other._lines[0]:
+            return None
+        return Difference(0, None, None, "; ".join(changes(*map(decode_loosely, (self.header, other.header)))))
+
+    def __iter__(self) -> Iterator[Event]:
+        return iter(self.events)
+
+    def __len__(self) -> int:
+        return len(self._lines) - 1
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Transcript) and self.digest == other.digest
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+    def __str__(self) -> str:
+        return "\n".join([*map(str, self.events), *["(cut off here)"] * self.truncated])
+
+    def __repr__(self) -> str:
+        return f"<Transcript {self.digest[:12]}>"
+
+
+_said = itemgetter("sender", "kind", "text")
+
+
+def _is_named(path: str, name: str) -> bool:
+    """A name matches its numbered namesakes too: "worker" finds "main/worker#2"."""
+    return f"/{path}".endswith(f"/{name}") or path.rpartition("/")[2].partition("#")[0] == name
+
+
+def _json_or_none(line: str) -> Any:
+    try:
+        return json.loads(line)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _check_header(line: str, source: str) -> None:
+    header = _json_or_none(line)
+    if not isinstance(header, dict) or header.get("callboard") != "transcript":
+        raise RecordingError(f"{source} is not a Callboard transcript: its first line is no transcript header.")
+    if type(header.get("format")) is int and header["format"] > FORMAT:
+        raise RecordingError(
+            f"{source} has format {header['format']}, and this release reads up to {FORMAT}. Upgrade Callboard."
+        )
+    if [type(header.get(key)) for key in ("format", "behaviour", "seed", "args")] != [int, int, int, list]:
+        raise RecordingError(f"{source} has a damaged header. Restore it from a copy.")

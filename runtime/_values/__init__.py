@@ -1,0 +1,1 @@
+"""Values: what can be recorded, its copy, and its encoding."""

@@ -1,0 +1,122 @@
+"""Checks that a value can be recorded, and copies whatever in it could change later."""
+
+from collections.abc import Callable, Collection
+from functools import cache
+from typing import Any, TypeVar
+
+from .._errors import Unrecordable
+from ._immutable import ATOMS, SPLITS, all_atoms, measure
+from ._shapes import Token, shape_of
+
+T = TypeVar("T")
+
+MAX_DEPTH = 100
+MAX_PARTS = 5_000_000
+
+
+class Opaque(Token):
+    """Stands for an argument or result of a run that cannot be recorded."""
+
+    __slots__ = ("name",)
+
+    def __init__(self, value: object) -> None:
+        self.name = type(value).__name__
+
+    def _token(self) -> tuple[str, str]:
+        return "opaque", self.name
+
+
+def snapshot(value: T) -> T:
+    """The value as it is now: itself if it is immutable all the way down, or else a copy."""
+    cls = type(value)
+    if cls in ATOMS:
+        return value
+    try:
+        if split := SPLITS[cls]:
+            if len(parts := split(value)) < 16 and all_atoms(map(type, parts)):
+                return value
+            if (found := measure(value)) and found[0] <= MAX_DEPTH and found[1] <= MAX_PARTS:
+                return value
+    except (AttributeError, RecursionError):
+        pass  # the copy meets the same fault, and says where
+    try:
+        return _Copy().of(value, MAX_DEPTH)  # type: ignore[no-any-return]
+    except _Refusal as refusal:
+        where = "".join(reversed(refusal.path[-8:]))
+        raise Unrecordable(f"Cannot record {cls.__name__}{where}: {refusal.problem}") from None
+
+
+def snapshot_or_opaque(value: object) -> object:
+    try:
+        return snapshot(value)
+    except Unrecordable:
+        return Opaque(value)
+
+
+class _Refusal(Exception):
+    def __init__(self, problem: str) -> None:
+        self.problem = problem
+        self.path: list[str] = []
+
+
+_shape_of = cache(shape_of)
+
+
+class _Copy:
+    room = MAX_PARTS
+
+    def of(self, value: Any, depth: int) -> Any:
+        cls = type(value)
+        if cls is dict:
+            keys = self._each(value, depth, lambda _: ".keys()")
+            return dict(zip(keys, self._each(value.values(), depth, lambda i: f"[{keys[i]!r}]"), strict=True))
+        if cls is list:
+            return self._each(value, depth, "[{}]".format)
+        try:
+            if (found := measure(value)) and found[0] <= depth:
+                self._use(found[1])
+                return value
+        except (AttributeError, RecursionError):
+            pass
+        if cls in (tuple, set, frozenset):
+            return cls(self._each(value, depth, "[{}]".format if cls is tuple else lambda _: "{...}"))
+        return bytearray(value) if cls is bytearray else self._record(value, depth)
+
+    def _record(self, value: Any, depth: int) -> Any:
+        if (shape := _shape_of(type(value))) is None:  # type: ignore[arg-type]
+            raise _Refusal(f"{type(value).__name__} is not a type that a transcript can hold. {_fix(value)}")
+        try:
+            parts = shape.split(value)
+        except AttributeError as error:
+            raise _Refusal(f"a field has no value ({error}). Give it a default.") from None
+        twin = shape.join(self._each(parts, depth, lambda index: f".{shape.fields[index]}"))
+        for name, extra in getattr(value, "__dict__", {}).items():  # what __post_init__ derived
+            vars(twin).setdefault(name, extra)
+        return twin
+
+    def _each(self, parts: Collection[Any], depth: int, label: Callable[[int], str]) -> list[Any]:
+        if not depth:
+            raise _Refusal(f"it contains itself, or is nested more than {MAX_DEPTH} deep. Flatten it.")
+        self._use(len(parts))
+        if all_atoms(map(type, parts)):
+            return list(parts)
+        copies: list[Any] = []
+        try:
+            for part in parts:
+                copies.append(part if type(part) in ATOMS else self.of(part, depth - 1))
+        except _Refusal as refusal:
+            refusal.path.append(label(len(copies)))
+            raise
+        return copies
+
+    def _use(self, parts: int) -> None:
+        self.room -= parts
+        if self.room < 0:
+            raise _Refusal(f"it has more than {MAX_PARTS:,} parts. Send it in pieces, or send where it is stored.")
+
+
+def _fix(value: object) -> str:
+    for base in (dict, list, set, tuple, str, int, float):
+        if isinstance(value, base):
+            return f"Convert it with {base.__name__}(...)."
+    return "Use plain data, an attrs class, a dataclass, an enum or a Pydantic model."
