@@ -6,7 +6,8 @@ PY := $(VENV)/bin/python
 INSTALL := $(PY) -m pip install --quiet --constraint $(CONSTRAINTS)
 
 .PHONY: demo test lint format package test-versions test-digest test-lowest test-model fuzz bench
-.PHONY: soak-kills soak-runs soak-patterns race-table large-maps large-pages reader-growth charts screenshot
+.PHONY: soak-kills soak-runs soak-patterns soak-batches race-table large-maps large-pages reader-growth
+.PHONY: charts screenshot reference
 
 demo: $(VENV)/.core
 	$(PY) examples/support_desk.py
@@ -68,6 +69,9 @@ soak-runs: $(VENV)/.core
 soak-patterns: $(VENV)/.core
 	$(PY) tests/soak/explore_patterns.py
 
+soak-batches: $(VENV)/.dev
+	$(PY) tests/soak/batches.py $(TABLE)
+
 large-maps: $(VENV)/.core
 	$(PY) tests/soak/large_maps.py
 
@@ -92,6 +96,9 @@ charts: $(VENV)/.core
 screenshot: $(VENV)/.dev
 	$(PY) tests/support/screenshot.py docs/img/viewer.png
 
+reference: $(VENV)/.dev
+	$(PY) tests/support/surface.py
+
 # Environments
 
 $(VENV)/.core: pyproject.toml $(CONSTRAINTS)
@@ -113,6 +120,7 @@ build/lowest.txt: pyproject.toml
 	sed -n '/^dependencies/,/^dev/p' $< | grep -o '[a-z-]*>=[0-9.]*' | sed 's/>=/==/' > $@
 
 # mypy cannot see through an editable install, so it gets the layout as links.
-build/typing:
-	mkdir -p $@/callboard
+build/typing: Makefile
+	rm -rf $@ && mkdir -p $@/callboard
+	ln -s ../../../package/__init__.py $@/callboard
 	for layer in runtime actors patterns cli; do ln -s ../../../$$layer $@/callboard/$$layer; done

@@ -7,9 +7,10 @@ from ._actor import Actor, sender, settle, spawn
 from ._agents._actions import Call, Choice, Handoff, Plan, Reply, Review, Subtask, Verdict
 from ._agents._agent import Agent
 from ._agents._budget import Budget, BudgetExceeded, spend, spending
+from ._agents._context import Context
 from ._agents._members import Member, member_names, members_of, with_policies
 from ._agents._outcome import Conversation, Outcome, Stop
-from ._agents._pattern import Context, Pattern
+from ._agents._pattern import Pattern
 from ._agents._reading._choices import read_vote
 from ._agents._reading._reader import read_reply
 from ._agents._reading._text import Unreadable

@@ -283,12 +283,12 @@ class Cell(Owner):
         self.alive = False
         self._clear()
         super().stop()
-        self.cause = self.kernel.record(self, "stop")
+        self.cause = self.kernel.record_snapshots(self, ("stop",))
         for letter in (*(self.stash or ()), *(self.mailbox or ())):
             letter.bury("the run ended" if self.kernel.closing else "the actor has stopped")
         for letter in self.delayed or ():
             letter.release()
-        self.stash = self.mailbox = self.waiting = self.delayed = None
+        self.recipe = self.stash = self.mailbox = self.waiting = self.delayed = None
         for watcher in self.watchers or ():
             self.notify(watcher)
 

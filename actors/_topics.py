@@ -19,6 +19,8 @@ class Topic:
         return subscribers
 
     def subscribe(self, actor: Ref) -> None:
+        if not isinstance(actor, Ref):
+            raise TypeError(f"A subscriber is a Ref, which spawn gives and an actor has as self.ref, not {actor!r}.")
         self._subscribers()[actor] = None
 
     def unsubscribe(self, actor: Ref) -> None:

@@ -3,6 +3,7 @@
 `python run.py [WORD...]` runs only the tables or rows whose names hold one of the words.
 """
 
+import compileall
 import json
 import os
 import platform
@@ -36,13 +37,7 @@ ROWS = [
     Row("Spawn, and one message", "spawn plain 10000", "A task and a queue", "spawn asyncio 10000", 1.5),
     Row("100,000 sleeps in 1,000 tasks", "timers plain 100000", "looptime, tuned", "timers looptime-tuned 100000", 4),
     Row("A team of ten turns", "team plain 500", "LangGraph", "team langgraph 200", 5),
-    Row(
-        "The team, live, with a journal",
-        "team journal 200",
-        "LangGraph, SqliteSaver",
-        "team langgraph-sync-sqlite 100",
-        3,
-    ),
+    Row("The team, live, with a journal", "team journal 200", *SAVER, 3),
     Row("The distance wave on 128 x 128", "grid plain 128", "Mesa", "grid mesa 128", 8),
 ]
 OTHERS = {
@@ -122,6 +117,8 @@ def on_its_own() -> None:
     explored, replayed = measure("ours.py team explore 300", "ours.py team replay 200")
     line("Runs of the ten-turn team explored", f"{explored['per_s']:,.0f} a second")
     line("Runs of it replayed", f"{replayed['per_s']:,.0f} a second")
+    for layer in ("package", "runtime", "actors", "patterns"):  # as pip does when it installs
+        compileall.compile_dir(HERE.parent / layer, quiet=1)
     seconds = median(float(subprocess.check_output([sys.executable, "-c", IMPORT], cwd=HERE)) for _ in range(9))
     line("Importing `runtime`, `actors` and `patterns`", f"{seconds * 1000:.0f} ms")
 

@@ -13,7 +13,7 @@ RangeOf = Callable[[Member], TurnRange]
 def listed(members: Iterable[Any]) -> tuple[Any, ...]:
     """A list as a tuple. A set is refused, since its order changes from one process to the next."""
     if isinstance(members, (str, Mapping, set, frozenset)) or not isinstance(members, Iterable):
-        raise TypeError(f"Give a list, as in [first, second], not a {type(members).__name__}.")
+        raise TypeError(f"Give a list, as in [first, second], not one {type(members).__name__}.")
     return tuple(members)
 
 

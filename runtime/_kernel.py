@@ -67,7 +67,11 @@ class Kernel:
 
     def record(self, owner: Owner, kind: str, /, **fields: Any) -> int:
         values = [value if type(value) in ATOMS else snapshot(value) for value in fields.values()]
-        self.entries.append((self.clock.now, owner.path, (kind, *fields), owner.cause, *values))
+        return self.record_snapshots(owner, (kind, *fields), *values)
+
+    def record_snapshots(self, owner: Owner, names: tuple[str, ...], *values: Any) -> int:
+        """For values that can no longer change. `names` are the kind and the fields."""
+        self.entries.append((self.clock.now, owner.path, names, owner.cause, *values))
         self.seq += 1
         return self.seq
 

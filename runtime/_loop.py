@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from contextvars import Context, copy_context
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import count
 from types import MethodType
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from ._kernel import Kernel
 
 _CANCEL_RETRIES = 64
+_SLEEP = asyncio.sleep.__code__
 _WAIT_FOR_MAKES_A_TASK = sys.version_info < (3, 12)
 
 
@@ -35,7 +36,6 @@ class Loop(asyncio.AbstractEventLoop):
         self.failed_tasks: list[Task] = []
         self.generators: list[tuple[AsyncGenerator[Any, Any], Owner]] = []
         self.future_numbers = count(1)
-        self.create_future = partial(Future, loop=self)  # type: ignore[method-assign]
         self.running = self.closed = False
         self._task_numbers, self._hidden_numbers = count(1), count(1 << 40)
         self._retries: dict[object, int] = {}
@@ -108,6 +108,10 @@ class Loop(asyncio.AbstractEventLoop):
         if name is not None:
             task.set_name(name)
         return task
+
+    def create_future(self) -> asyncio.Future[Any]:
+        # A task awaits asyncio's own class faster, and a sleep's future never gets into a set.
+        return asyncio.Future(loop=self) if sys._getframe(1).f_code is _SLEEP else Future(loop=self)
 
     @cached_property
     def finished_task(self) -> Task:

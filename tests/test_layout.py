@@ -55,4 +55,4 @@ def test_the_check_sees_a_breach(line):
 def test_every_package_is_installed():
     listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
     folders = [file.parent.relative_to(ROOT) for layer in MAY_IMPORT for file in (ROOT / layer).rglob("__init__.py")]
-    assert sorted(listed) == sorted(".".join(["callboard", *folder.parts]) for folder in folders)
+    assert sorted(listed) == ["callboard", *sorted(".".join(["callboard", *folder.parts]) for folder in folders)]

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from enum import Enum
 from typing import Any
 
-from attrs import evolve, field, frozen
+from attrs import field, frozen
 
 from ...runtime import Unrecordable
 from ...runtime._core import shape_of
@@ -20,6 +20,9 @@ class Call:
     id: str
 
     def __init__(self, name: str, /, **arguments: Any) -> None:
+        if not isinstance(name, str):
+            shown = getattr(name, "__name__", None) or getattr(name, "name", "price")
+            raise TypeError(f"Call takes the tool's name, as in Call({shown!r}, ...), and not the tool.")
         self.__attrs_init__(name, arguments, "")
 
     @classmethod
@@ -52,14 +55,6 @@ class Reply:
     opaque: Any = None
     complete: bool = True  # False if it was cut off, and so is no answer
 
-    def numbered(self, turn: int) -> "Reply":
-        """With an id of its own on every call."""
-        calls: dict[str, Call | Handoff] = {}
-        for index, call in enumerate(self.calls, 1):
-            id = call.id if call.id and call.id not in calls else f"call_{turn}_{index}"
-            calls[id] = Call.raw(call.name, call.arguments, id) if isinstance(call, Call) else evolve(call, id=id)
-        return evolve(self, calls=calls.values())
-
 
 @frozen
 class Choice:
@@ -71,6 +66,8 @@ class Choice:
 
 @frozen
 class Review:
+    """A critic's decision."""
+
     approved: bool
     feedback: str = ""
     score: float | None = None
@@ -92,6 +89,8 @@ def _subtasks(steps: Any) -> tuple[Subtask, ...]:
 
 @frozen
 class Plan:
+    """A task, split into steps. A step may be given as text."""
+
     steps: tuple[Subtask, ...] = field(converter=_subtasks)
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
-from attrs import field, frozen, validators
+from attrs import field, frozen
 
 from .._options import check_count
-from ._budget import Budget
+from ._budget import Budget, check_budget
 from ._job import Job, Request
 from ._outcome import Outcome
 from ._reading._reader import reply_schema
@@ -52,9 +52,7 @@ class Agent(Team):
     output: Any = field(default=str, kw_only=True)
     max_turns: int = field(default=10, kw_only=True)
     max_reasks: int = field(default=2, kw_only=True)
-    budget: Budget | None = field(
-        default=None, kw_only=True, validator=validators.optional(validators.instance_of(Budget))
-    )
+    budget: Budget | None = field(default=None, kw_only=True, converter=check_budget)
 
     def __attrs_post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name.strip():

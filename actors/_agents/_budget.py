@@ -7,12 +7,10 @@ from decimal import Decimal
 from attrs import evolve, field, frozen
 
 from ...runtime import CallboardError, now
-from ...runtime._core import check_seconds, fail_run, touch
+from ...runtime._core import check_seconds, fail_run, snapshot, touch
 from .._options import check_count
 from ._scope import SCOPE
 from ._usage import FREE, Usage, dollars, shares, total
-
-__all__ = ["Account", "Budget", "BudgetExceeded", "dollars", "spend", "spending"]
 
 
 class BudgetExceeded(CallboardError):
@@ -37,6 +35,12 @@ class Budget:
             check_seconds("seconds", self.seconds)
 
 
+def check_budget(budget: Budget | None) -> Budget | None:
+    if budget is not None and not isinstance(budget, Budget):
+        raise TypeError(f"A budget is a Budget, such as Budget(usd=5) or Budget(tokens=10_000), not {budget!r}.")
+    return budget
+
+
 class Bill:
     """One reservation. It counts as spent from the start, so a call that never reports back is paid for."""
 
@@ -47,7 +51,7 @@ class Bill:
 
     def settle(self, usage: Usage) -> None:
         """Replaces the estimate with what was really used, unless an outcome has reported the estimate already."""
-        _check(usage)
+        usage = _checked(usage)
         if not any(account.closed for account in self._accounts):
             self._replace(usage)
 
@@ -60,11 +64,12 @@ class Bill:
         self.usage = usage
 
 
-def _check(usage: Usage) -> None:
+def _checked(usage: Usage) -> Usage:
     if not isinstance(usage, Usage):
         raise TypeError(f"Spending is a Usage, such as Usage(model_calls=1, output_tokens=200), not {usage!r}.")
     if min(usage.turns, usage.model_calls, usage.input_tokens, usage.output_tokens) < 0:
         raise ValueError(f"Spending cannot be negative: {usage!r}.")
+    return snapshot(usage)  # here, so that no total needs it
 
 
 _NOTHING = Usage()
@@ -95,7 +100,6 @@ class Account:
         Bill("", [self]).settle(usage)
 
     def reserve(self, agent: str, usage: Usage) -> Bill:
-        _check(usage)
         chain: list[Account] = []
         account: Account | None = self
         while account is not None:
@@ -136,14 +140,13 @@ def spend(usage: Usage) -> Bill:
     scope = SCOPE.get()
     if scope.account is None:
         raise CallboardError("spend() works only in a policy, a tool or a member of a team, or under spending().")
-    return scope.account.reserve(scope.name, usage)
+    return scope.account.reserve(scope.name, _checked(usage))
 
 
 @contextmanager
 def spending(budget: Budget | None = None) -> Iterator[Account]:
     """Puts every team that is called in the block under one budget. What it gives has their `.usage`."""
-    if budget is not None and not isinstance(budget, Budget):
-        raise TypeError(f"spending takes a Budget, such as Budget(tokens=10_000), not {budget!r}.")
+    check_budget(budget)
     scope, start = SCOPE.get(), now()
     account, deadline = Account(scope.account, budget, "the run"), scope.deadline
     if budget is not None and budget.seconds is not None:

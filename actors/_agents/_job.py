@@ -8,8 +8,9 @@ from ...runtime import now
 from ...runtime._core import describe_error, fail_run, is_fatal, snapshot
 from .._ref import Ask
 from ._actions import Handoff
-from ._budget import Account
-from ._outcome import Outcome, Stop
+from ._budget import Account, Bill
+from ._outcome import CANCELLED, Outcome, Stop
+from ._usage import Usage, total
 from ._view import Note
 
 
@@ -43,6 +44,10 @@ class Job:
         self.detail: Any = None
         self.outcome: Outcome | None = None
 
+    def own_share(self, bills: list[Bill]) -> Usage:
+        """Without what a team that was called from here spent, since its own turns record that."""
+        return total([bill.usage for bill in bills if bill.job is self])
+
     def best(self) -> Any:
         answer = _built(self.kept) if self.outcome is None else self.outcome.answer
         if answer is None and self.outcome is None:
@@ -67,6 +72,8 @@ class Job:
                 reason = f"{reason} What {self.name} kept is lost. {describe_error(error)}".lstrip()
             self.account.closed = True
             self.outcome = Outcome(answer, stop, reason, detail, self.account.usage, self.name, self.started, now())
+            self.kept = self.detail = None  # they hold the member's whole state
+            self.children.clear()
         return self.outcome
 
     def interrupt(self) -> Outcome:
@@ -76,7 +83,7 @@ class Job:
             above = above.parent
         if above is not None and above.outcome is not None and above.outcome.stop is Stop.TIMEOUT:
             return self.finish(Outcome(None, Stop.TIMEOUT, above.outcome.reason))
-        return self.finish(Outcome(None, Stop.FAILED, "It was cancelled."))
+        return self.finish(CANCELLED)
 
 
 def _built(kept: Any) -> Any:

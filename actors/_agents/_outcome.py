@@ -11,6 +11,8 @@ from ._view import Note
 
 
 class Stop(StrEnum):
+    """Why an agent or a pattern stopped."""
+
     DONE = "done"
     LIMIT = "limit"  # the pattern's own cap
     BUDGET = "budget"
@@ -52,3 +54,6 @@ class Outcome:
     def note(self, kind: str) -> Note:
         """The answer, as an input for another member."""
         return Note(self.member, kind, self.text, None if isinstance(self.answer, str) else self.answer)
+
+
+CANCELLED = Outcome(None, Stop.FAILED, "It was cancelled.")

@@ -11,8 +11,8 @@ from ...runtime import CallboardError
 from ...runtime._core import check_seconds, choose, current_kernel, fail_run, touch
 from .._options import check_count
 from ._actions import as_text
-from ._budget import dollars, spend
-from ._usage import Usage
+from ._budget import spend
+from ._usage import Usage, dollars
 from ._view import View
 
 

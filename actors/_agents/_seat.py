@@ -22,6 +22,9 @@ from ._view import Note
 if TYPE_CHECKING:
     from ._tools import Tool
 
+_START = ("start", "name", "type")
+_FINISH = ("finish", "name", "stop", "reason", "answer", "usage")
+
 
 class Team:
     """The one shape of agents and patterns: give it a task, get an `Outcome`."""
@@ -130,7 +133,7 @@ class Worker(Actor):
         seat, job, cell = self.seat, self.desk[0], self.ref._cell
         member, scope = seat._member, seat._scope
         SCOPE.set(Scope(seat.name, job.account, job, scope.allowed, scope.conversation, scope.deadline))
-        cell.kernel.record(cell, "start", name=seat.name, type=type(member).__name__.lstrip("_"))
+        cell.kernel.record_snapshots(cell, _START, seat.name, type(member).__name__.lstrip("_"))
         try:
             result = await member._work(request, job, self)
             outcome = job.finish(result)
@@ -155,5 +158,5 @@ class Worker(Actor):
 
     def _record_finish(self, outcome: Outcome) -> None:
         cell = self.ref._cell
-        fields: dict[str, Any] = {"name": outcome.member, "stop": outcome.stop.value, "reason": outcome.reason}
-        cell.cause = cell.kernel.record(cell, "finish", **fields, answer=outcome.text, usage=outcome.usage)
+        fields = outcome.member, str(outcome.stop), snapshot(outcome.reason), outcome.text, outcome.usage
+        cell.cause = cell.kernel.record_snapshots(cell, _FINISH, *fields)

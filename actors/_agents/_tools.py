@@ -28,7 +28,7 @@ class Approval:
         if not isinstance(self.default, bool):
             raise TypeError(f"default must be True or False, not {self.default!r}.")
 
-    async def granted(self, text: str) -> bool:
+    async def _granted(self, text: str) -> bool:
         try:
             return await question(text, bool, expires=self.expires)
         except TimeoutError:
@@ -49,12 +49,12 @@ class Tool:
     approval: Approval | None = None
     check: Callable[[dict[str, Any]], object] | None = field(default=None, kw_only=True, repr=False)
 
-    async def call(self, agent: str, arguments: dict[str, Any] | str) -> Any:
+    async def _call(self, agent: str, arguments: dict[str, Any] | str) -> Any:
         try:
             checked = self._checked(arguments)
         except ValueError as problem:
             raise ValueError(f"{self.name} was not run, because of its arguments. {problem}") from None
-        if self.approval and not await self.approval.granted(f"May {agent} call {self.name} with {as_text(checked)}?"):
+        if self.approval and not await self.approval._granted(f"May {agent} call {self.name} with {as_text(checked)}?"):
             raise PermissionError(f"{self.name} was not run: it needs a person's approval, and did not get it.")
         return await self.invoke(checked)
 

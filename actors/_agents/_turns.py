@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 from attrs import evolve
 
 from ...runtime import now
-from ...runtime._core import describe_error, fail_run, fault, is_fatal, snapshot
+from ...runtime._core import describe_error, fault, snapshot
 from ._actions import Call, Handoff, Reply, as_text
-from ._budget import Account, Bill, BudgetExceeded
+from ._budget import BudgetExceeded
+from ._calls import Caller, find_tools, in_words, numbered
 from ._job import Job, Request
 from ._outcome import Outcome, Stop
 from ._reading._reader import read_reply
@@ -17,7 +18,7 @@ from ._reading._text import Unreadable
 from ._scope import SCOPE
 from ._seat import Worker
 from ._tools import Tool
-from ._usage import Usage, total
+from ._usage import Usage
 from ._values import type_name
 from ._view import Note, View
 
@@ -25,6 +26,10 @@ if TYPE_CHECKING:
     from ._agent import Agent
 
 _ONE_TURN = Usage(turns=1)
+_TURN = (
+    "turn", "agent", "turn", "started", "persona", "conversation", "task", "instruction", "inputs", "history",
+    "expects", "options", "tools", "reply", "error", "usage",
+)  # fmt: skip
 
 
 class TurnLoop:
@@ -34,7 +39,6 @@ class TurnLoop:
         self.expects = job.expects or agent.output
         self.instructions = ""
         self.tools: dict[str, Tool] = {}
-        self.findings: list[list[Note]] = []  # a list for each call, which holds its result once it has one
         job.detail = lambda: tuple(self.history[self.since :])
 
     async def run(self) -> Outcome:
@@ -42,17 +46,18 @@ class TurnLoop:
         said = agent.instructions() if callable(agent.instructions) else agent.instructions
         self.instructions = await said if inspect.isawaitable(said) else said
         if agent.tools or self.worker.seat._tools:
-            await self._find_tools()
+            self.tools = await find_tools(agent.name, agent.tools, self.worker.seat._tools)
+        caller = Caller(self.tools, self.request.handoffs, self.job, self.worker)
         for turns_left in reversed(range(agent.max_turns)):
             reply, value = await self._turn()
             if reply.calls and reply.complete:
-                handoff = await self._run_calls(reply.calls, turns_left > 0)
+                handoff = await caller.run(reply.calls, turns_left > 0)
                 if handoff is not None:
                     return Outcome(handoff)
                 continue
             try:
                 if not reply.complete:
-                    self._skip(reply.calls, "Not run: the reply was cut off.")
+                    caller.skip(reply.calls, "Not run: the reply was cut off.")
                     raise Unreadable("The reply was cut off. Give a shorter one.")
                 return Outcome(read_reply(value, self.expects, self.request.options))
             except Unreadable as problem:
@@ -62,16 +67,6 @@ class TurnLoop:
                         None, Stop.FAILED, f"{agent.name} gave no readable reply in {reasks} tries. {problem}"
                     )
         return Outcome(None, Stop.LIMIT, f"{agent.name} used its {agent.max_turns} turns (max_turns).")
-
-    async def _find_tools(self) -> None:
-        allowed = SCOPE.get().allowed
-        for source in self.agent.tools:
-            for tool in (source,) if isinstance(source, Tool) else await source.tools():
-                if tool.name in self.tools:
-                    raise ValueError(f"{self.agent.name} has two tools named {tool.name!r}. Rename or leave out one.")
-                if allowed is None or tool.name in allowed:
-                    self.tools[tool.name] = tool
-        self.tools.update((tool.name, tool) for tool in self.worker.seat._tools)
 
     async def _turn(self) -> tuple[Reply, Any]:
         """Uses the policy once. Gives its reply, and the text or value in it."""
@@ -84,7 +79,7 @@ class TurnLoop:
         try:
             action = self._injected_fault() or agent.policy(view)
             reply, value = self._as_reply(await action if inspect.isawaitable(action) else action)
-            text = "\n".join(filter(None, [reply.text, *map(_call_text, reply.calls)])) if reply.calls else reply.text
+            text = "\n".join(filter(None, [reply.text, *map(in_words, reply.calls)])) if reply.calls else reply.text
         except asyncio.CancelledError:
             error = "It was cancelled."
             raise
@@ -97,7 +92,7 @@ class TurnLoop:
                 bill.settle(Usage())
                 self.worker.turns -= 1
             else:
-                self._record_turn(view, started, text, error, self._own(account.bills[first_bill:]))
+                self._record_turn(view, started, text, error, self.job.own_share(account.bills[first_bill:]))
         self.history.append(Note(self.job.name, "reply", text, reply if reply.calls or reply.opaque else None))
         return reply, value
 
@@ -105,24 +100,14 @@ class TurnLoop:
         # Without the values behind the texts, which would be copied again in every turn.
         recorded = self.worker.recorded
         recorded += [it if it.value is None else evolve(it, value=None) for it in view.history[len(recorded) :]]
-        self._record(
-            "turn",
-            agent=self.job.name,
-            turn=view.turn,
-            started=started,
-            persona=view.persona,
-            conversation=view.conversation,
-            task=view.task,
-            instruction=view.instruction,
-            inputs=view.inputs,
-            history=tuple(recorded),
-            expects=type_name(view.expects),
-            options=view.options,
-            tools=tuple(self.tools),
-            reply=reply,
-            error=error,
-            usage=usage,
-        )
+        cell = self.worker.ref._cell
+        cell.cause = cell.kernel.record_snapshots(
+            cell,
+            _TURN,
+            self.job.name, view.turn, started, view.persona, snapshot(view.conversation), view.task, view.instruction,
+            snapshot(view.inputs), tuple(recorded), type_name(view.expects), view.options, tuple(self.tools), reply,
+            error, usage,
+        )  # fmt: skip
 
     def _view(self) -> View:
         agent, request = self.agent, self.request
@@ -161,102 +146,5 @@ class TurnLoop:
         if calls and all(isinstance(call, (Call, Handoff)) for call in calls):
             action = Reply(calls=calls)
         if isinstance(action, Reply):
-            return action.numbered(self.worker.turns), action.text
+            return evolve(action, calls=numbered(action.calls, self.worker.turns)), action.text
         return Reply(as_text(action)), action
-
-    async def _run_calls(self, calls: tuple[Call | Handoff, ...], more_turns: bool) -> Handoff | None:
-        """Gives every call exactly one result. Of several handoffs, the first to a known target is taken."""
-        targets = self.request.handoffs
-        handoff = next((call for call in calls if isinstance(call, Handoff) and call.target in targets), None)
-        if handoff is None and not more_turns:
-            self._skip(calls, "Not run: no turn is left in which to read the result.")
-            return None
-        self.job.kept = self._found
-        tasks = [asyncio.create_task(self._run_call(call, handoff)) for call in calls]
-        try:
-            self.history += await asyncio.gather(*tasks)
-        except BudgetExceeded as refusal:  # the history may be read again, and needs a result for every call
-            for call, task in zip(calls, tasks, strict=True):
-                ended = task.done() and not task.cancelled() and task.exception() is None
-                self.history.append(task.result() if ended else Note(_name(call), "error", str(refusal), None, call.id))
-            raise
-        finally:
-            for task in tasks:
-                task.cancel()
-        return handoff
-
-    def _found(self) -> str | None:
-        """The tools' results, which are the work so far."""
-        return "\n".join(note.text for notes in self.findings for note in notes) or None
-
-    def _own(self, bills: list[Bill]) -> Usage:
-        """Without what a team that was called from here spent, since its own turns record that."""
-        return total([bill.usage for bill in bills if bill.job is self.job])
-
-    def _skip(self, calls: tuple[Call | Handoff, ...], why: str) -> None:
-        for call in calls:
-            self.history.append(Note(_name(call), "error", why, None, call.id))
-            self._record_call(call, self.history[-1], now(), Usage())
-
-    async def _run_call(self, call: Call | Handoff, taken: Handoff | None) -> Note:
-        started, account, finding = now(), Account(self.job.account), list[Note]()
-        SCOPE.set(evolve(SCOPE.get(), account=account))
-        self.findings.append(finding)
-        note = Note(_name(call), "error", "It was cancelled.", None, call.id)
-        try:
-            value = snapshot(await self._result(call, taken))
-            note = Note(_name(call), "result", _encodable(as_text(value)), value, call.id)
-            finding += [note] if isinstance(call, Call) else []
-        except Exception as error:
-            note = evolve(note, text=_encodable(describe_error(error)))
-            if is_fatal(error):
-                fail_run(error)  # at once, so that no other call acts after it
-            if is_fatal(error) or (isinstance(error, BudgetExceeded) and self.job.account.refusal):
-                raise
-        finally:
-            self._record_call(call, note, started, self._own(account.bills))
-        return note
-
-    def _record_call(self, call: Call | Handoff, note: Note, started: float, usage: Usage) -> None:
-        self._record(
-            "tool",
-            agent=self.job.name,
-            turn=self.worker.turns,
-            started=started,
-            id=call.id,
-            name=note.sender,
-            arguments=call.arguments if isinstance(call, Call) else {"target": call.target, "note": call.note},
-            ok=note.kind == "result",
-            result=note.text,
-            usage=usage,
-        )
-
-    async def _result(self, call: Call | Handoff, taken: Handoff | None) -> Any:
-        if isinstance(call, Call):
-            if call.name not in self.tools:
-                raise LookupError(f"There is no tool {call.name!r}. The tools are: {', '.join(self.tools) or 'none'}.")
-            return await self.tools[call.name].call(self.job.name, call.arguments)
-        if call is taken:
-            return f"Handed off to {call.target}."
-        if taken is not None:
-            raise LookupError(f"Only one handoff is taken, and that was to {taken.target}.")
-        raise LookupError(f"Cannot hand off to {call.target!r}. Targets: {', '.join(self.request.handoffs) or 'none'}.")
-
-    def _record(self, kind: str, /, **fields: Any) -> None:
-        cell = self.worker.ref._cell
-        cell.cause = cell.kernel.record(cell, kind, **fields)
-
-
-def _encodable(text: str) -> str:
-    """Output that was not UTF-8 holds lone surrogates, which no request or log can carry."""
-    return text.encode(errors="backslashreplace").decode()
-
-
-def _name(call: Call | Handoff) -> str:
-    return call.name if isinstance(call, Call) else "handoff"
-
-
-def _call_text(call: Call | Handoff) -> str:
-    if isinstance(call, Call):
-        return f"call {call.name} {as_text(call.arguments)}"
-    return f"hand off to {call.target}: {call.note}" if call.note else f"hand off to {call.target}"

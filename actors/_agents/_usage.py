@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from decimal import Decimal, InvalidOperation
 
-from attrs import field, frozen
+from attrs import field, fields, frozen
 
 FREE = Decimal(0)
 
@@ -20,7 +20,7 @@ def dollars(amount: Decimal | float | str | None) -> Decimal | None:
     return exact
 
 
-@frozen
+@frozen(repr=False)
 class Usage:
     """`usd` is None if any call's price is unknown. Cached tokens are part of the input, reasoning of the output."""
 
@@ -40,6 +40,11 @@ class Usage:
     @property
     def by_agent(self) -> dict[str, "Usage"]:
         return dict(self.agents)
+
+    def __repr__(self) -> str:
+        """Without what is zero, and without the agents' shares, which `by_agent` has."""
+        figures = {it.name: getattr(self, it.name) for it in fields(Usage) if it.name != "agents"}
+        return f"Usage({', '.join(f'{name}={figure!r}' for name, figure in figures.items() if figure != 0)})"
 
     def __add__(self, other: "Usage") -> "Usage":
         return total([self, other], shares([*self.agents, *other.agents]))

@@ -170,7 +170,7 @@ class Endpoint:
         return " Check the model's name and base_url." if status == 404 else ""
 
 
-Endpoint.price.advice = Endpoint.call.advice = (
+Endpoint.price._advice = Endpoint.call._advice = (
     "It asks a real model: run it with live(), reuse a recording, or give it a script with with_policies()."
 )
 

@@ -119,7 +119,7 @@ class Conductor:
         step, seconds = move.step, None
         if isinstance(step, Input):
             seconds = self.inject("slow", move.name, self._delays)
-            if seconds is None and step.kind == "result" and not step.request.effect.listens:
+            if seconds is None and step.kind == "result" and not step.request.effect._listens:
                 self._maybe_time_out(step, move.name)
         elif step.sender is not step.owner and step.owner.alive:
             seconds = self.inject("late", move.name, self._delays)

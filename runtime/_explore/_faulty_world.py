@@ -18,7 +18,7 @@ class FaultyWorld:
         conductor, effect = self._conductor, request.effect
         if not effect.model_call:
             conductor.touch("the world")  # stand-ins may keep state, as what they stand for does
-        if effect.listens:
+        if effect._listens:
             self._world.begin(request)
         elif conductor.fault("error", request.id):
             error = encode_exception(ConnectionError(f"An injected failure of {effect.name}."), effect)
@@ -34,13 +34,13 @@ class FaultyWorld:
     def _can_go_on(self) -> bool:
         """After an effect that is unsafe to repeat, the run asks a person. Without a stand-in, nobody answers."""
         in_flight = [request.effect for request in self._door.open.values()]
-        return all(effect.repeatable or effect.listens for effect in in_flight) or self._door.stands_in("interrupted")
+        return all(effect.repeatable or effect._listens for effect in in_flight) or self._door.stands_in("interrupted")
 
     def _die_and_resume(self) -> None:
         """A resume rebuilds the very state that the kernel has now, so all that is lost is what was in flight."""
         self._conductor.touch(EVERYTHING)
         inputs = self._door.kernel.clock.inputs
-        kept = [step for step in inputs if not isinstance(step, Input) or step.request.effect.listens]
+        kept = [step for step in inputs if not isinstance(step, Input) or step.request.effect._listens]
         inputs.clear()
         inputs.extend(kept)
         self._door.interrupt()

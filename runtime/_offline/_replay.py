@@ -21,7 +21,7 @@ from .._values._encode import encode
 from .._values._snapshot import snapshot_or_opaque
 
 T = TypeVar("T")
-Recording = Transcript | str | os.PathLike[str]
+Recording = Run[Any] | Transcript | str | os.PathLike[str]
 
 
 @overload
@@ -62,7 +62,7 @@ def replay(
     try:
         player.play()
         questions = open_questions(player.door)
-        waits = bool(player.door.open) and all(request.effect.listens for request in player.door.open.values())
+        waits = bool(player.door.open) and all(request.effect._listens for request in player.door.open.values())
     finally:
         kernel.abandon()
     if problem := player.problem(args):
@@ -75,10 +75,10 @@ def replay(
 
 
 def as_transcript(recording: Recording) -> Transcript:
-    if isinstance(recording, Transcript):
-        return recording
+    if isinstance(recording, (Run, Transcript)):
+        return recording.transcript if isinstance(recording, Run) else recording
     if not isinstance(recording, (str, os.PathLike)):
-        raise TypeError(f"Give a run's .transcript or the path of a saved one, not a {type(recording).__name__}.")
+        raise TypeError(f"Give a run, its transcript or the path of a saved one, not this {type(recording).__name__}.")
     return Transcript.read(recording)
 
 

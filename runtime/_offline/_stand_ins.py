@@ -78,7 +78,7 @@ class SimulatedWorld:
             self._stand_in(request, stand_in)
         elif self._recorded is not None and (attempt := self._recorded.take(request)):
             self._repeat(request, attempt)
-        elif self._otherwise is not None and not request.effect.listens:
+        elif self._otherwise is not None and not request.effect._listens:
             for step in self._otherwise(request, self._shared(request)):
                 self._send(step, 0)
         else:
@@ -118,14 +118,14 @@ class SimulatedWorld:
             self._give(request, answer, delay)
 
     def _call(self, request: Request, function: Callable[..., Any], delay: int | None) -> None:
-        bound = inspect.BoundArguments(request.effect.signature, request.arguments)
+        bound = inspect.BoundArguments(request.effect._signature, request.arguments)
         self._shared(request).enter(request, lambda chunk: self._send(chunk, 0))
         try:
             answer = function(*bound.args, **bound.kwargs)
         except Exception as error:
             if isinstance(error, TypeError) and error.__traceback__ and not error.__traceback__.tb_next:
                 name = request.effect.name
-                misfit = f"The stand-in for {name} must take its arguments, {request.effect.signature}: {error}"
+                misfit = f"The stand-in for {name} must take its arguments, {request.effect._signature}: {error}"
                 request.owner.kernel.fail(MissingStandIn(misfit))
             self._raise(request, error, delay)
             return
@@ -192,8 +192,8 @@ class SimulatedWorld:
                 f"{caller} called {name} with a request that has no recorded answer. {self._recorded.explain(request)}"
                 "\nGive it a stand-in, or pass record_missing=True to run it for real."
             )
-        if request.effect.advice:
-            return MissingStandIn(f"{caller} cannot run in a simulation. {request.effect.advice}")
+        if request.effect._advice:
+            return MissingStandIn(f"{caller} cannot run in a simulation. {request.effect._advice}")
         what = f"asked {request.arguments['text']!r}" if isinstance(request.effect, Asking) else None
         close = _close_to(name, self._unused)
         return MissingStandIn(

@@ -56,15 +56,15 @@ class LiveWorld:
     def begin(self, request: Request) -> None:
         if self.past is not None and self.past.begin(request):
             return
-        if request.effect.listens:
+        if request.effect._listens:
             self.desk.begin(request)
-        if not request.effect.listens or self.desk.prompts(request):
+        if not request.effect._listens or self.desk.prompts(request):
             self._new.append(request)
 
     def abandon(self, request: Request) -> None:
         if self.past is not None:
             self.past.abandon(request)
-        if request.effect.listens:
+        if request.effect._listens:
             self.desk.abandon(request)
         self._dropped.append(request)
 
@@ -176,7 +176,7 @@ class LiveWorld:
 
     async def _perform(self, request: Request) -> None:
         try:
-            if request.effect.listens:
+            if request.effect._listens:
                 await self.desk.prompt(request)
             else:
                 gate = effect_gate.get()
@@ -193,7 +193,7 @@ class LiveWorld:
         return (
             self._can_wait
             and not self._arrivals
-            and all(request.effect.listens and not self.desk.keeps_running(request) for request in requests)
+            and all(request.effect._listens and not self.desk.keeps_running(request) for request in requests)
             and bool(requests)
             and not any(map(_is_work, self.kernel.clock.waiting()))
         )

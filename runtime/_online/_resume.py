@@ -84,7 +84,7 @@ class Past:
         """False if the request is the world's to answer."""
         attempt, key = self.attempts.get(request.key), request.key
         if attempt is None:
-            if request.attempt == 1 and not request.effect.listens:
+            if request.attempt == 1 and not request.effect._listens:
                 self._check_new(request)
             return False
         self._unreached.pop(key, None)
@@ -97,7 +97,7 @@ class Past:
             self._settle(request, attempt)
         elif attempt.result is not None and attempt.end and request.owner.kernel.clock.now < attempt.start.time_ns:
             self._send(request, attempt, attempt.end.time_ns - attempt.start.time_ns)  # the new code is early
-        return attempt.result is not None or not request.effect.listens
+        return attempt.result is not None or not request.effect._listens
 
     def abandon(self, request: Request) -> None:
         attempt = self.attempts.get(request.key)
@@ -108,7 +108,7 @@ class Past:
     def _settle(self, request: Request, attempt: Attempt) -> None:
         if attempt.result is not None:
             self._send(request, attempt, 0)
-        elif not request.effect.listens:
+        elif not request.effect._listens:
             request.owner.kernel.clock.schedule(Input(request, "result", INTERRUPTED), 0)
 
     def _send(self, request: Request, attempt: Attempt, delay: int) -> None:
@@ -167,7 +167,7 @@ def _misfit(attempt: Attempt, request: Request) -> str:
     if not isinstance(value, (dict, list)):
         return ""
     try:
-        decode(value, request.effect.returns)
+        decode(value, request.effect._returns)
     except RecordingError as error:
         return str(error)
     return ""
@@ -175,7 +175,7 @@ def _misfit(attempt: Attempt, request: Request) -> str:
 
 def _could_give(request: Request, attempt: Attempt) -> bool:
     """Whether the effect's annotation allows the recorded result, as far as a glance tells."""
-    returns, result = request.effect.returns, attempt.result or {}
+    returns, result = request.effect._returns, attempt.result or {}
     if "value" in result and returns in (type(None), str, int, bool):
         return type(decode_loosely(result["value"])) is returns
     return not _misfit(attempt, request)

@@ -120,7 +120,7 @@ def _key(run_id: str, effect_id: str) -> str:
 
 
 async def run_body(effect: "Effect[..., Any]", arguments: dict[str, Any]) -> Any:
-    bound = inspect.BoundArguments(effect.signature, arguments)
+    bound = inspect.BoundArguments(effect._signature, arguments)
     if inspect.iscoroutinefunction(effect.body):
         return await effect.body(*bound.args, **bound.kwargs)
     result = await in_thread(lambda: effect.body(*bound.args, **bound.kwargs))

@@ -70,7 +70,7 @@ class Door:
         Each then tries again, or asks a person if its effect is unsafe to repeat. Questions stay open.
         """
         for request in list(self.open.values()):
-            if not request.effect.listens:
+            if not request.effect._listens:
                 self.world.abandon(request)
                 self.kernel.clock.schedule(Input(request, "result", INTERRUPTED), 0)
 
@@ -111,7 +111,7 @@ class Input(Step):
             if "error" in self.data:
                 fields = {"error": decode(self.data["error"])}
             else:
-                fields = {"value": decode(self.data["value"], Any if self.kind == "chunk" else request.effect.returns)}
+                fields = {"value": decode(self.data["value"], Any if self.kind == "chunk" else request.effect._returns)}
         except RecordingError as error:
             kernel.fail(ReplayError(f"Cannot use the recorded answer to {request.id}. {error}"), self.owner)
             return

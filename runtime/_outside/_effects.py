@@ -25,8 +25,8 @@ Exceptions = type[Exception] | tuple[type[Exception], ...]
 class Effect(Generic[P, T]):
     """A function marked with `@effect`. Await it inside a run; `body` is the function itself."""
 
-    listens = False  # whether it only waits for a person or a message, and so has nothing to lose in a crash
-    advice = ""  # what to do when a simulation reaches it, if that is not to give a stand-in
+    _listens = False  # whether it only waits for a person or a message, and so has nothing to lose in a crash
+    _advice = ""  # what to do when a simulation reaches it, if that is not to give a stand-in
 
     def __init__(
         self,
@@ -55,11 +55,11 @@ class Effect(Generic[P, T]):
             raise TypeError(f"raises takes an exception class or a tuple of them, not {raises!r}.")
         self.timeout, self.retries, self.backoff = timeout, retries, backoff
         self.repeatable, self.model_call = repeatable, model_call
-        self.signature = inspect.signature(body)
+        self._signature = inspect.signature(body)
         self._names = local_names(body)
 
     @functools.cached_property
-    def returns(self) -> Any:
+    def _returns(self) -> Any:
         function = self.body
         while isinstance(function, functools.partial):
             function = function.func
@@ -73,7 +73,7 @@ class Effect(Generic[P, T]):
             return self
         bound = copy.copy(self)
         vars(bound)["__wrapped__"] = bound.body = self.body.__get__(instance, cls)
-        bound.signature = inspect.signature(bound.body)
+        bound._signature = inspect.signature(bound.body)
         return bound
 
     async def __call__(self, *args: P.args, **kwargs: P.kwargs) -> T:
@@ -84,7 +84,7 @@ class Effect(Generic[P, T]):
         return await self._call(on_chunk, args, kwargs)
 
     async def _call(self, on_chunk: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> T:
-        arguments = dict(self.signature.bind(*args, **kwargs).arguments)
+        arguments = dict(self._signature.bind(*args, **kwargs).arguments)
         if in_body():  # part of the outer effect
             return await run_body(self, arguments)  # type: ignore[no-any-return]
         kernel = current_kernel(f"The effect {self.name}")
@@ -93,7 +93,7 @@ class Effect(Generic[P, T]):
             arguments = snapshot(arguments)
         except Unrecordable as error:
             raise Unrecordable(f"An argument of {self.name}: {error} A client or connection goes in deps.") from None
-        _ = self.returns  # an annotation that cannot be resolved must fail before the body acts
+        _ = self._returns  # an annotation that cannot be resolved must fail before the body acts
         effect_id, failures = door.new_id(self.name), 0
         for attempt in itertools.count(1):
             future = asyncio.Future[T](loop=kernel.loop)

@@ -22,7 +22,7 @@ def encode_result(value: object, effect: "Effect[..., Any]", secrets: Sequence[s
     """A result that cannot make the trip becomes an error, so that the effect still counts as finished."""
     try:
         data = scrub(encode(value), secrets)
-        decode(data, effect.returns)
+        decode(data, effect._returns)
     except (Unrecordable, RecordingError) as error:
         lost = Unrecordable(f"The effect {effect.name} ran, but its result is lost. {error}")
         return encode_exception(lost, effect, secrets)

@@ -44,27 +44,27 @@ class Question:
 class Listening(Effect[..., Any]):
     """An effect with no body, whose result is given to the run from outside."""
 
-    listens = True
+    _listens = True
 
     def __init__(self, body: Callable[..., Any], name: str, returns: Any) -> None:
         super().__init__(body, name=name)
-        self.returns = returns
+        self._returns = returns
 
     def fit(self, value: Any) -> Any:
-        return _convert(value, self.returns)
+        return _convert(value, self._returns)
 
     def answer(self, request: Request, value: Any) -> Input:
         try:
             data = encode(self.fit(value))
-            decode(data, self.returns)
+            decode(data, self._returns)
         except (ValueError, TypeError, RecordingError, Unrecordable) as error:
             raise AnswerError(f"{request.id} takes {self.expects}, not {repr(value)[:200]}: {error}") from None
         return Input(request, "result", {"value": data})
 
     @property
     def expects(self) -> str:
-        plain = isinstance(self.returns, type) and not typing.get_args(self.returns)
-        return self.returns.__name__ if plain else re.sub(r"(?<![\w'.])(?:[\w<>]+\.)+(?=\w)", "", str(self.returns))
+        plain = isinstance(self._returns, type) and not typing.get_args(self._returns)
+        return self._returns.__name__ if plain else re.sub(r"(?<![\w'.])(?:[\w<>]+\.)+(?=\w)", "", str(self._returns))
 
 
 class Asking(Listening):
@@ -87,8 +87,8 @@ class _Reporting(Asking):
     expects = 'False or {"result": ...}'
 
     def __init__(self, lost: Effect[..., Any]) -> None:
-        super().__init__("interrupted", bool | dict[str, lost.returns], about=lost.name)  # type: ignore[name-defined]
-        self._result = lost.returns
+        super().__init__("interrupted", bool | dict[str, lost._returns], about=lost.name)  # type: ignore[name-defined]
+        self._result = lost._returns
 
     def fit(self, value: Any) -> Any:
         if value is False:

@@ -159,7 +159,7 @@ _WRITERS = _Writers(
         bytes: lambda _, it: _tagged("bytes", b64encode(it).decode()),
         bytearray: lambda _, it: _tagged("bytearray", b64encode(it).decode()),
         list: lambda encoder, it: encoder.sequence(it),
-        tuple: lambda encoder, it: f'{{"$tuple":{encoder.sequence(it)}}}',
+        tuple: lambda encoder, it: f'{{"$tuple":{encoder.sequence(it) if it else "[]"}}}',
         dict: _write_dict,
         set: _write_set,
         frozenset: _write_set,

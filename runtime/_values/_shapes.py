@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -23,7 +24,7 @@ class Shape(NamedTuple):
     join: Callable[[Sequence[Any]], Any]
 
 
-def shape_of(cls: Any) -> Shape | None:
+def _find_shape(cls: Any) -> Shape | None:
     if issubclass(cls, BaseException):
         return None
     if hasattr(cls, "__to_record__"):
@@ -42,6 +43,9 @@ def shape_of(cls: Any) -> Shape | None:
     if hasattr(cls, "model_construct"):
         return _pydantic(cls)
     return None
+
+
+shape_of: Callable[[Any], Shape | None] = lru_cache(maxsize=4096)(_find_shape)
 
 
 def _getter(names: tuple[str, ...]) -> Callable[[Any], Sequence[Any]]:

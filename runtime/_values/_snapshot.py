@@ -1,7 +1,6 @@
 """Checks that a value can be recorded, and copies whatever in it could change later."""
 
 from collections.abc import Callable, Collection
-from functools import cache
 from typing import Any, TypeVar
 
 from .._errors import Unrecordable
@@ -59,9 +58,6 @@ class _Refusal(Exception):
         self.path: list[str] = []
 
 
-_shape_of = cache(shape_of)
-
-
 class _Copy:
     room = MAX_PARTS
 
@@ -83,7 +79,7 @@ class _Copy:
         return bytearray(value) if cls is bytearray else self._record(value, depth)
 
     def _record(self, value: Any, depth: int) -> Any:
-        if (shape := _shape_of(type(value))) is None:  # type: ignore[arg-type]
+        if (shape := shape_of(type(value))) is None:
             raise _Refusal(f"{type(value).__name__} is not a type that a transcript can hold. {_fix(value)}")
         try:
             parts = shape.split(value)

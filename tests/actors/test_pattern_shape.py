@@ -164,6 +164,14 @@ def test_cancelling_the_caller_stops_every_member():
     assert [event.time for event in transcript.filter("stop")] == [1] * len(transcript.filter("spawn"))
 
 
+async def misspells(context):
+    return (await context.ask(editor, "Go")).anwser
+
+
+async def forgets_to_await(context):
+    return context.ask(editor, "Go")
+
+
 async def keeps_an_object(context):
     context.keep(object())
     raise OSError("down")
@@ -176,12 +184,38 @@ async def keeps_an_object(context):
         (lambda context: context.ask(editor, "Go", inputs=["a draft"]), "An input must be a Note"),
         (lambda context: context.ask(editor, "Go", options="ab"), "options must be a list of names"),
         (lambda context: context.ask("editor", "Go"), "A member is an Agent"),
+        (misspells, "no attribute 'anwser'"),
+        (forgets_to_await, r"returned ask\(...\) without awaiting it"),
+    ],
+)
+def test_a_slip_in_a_patterns_own_code_fails_the_run(body, reason):
+    with pytest.raises((TypeError, AttributeError), match=reason):
+        simulate(pattern(body), "Go")
+
+
+def test_a_pattern_that_is_written_wrongly_is_told_how():
+    class Signed(Pattern):
+        def __init__(self, worker):
+            self.worker = worker
+
+    with pytest.raises(TypeError, match="Mark the class @attrs.frozen"):
+        Signed(editor)
+    with pytest.raises(TypeError, match="run must be an async def"):
+        type("Hasty", (Pattern,), {"run": lambda self, task, context: task})
+    with pytest.raises(TypeError, match=r"such as Budget\(usd=5\)"):
+        Pattern(budget=5)
+
+
+@pytest.mark.parametrize(
+    ("body", "reason"),
+    [
+        (lambda context: context.ask(lambda task: task.anwser, "Go"), "no attribute 'anwser'"),
         (lambda context: context.ask(Agent("a", lambda view: None), "Go"), "The policy of a returned None"),
         (lambda context: context.ask(lambda task: object(), "Go"), "Cannot record"),
         (keeps_an_object, "OSError: down"),
     ],
 )
-def test_a_mistake_in_a_pattern_becomes_a_failure_that_names_it(body, reason):
+def test_any_other_error_becomes_a_failure_that_names_it(body, reason):
     outcome = simulate(pattern(body), "Go").result
     assert outcome.stop == "failed"
     assert reason in outcome.reason

@@ -57,6 +57,7 @@ def test_a_choice_reads_alike_however_it_is_dressed(reply):
         *["not billing", "It isn’t billing.", "anything but billing", "non-billing", "~~billing~~", "不是billing"],
         *["Billing? No.", "billing: no", "billing\nshipping", "billing\nActually, shipping.", "Do not use:\nbilling"],
         *["Route: billing\nRoute: shipping", "Route: not billing", '["billing", "shipping"]', "billing\nNo."],
+        *["billing, I doubt it", "Billing - probably not."],
         *['{"name": "billing", "route": "shipping"}', '{"name": "billing", "name": "shipping"}', '{"name": "billing"'],
         *['Either {"name": "billing"} or {"name": "shipping"}', 'It is not {"name": "billing"}', "<think>billing"],
         *["<think>billing</think>", "Our billing runs monthly. " + "It is in the terms. " * 12, "!billing"],

@@ -1,5 +1,8 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from support.grids import WAREHOUSE
+from support.properties import seeded
 
 from callboard.patterns import GridMap, MapError
 
@@ -101,3 +104,31 @@ def test_a_bad_file_is_refused(tmp_path, data, words):
 def test_rows_given_directly_are_checked(rows):
     with pytest.raises(MapError, match="GridMap.parse"):
         GridMap(rows)
+
+
+PIECES = [*"#. PAa@T\t\n\r\0é\ufeff", "\r\n", "type octile\n", "height ", "width ", "map\n", "2", "-1", "9" * 30]
+
+
+@seeded(200)
+@given(
+    st.sampled_from(["", WAREHOUSE, MOVING_AI]),
+    st.lists(st.tuples(st.integers(0, 60), st.integers(0, 2), st.sampled_from(PIECES)), max_size=6),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"]),
+)
+def test_any_file_gives_a_sound_map_or_a_map_error(tmp_path_factory, text, edits, encoding):
+    for place, dropped, piece in edits:
+        text = text[:place] + piece + text[place + dropped :]
+    (path := tmp_path_factory.getbasetemp() / "edited.map").write_bytes(text.encode(encoding, "replace"))
+    try:
+        floor = GridMap.read(path)
+    except MapError as error:
+        assert path.name in str(error)
+    else:
+        assert {len(row) for row in floor.rows} == {floor.width}
+        assert all(map(floor.is_free, filter(None, [floor.station, *floor.items.values()])))
+
+
+@seeded(100)
+@given(st.lists(st.text("#.", min_size=4, max_size=4), max_size=5), st.sampled_from(["\n", "\r\n", "\r"]))
+def test_a_drawing_is_read_back(rows, end):
+    assert GridMap.parse(end.join(["#P.#", *rows, ""])) == GridMap(("#..#", *rows), station=(1, 0))

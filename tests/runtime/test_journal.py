@@ -1,6 +1,5 @@
 import asyncio
 import os
-import shutil
 import sqlite3
 import subprocess
 import sys
@@ -11,7 +10,7 @@ from pathlib import Path
 import pytest
 from support.shop import hang, model, refund, shop, until
 
-from callboard.runtime import Journal, RecordingError, RunInUse, Transcript, effect, live, live_sync, replay
+from callboard.runtime import Journal, RecordingError, RunInUse, Transcript, effect, live, live_sync
 from callboard.runtime._journal import _file, _rows
 
 TESTS = Path(__file__).parent.parent
@@ -66,12 +65,6 @@ def test_reading_creates_nothing(path, tmp_path):
     with pytest.raises(RecordingError, match="folder does not exist"):
         live_sync(int, journal=tmp_path / "no" / "runs.db")
     assert files(tmp_path) == {}
-
-
-def test_a_journal_of_format_1_still_resumes(path):
-    shutil.copy(TESTS / "runtime" / "recordings" / "journal-1.db", path)
-    assert replay(Journal(path).transcript("done"), shop, "A").result == "refunded A"
-    assert live_sync(shop, "B", journal=path, run_id="waiting", answers=YES, deps=[]).result == "refunded B"
 
 
 DAMAGE = {

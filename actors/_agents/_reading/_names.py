@@ -11,6 +11,7 @@ _SHORT = 200  # in a longer text, a name may turn up by chance
 _COLON = re.compile("[:：]")
 _PAUSE = re.compile(r"[,;(，、；（。—]|[.!](?=[\s*])|\s[-–]\s|\s(?:because|since)\s")
 _DOUBT = re.compile(r"[?؟]|\b(?:if|whether|or|maybe|perhaps|might|but|however)\b")
+_DISBELIEF = re.compile(r"(?:but )?(?:i (?:\w+ )?doubt(?: it| that| so)?|doubtful)|(?:maybe|perhaps|probably) not")
 _DISMISSAL = re.compile(r"no|not|never|false|n/a|not (?:applicable|relevant|needed|it|this|this one)")
 # A sentence must choose its name, not just hold it. NUL stands for the name.
 _STATED = re.compile(r"\b(?:answer|choice|decision|route|verdict|winner)(?: is|\W?:)\W{1,6}(?:the )?\0\W*\Z")
@@ -72,7 +73,8 @@ class Names:
         if pause and self.options and (name := self.exact(line[: pause.start()])):
             rest = line[pause.end() :].lstrip("* ")
             rest = rest.removesuffix(")") if pause[0] == "(" else rest
-            if not NEGATION.match(key(rest)) and set(self._mentions(rest)) <= {name}:
+            doubts = NEGATION.match(key(rest)) or _DISBELIEF.fullmatch(key(rest))
+            if not doubts and set(self._mentions(rest)) <= {name}:
                 return name, rest
         return (name, "") if not self.options and not colon and (name := self.exact(line)) else None
 
