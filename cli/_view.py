@@ -12,10 +12,10 @@ from ._terminal import BadInput, say, say_json
 @click.command()
 @click.argument("file")
 @click.argument("other", required=False)
-@click.option("-o", "--output", metavar="PAGE", default="run.html", show_default=True, help="The page to write.")
+@click.option("-o", "--out", metavar="PAGE", default="run.html", show_default=True, help="The page to write.")
 @run_ids_option
 @json_option
-def view(file: str, other: str | None, output: str, run_ids: tuple[str, ...], as_json: bool) -> None:
+def view(file: str, other: str | None, out: str, run_ids: tuple[str, ...], as_json: bool) -> None:
     """Write one HTML file that explains a run. It needs none of your code, and fetches nothing.
 
     FILE is a transcript or a journal. With OTHER, the two runs stand side by side, opened at their first difference.
@@ -26,13 +26,13 @@ def view(file: str, other: str | None, output: str, run_ids: tuple[str, ...], as
     gc.disable()  # the events live to the end, and collecting would make reading them four times slower
     click.get_current_context().call_on_close(gc.enable)
     sources = with_run_ids(file, other, run_ids)
-    if is_recording(output) or Path(output).resolve() in [Path(path).resolve() for path, _ in sources]:
-        raise BadInput(f"The page would overwrite the recording {output}. Give -o another file.")
+    if is_recording(out) or Path(out).resolve() in [Path(path).resolve() for path, _ in sources]:
+        raise BadInput(f"The page would overwrite the recording {out}. Give -o another file.")
     transcripts = [open_recording(*source) for source in sources]
     names = [Path(path).name + ("" if run_id is None else f": {run_id}") for path, run_id in sources]
-    build(list(zip(distinct(names), transcripts, strict=True))).write(output)
-    size = Path(output).stat().st_size
+    build(list(zip(distinct(names), transcripts, strict=True))).write(out)
+    size = Path(out).stat().st_size
     if as_json:
-        say_json({"page": output, "bytes": size})
+        say_json({"page": out, "bytes": size})
     else:
-        say(f"Wrote {output} ({size / 1e3:,.0f} kB). Open it in a browser.")
+        say(f"Wrote {out} ({size / 1e3:,.0f} kB). Open it in a browser.")

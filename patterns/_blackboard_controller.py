@@ -44,7 +44,9 @@ class BlackboardControllerDetail:
 
 @frozen
 class BlackboardController(Pattern):
-    """The controller replies with a specialist's name or "done". The latest contribution is the answer.
+    """A controller reads the whole board, and chooses who acts next.
+
+    The controller replies with a specialist's name or "done". The latest contribution is the answer.
 
     A precondition gets the board, which maps each specialist's name to its latest contribution;
     the work is also done when no precondition holds any more. `max_calls` caps the calls of specialists.

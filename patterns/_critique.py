@@ -12,6 +12,8 @@ _REVISE = "Revise your draft to meet the feedback. Give the whole new draft, and
 
 @frozen
 class CritiqueDetail:
+    """Every draft, and its review."""
+
     drafts: tuple[str, ...]
     reviews: tuple[Review, ...]
 

@@ -25,6 +25,8 @@ class Statement:
 
 @frozen
 class DebateDetail:
+    """What was said in a debate, and how it was decided."""
+
     statements: tuple[Statement, ...]  # by round, and then in declared order
     failures: tuple[str, ...] = ()
     ballots: tuple[tuple[str, str | None], ...] = ()  # None for an abstention

@@ -59,7 +59,9 @@ class DelegationDetail:
 
 @frozen
 class Delegation(Pattern):
-    """The controller plans, with a line "<specialist>: <subtask>" for each part, and later writes the answer.
+    """A controller splits the task among sandboxed specialists, who work at once.
+
+    The controller plans, with a line "<specialist>: <subtask>" for each part, and later writes the answer.
 
     Each subtask gets a new sub-agent, which sees only that subtask and the keys in its `Grant`. Its
     result goes on the board under "<controller>/<subtask>", so two answers to one subtask can conflict.

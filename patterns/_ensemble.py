@@ -23,7 +23,9 @@ class Reading(StrEnum):
 
 @frozen
 class EnsembleDetail:
-    """`reports` and `votes` are in declared order, and a vote of None is an abstention.
+    """An ensemble's reports, votes and verdict.
+
+    `reports` and `votes` are in declared order, and a vote of None is an abstention.
 
     `tally` counts directions. `majority` is the one with more than half of the votes cast.
     """

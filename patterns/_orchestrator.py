@@ -33,7 +33,9 @@ class OrchestratorDetail:
 
 @frozen
 class Orchestrator(Pattern):
-    """The answer is the subtasks' results, in the order of the plan.
+    """A planner splits the task, executors claim its subtasks, and a critic reviews each.
+
+    The answer is the subtasks' results, in the order of the plan.
 
     Executors work at the same time, and each claims the first open subtask whenever it is free.
     `scheduler` lists the planner and the executors, or their names, and says who gets to claim

@@ -9,6 +9,8 @@ from ._stops import ended_by, flag_if_stopped, stopped_by, usable
 
 @frozen
 class PipelineDetail:
+    """The outcome of each step."""
+
     steps: tuple[Outcome, ...]  # of those that ended, in order
 
 

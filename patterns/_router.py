@@ -15,6 +15,8 @@ from ._stops import cause, ended_by, stopped_by
 
 @frozen
 class RouteDetail:
+    """The choice of a router or a meta-controller, and what came of it."""
+
     choice: str | None = None  # None if nothing was chosen, and there is no fallback
     reasoning: str = ""
     fallback: bool = False

@@ -30,7 +30,7 @@ _SCORE = "Review this answer, and give it a score from 0 to 1."
 
 @frozen
 class SupervisorDetail:
-    """`turns` counts the supervisor's decisions, and `posts` is what went over the bus."""
+    """A supervisor's record. `turns` counts the supervisor's decisions, and `posts` is what went over the bus."""
 
     turns: int
     posts: tuple[Post, ...]

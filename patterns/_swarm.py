@@ -20,6 +20,8 @@ class Hop:
 
 @frozen
 class SwarmDetail:
+    """Who held the conversation, and how it got there."""
+
     holder: str  # who had the conversation at the end
     hops: tuple[Hop, ...]  # with the last, which was not followed, if it stalled or met its limit
     cycle: tuple[str, ...] = ()  # the loop that it was stopped in, such as ("a", "b", "a")

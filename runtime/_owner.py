@@ -1,6 +1,8 @@
 """Owners, to which every task and event belongs, and the steps that the kernel takes for them."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
+
+from ._errors import CallboardError
 
 if TYPE_CHECKING:
     from random import Random
@@ -8,6 +10,9 @@ if TYPE_CHECKING:
     from ._kernel import Kernel
     from ._tasks import Task
     from ._waits import Wait
+
+MAX_OWNERS = 2_000_000
+MAX_LEVELS = 2_000  # a path holds every name above it, so memory grows with the square of this
 
 
 class Owner:
@@ -33,12 +38,24 @@ class Owner:
         kernel.owners[self] = None
 
     def _adopt(self, child: "Owner", name: str) -> str:
+        if len(self.kernel.owners) > MAX_OWNERS:
+            self._refuse(f"The run has {MAX_OWNERS:,} living actors. Stop those that are done, or split it up.")
         if self.children is None or self.names is None:
+            if self.path.count("/") >= MAX_LEVELS:
+                self._refuse(
+                    f"Actors are nested {MAX_LEVELS:,} deep, at ...{self.path[-80:]}. "
+                    "Look for a team that calls itself without end, or spawn them all from one parent."
+                )
             self.children, self.names = {}, {}
         self.children[child] = None
         # A path is never used twice: effects and random streams are keyed by it.
         count = self.names[name] = self.names.get(name, 0) + 1
         return f"{self.path}/{name}" if count == 1 else f"{self.path}/{name}#{count}"
+
+    def _refuse(self, problem: str) -> NoReturn:
+        error = CallboardError(problem)
+        self.kernel.fail(error)  # or each level would take it for a member's failure, and try again
+        raise error
 
     def hold(self, amount: int) -> None:
         """Counts work of this owner's, so that those above it can wait for it to be done."""

@@ -58,7 +58,7 @@ class Reply:
 
 @frozen
 class Choice:
-    """One of the names in `view.options`."""
+    """A decision among names. One of the names in `view.options`."""
 
     name: str
     reasoning: str = ""
@@ -96,7 +96,7 @@ class Plan:
 
 @frozen
 class Verdict:
-    """One of the values in `view.options`. `reason` is only for departing from the majority."""
+    """A ruling on a scale. One of the values in `view.options`. `reason` is only for departing from the majority."""
 
     value: str
     summary: str = ""

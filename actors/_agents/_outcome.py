@@ -31,7 +31,10 @@ class Conversation:
 
 @frozen
 class Outcome:
-    """`answer` is the best work so far if it stopped early, and None if there was none. `reason` says why."""
+    """What an agent or a pattern gives back.
+
+    `answer` is the best work so far if it stopped early, and None if there was none. `reason` says why.
+    """
 
     answer: Any
     stop: Stop = field(default=Stop.DONE, converter=Stop)

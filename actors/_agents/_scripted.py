@@ -30,7 +30,9 @@ class OneOf:
 
 
 class Scripted:
-    """Gives its replies in order. A reply is an action, an exception to raise, a function of the view or a `OneOf`.
+    """A policy that follows a script.
+
+    Gives its replies in order. A reply is an action, an exception to raise, a function of the view or a `OneOf`.
 
     `latency`, `tokens` and `usd` are one figure for every turn, or a list with one for each reply.
     `tokens="length"` charges a token for every four characters read and written. A turn that has

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import warnings
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, overload
 
@@ -37,7 +38,9 @@ class Approval:
 
 @frozen(eq=False)
 class Tool:
-    """`schema` is the JSON Schema of the arguments, and `invoke` runs the tool with them.
+    """Something that an agent can call; `tool` makes one from a function.
+
+    `schema` is the JSON Schema of the arguments, and `invoke` runs the tool with them.
 
     `check` raises `ValueError` for wrong arguments, before a person is asked. Without it, only their names are checked.
     """
@@ -48,6 +51,14 @@ class Tool:
     invoke: Callable[[dict[str, Any]], Awaitable[Any]] = field(repr=False)
     approval: Approval | None = None
     check: Callable[[dict[str, Any]], object] | None = field(default=None, kw_only=True, repr=False)
+
+    def __attrs_post_init__(self) -> None:
+        if self.approval and getattr(self.invoke, "is_plain", False):
+            warnings.warn(
+                f"{self.name} needs approval, but is not marked @effect, so every simulation, replay and resume "
+                "calls it again. Mark it @effect, or make it an async def that awaits one.",
+                stacklevel=4,
+            )
 
     async def _call(self, agent: str, arguments: dict[str, Any] | str) -> Any:
         try:
@@ -113,13 +124,20 @@ def tool(
         result = stood_in(name, function)(*args, **kwargs)
         return await result if inspect.isawaitable(result) else result
 
+    inner = _unwrapped(function)
+    vars(invoke)["is_plain"] = not (isinstance(inner, Effect) or inspect.iscoroutinefunction(inner))
     gate = Approval() if approval is True else approval or None
     return Tool(name, description or parameters.description, parameters.schema, invoke, gate, check=parameters.bind)
 
 
-def _name_of(function: Callable[..., Any]) -> str:
+def _unwrapped(function: Callable[..., Any]) -> Callable[..., Any]:
     while isinstance(function, functools.partial):
         function = function.func
+    return function
+
+
+def _name_of(function: Callable[..., Any]) -> str:
+    function = _unwrapped(function)
     name: str = function.name if isinstance(function, Effect) else getattr(function, "__name__", "<none>")
     if name.startswith("<"):
         raise TypeError(

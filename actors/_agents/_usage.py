@@ -22,7 +22,10 @@ def dollars(amount: Decimal | float | str | None) -> Decimal | None:
 
 @frozen(repr=False)
 class Usage:
-    """`usd` is None if any call's price is unknown. Cached tokens are part of the input, reasoning of the output."""
+    """What a piece of work used.
+
+    `usd` is None if any call's price is unknown. Cached tokens are part of the input, reasoning of the output.
+    """
 
     turns: int = 0
     model_calls: int = 0

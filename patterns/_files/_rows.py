@@ -29,7 +29,10 @@ _UNDECODED = re.compile("[\0\udc80-\udcff]")
 
 @frozen
 class Row:
-    """`line` is where the row starts. `values` are by column: text, or in JSON and YAML any plain data."""
+    """One row of a table.
+
+    `line` is where the row starts. `values` are by column: text, or in JSON and YAML any plain data.
+    """
 
     line: int
     values: dict[str, Any]

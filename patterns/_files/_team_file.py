@@ -125,5 +125,5 @@ def _warn(problem: Problem) -> None:
 def load_team(
     path: str | os.PathLike[str], entry: str | None = None, *, waive: Iterable[str] = (), **options: Any
 ) -> Agent | Pattern:
-    """`TeamFile.read(path).build(entry, ...)`."""
+    """The team in a YAML file. `TeamFile.read(path).build(entry, ...)`."""
     return TeamFile.read(path, waive=waive).build(entry, **options)

@@ -12,7 +12,7 @@ from ._handle import Handle, Subscribers
 
 @frozen
 class Post:
-    """`model_calls` is how many it took to write it."""
+    """One message on a bus. `model_calls` is how many it took to write it."""
 
     seq: int
     sender: str

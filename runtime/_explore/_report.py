@@ -32,7 +32,10 @@ class Failure:
 
 @frozen
 class Report:
-    """`runs` counts up to the first failure. `complete` means that an exhaustive search left nothing untried."""
+    """What a search found.
+
+    `runs` counts up to the first failure. `complete` means that an exhaustive search left nothing untried.
+    """
 
     runs: int
     complete: bool

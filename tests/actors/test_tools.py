@@ -153,7 +153,7 @@ def test_what_a_partial_fixes_is_out_of_the_models_reach():
 )
 def test_wrong_arguments_reach_neither_the_tool_nor_a_person(arguments, why):
     @tool(approval=True)
-    def refund(cents: int):
+    async def refund(cents: int):
         raise AssertionError("it ran")
 
     ((kind, text),) = results(Call.raw("refund", arguments), [refund])  # a question would have no stand-in
@@ -161,11 +161,24 @@ def test_wrong_arguments_reach_neither_the_tool_nor_a_person(arguments, why):
     assert why in text
 
 
+def test_a_tool_that_needs_approval_and_is_no_effect_gets_a_warning():
+    def refund(cents: int): ...
+
+    with pytest.warns(UserWarning, match="refund needs approval, but is not marked @effect") as caught:
+        tool(refund, approval=True)
+    assert caught[0].filename == __file__
+
+
+def test_a_call_takes_a_name():
+    with pytest.raises(TypeError, match=r"as in Call\('results', \.\.\.\)"):
+        Call(results)
+
+
 @pytest.mark.parametrize("allowed", [True, False])
 def test_a_person_decides_whether_a_tool_runs(allowed):
     ran, asked = [], []
 
-    def refund(cents: int):
+    async def refund(cents: int):
         ran.append(cents)
 
     def person(text, *_, **__):

@@ -1,5 +1,6 @@
 """Past each limit in docs/limits.md the refusal is clear, and comes within a cap on memory and processor time."""
 
+import asyncio
 import json
 import subprocess
 import sys
@@ -7,9 +8,9 @@ from functools import reduce
 
 import pytest
 
-from callboard.actors import Agent, Choice, Unreadable, read_reply
+from callboard.actors import Actor, Agent, Choice, Unreadable, read_reply, spawn
 from callboard.patterns import GridMap, MapError, TeamFile, TeamFileError, read_rows
-from callboard.runtime import RecordingError, StepLimit, Transcript, Unrecordable, encode, simulate
+from callboard.runtime import CallboardError, RecordingError, StepLimit, Transcript, Unrecordable, encode, simulate
 
 HEADER = '{"callboard":"transcript","format":1,"behaviour":1,"seed":0,"args":[]}\n'
 
@@ -34,12 +35,15 @@ def doubling_transcript():
 
 
 async def spin():
-    import asyncio
-
     while True:
         await asyncio.sleep(0)
 
 
+async def ask_myself(view):
+    return (await MIRROR(view.task)).text
+
+
+MIRROR = Agent("mirror", ask_myself)
 ALIASES = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 60))
 AGENTS = "agents:\n" + "".join(f"  - id: a{n}\n" for n in range(1001))
 CASES = {
@@ -58,6 +62,7 @@ CASES = {
     "a huge row": (lambda: list(read_rows(file("request\n" + "a" * 17_000_000, 3 << 30))), TeamFileError, "16,000,000"),
     "a huge map": (lambda: GridMap.read(file("P", 3 << 30)), MapError, "larger than the limit"),
     "a map that claims to be huge": (lambda: GridMap.empty(10**5, 10**5), MapError, "1,048,576"),
+    "a team that calls itself": (lambda: simulate(MIRROR, "Go"), CallboardError, "nested 2,000 deep"),
     "a run that never ends": (lambda: simulate(spin, max_steps=100_000), StepLimit, "raise max_steps"),
 }
 
@@ -66,6 +71,13 @@ def test_what_is_at_a_limit_is_taken():
     assert encode(nested(100)) == nested(100)
     assert GridMap.empty(1024, 1024).width == 1024
     assert simulate(Agent("echo", lambda view: view.task), "a" * 10**7, record="digest").result.answer == "a" * 10**7
+
+
+def test_only_living_actors_count_towards_their_limit(monkeypatch):
+    monkeypatch.setattr("callboard.runtime._owner.MAX_OWNERS", 10)  # the real number takes gigabytes
+    assert len(simulate(lambda: [spawn(Actor).stop() or spawn(Actor) for _ in range(10)]).result) == 10
+    with pytest.raises(CallboardError, match="has 10 living actors"):
+        simulate(lambda: [spawn(Actor) for _ in range(11)])
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enforces a cap on memory.")

@@ -39,7 +39,7 @@ def book(room: str) -> str:
     return f"booked {room}"
 
 
-def pay(euros: int) -> str:
+async def pay(euros: int) -> str:
     return f"paid {euros}"
 
 

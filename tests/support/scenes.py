@@ -11,7 +11,7 @@ from callboard.runtime import Transcript, simulate
 WAREHOUSE = GridMap.parse("#######\n# D   #\n# ### #\n#A#C# #\n# # #B#\n#  P  #\n#######\n")
 
 
-def price(plan: str) -> int:
+async def price(plan: str) -> int:
     return {"annual": 90}[plan]
 
 

@@ -11,8 +11,10 @@ from pathlib import Path
 import attrs
 import click
 
+from callboard.actors import Member
 from callboard.cli import _pytest_plugin
 from callboard.cli._main import main
+from callboard.runtime import Effect
 
 ROOT = Path(__file__).parents[2]
 PINNED, REFERENCE = ROOT / "tests/promises/surface.txt", ROOT / "docs/reference.md"
@@ -20,14 +22,14 @@ LAYERS = ("runtime", "actors", "patterns", "cli")
 
 # Users get these from the library, so their attributes are promised and their constructors are not.
 GIVEN = re.compile(
-    "Context|Conflict|Difference|Effect|Entry|Event|Failure|GridPath|GridState|Overlap|Page|Post|Problem|Question|Ref|"
+    "Context|Conflict|Difference|Entry|Event|Failure|GridPath|GridState|Overlap|Page|Post|Problem|Question|Ref|"
     r"Report|Row|Run|Seat|StoredRun|SubtaskResult|TeamFile|Transcript|Batch\w+|\w+Detail"
 )
 OPENING = """\
 # Reference
 
-Every public name. Anything that is not here, or that starts with an underscore, is private. A class that is shown
-without arguments is one that the library gives you. `help(name)` has the whole text and the types, and
+Every public name, with the first sentence of its `help()`, which has the rest and the types. A class that is shown
+without brackets is one that the library gives you. Whatever the manual does not name is private.
 `callboard COMMAND --help` has the flags. `make reference` writes this page from the code.
 """
 
@@ -59,7 +61,9 @@ def heading(name, thing):
         return f"{name}: {', '.join(base.__name__ for base in thing.__bases__)}"
     if isinstance(thing, type) and (GIVEN.fullmatch(name) or thing.__init__ is object.__init__):
         return name + "()" * (not GIVEN.fullmatch(name))
-    return call(name, thing) if isinstance(thing, (type, types.FunctionType)) else name
+    if isinstance(thing, Effect):
+        return f"await {call(name, thing.body)}"
+    return name if name == "Member" else call(name, thing)
 
 
 def members(name, cls):
@@ -107,7 +111,7 @@ def pinned():
 
 
 def summary(thing):
-    if not isinstance(thing, (type, types.FunctionType)):
+    if thing is Member:
         return "An agent, a pattern, or a function from text to text."
     return re.split(r"(?<=[a-z`)\"]\.) (?=[A-Z`])", " ".join((thing.__doc__ or "").split("\n\n")[0].split()))[0]
 

@@ -12,7 +12,7 @@ async def read() -> str:
     return b"caf\xe9".decode(errors="surrogateescape")
 
 
-def refund(order: str) -> str:
+async def refund(order: str) -> str:
     return f"Refunded {order}."
 
 

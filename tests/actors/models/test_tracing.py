@@ -25,7 +25,7 @@ def tracer(exporter):
     return provider
 
 
-def refund(order: str) -> str:
+async def refund(order: str) -> str:
     if order != "private order":
         raise LookupError(f"No {order}")
     return "private receipt"

@@ -150,11 +150,11 @@ def test_a_run_that_needs_an_unset_variable_names_it():
     assert "TEAM_KEY is not set" in outcome.reason and server.requests == []
 
 
-def one() -> int:
+async def one() -> int:
     return 1
 
 
-def two() -> int:
+async def two() -> int:
     return 2
 
 

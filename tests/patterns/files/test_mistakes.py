@@ -2,9 +2,10 @@ import codecs
 import pickle
 
 import pytest
-from hypothesis import example, given, settings
+from hypothesis import example, given
 from hypothesis import strategies as st
 from support.files import ROOT, assert_problems, build, parse, problems
+from support.properties import seeded
 
 from callboard.patterns import TeamFile, TeamFileError, TeamFileWarning, parse_script
 from callboard.patterns._files._yaml import _composer
@@ -251,7 +252,7 @@ def damaged(draw):
     return "\n".join(lines)
 
 
-@settings(derandomize=True, deadline=None, max_examples=300, database=None)
+@seeded(300)
 @given(damaged() | st.lists(st.sampled_from(PIECES), max_size=12).map("".join))
 @example(DEBATE)
 def test_any_text_gives_a_team_or_a_team_file_error(text):

@@ -3,9 +3,10 @@ import io
 import tracemalloc
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from support.files import SHARED, assert_problems, needs_shared, problems
+from support.properties import seeded
 
 from callboard.patterns import Row, TeamFileError, read_route_table, read_rows
 
@@ -118,7 +119,7 @@ def test_a_public_data_set_reads_as_it_is():
     assert list(read_route_table(path)) == expected and len(expected) == 3080
 
 
-quick = settings(derandomize=True, deadline=None, max_examples=100, database=None)
+quick = seeded(100)
 cells = st.text('ab ,;|\t"\n#{', min_size=1, max_size=8).map(str.strip).filter(bool)
 
 
