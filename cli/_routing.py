@@ -14,6 +14,7 @@ from attrs import evolve
 from ..actors import Budget, Scripted, Stop, Usage, spending
 from ..patterns import MetaController, Router, RouteResult
 from ..runtime import MissingStandIn, Run, live, now, simulate
+from ._batch._workers import Workers
 from ._policies import Priced, agents_of
 from ._program import Program
 from ._terminal import BadInput, explain
@@ -22,7 +23,6 @@ Rows = Sequence[tuple[str, str]]
 Share = tuple[list[RouteResult], str]  # the results, and why it ended early if it did
 
 _SHARE = 200  # requests in one run; fixed, so that the report is the same on any number of workers
-_AHEAD = 32
 _HOPELESS = 8  # failures of a model in a row
 
 
@@ -45,7 +45,7 @@ def choose_all(
     advance: Callable[[int], object] = lambda done: None,
     executor: Executor | None = None,
 ) -> Share:
-    """The budget holds for the whole table. A scripted router gives its replies in the table's order."""
+    """The budget and `at_once` hold for the whole table. A scripted router gives its replies in the table's order."""
     team = router_of(program)
     chooser = team.router if isinstance(team, Router) else team.controller
     if any(isinstance(agent.policy, (Scripted, Priced)) for agent in agents_of(chooser)):
@@ -64,10 +64,11 @@ def choose_all(
 
     def side_by_side(executor: Executor) -> Iterator[Share]:
         ahead: deque[Future[Share]] = deque()
+        lanes = min(executor.size if isinstance(executor, Workers) else 1, at_once)
         try:
             for share in shares:
-                ahead.append(executor.submit(choose_share, program, share, None, at_once, seed))
-                if len(ahead) > _AHEAD:
+                ahead.append(executor.submit(choose_share, program, share, None, at_once // lanes, seed))
+                if len(ahead) == lanes:
                     yield ahead.popleft().result()
             while ahead:
                 yield ahead.popleft().result()

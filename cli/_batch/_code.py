@@ -6,6 +6,7 @@ import os
 import pickle
 import socket
 import sys
+import threading
 from collections.abc import Iterator
 from functools import cache, lru_cache
 from importlib.machinery import PathFinder
@@ -18,6 +19,8 @@ from .._terminal import BadInput
 
 # A module stays as it was imported, whatever happens to its file. So a file is read once for each import.
 _known: dict[Path, tuple[object, str, list[str]]] = {}
+# Loading redirects standard output. Two threads that did so at once could leave it redirected.
+_loading = threading.Lock()
 
 
 def run_checked(release: tuple[str, str], code: dict[str, str], source: bytes, call: bytes, name: str = "") -> Any:
@@ -27,8 +30,9 @@ def run_checked(release: tuple[str, str], code: dict[str, str], source: bytes, c
         has = f"Callboard {version}, not" if version != release[0] else "another build of Callboard"
         raise BadInput(f"{_worker(name)} has {has} {release[0]}. Install the same on every machine, and restart it.")
     try:
-        function, args, kwargs = pickle.loads(call)  # which builds the team
-        own = team_code(pickle.loads(source))
+        with _loading:
+            function, args, kwargs = pickle.loads(call)  # which builds the team
+            own = team_code(pickle.loads(source))
     except (BadInput, CallboardError) as error:
         raise BadInput(f"{_worker(name)} cannot load the team. {error}") from None
     if other := differing(code, own):

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pytest
 from support.batches import TEAMS, calls, column, numbered, results, write_requests
-from support.command import data, folder, write  # noqa: F401
+from support.command import callboard, data, folder, write  # noqa: F401
 from support.model_server import ModelServer, Say
 
 from callboard.actors import Price
-from callboard.cli import batch
-from callboard.cli._batch import _batch
+from callboard.cli import _routing, batch
+from callboard.cli._batch import _batch, _workers
 from callboard.cli._batch._chunk import Chunk
 
 PAY = "batch", "teams:payer", "in.jsonl", "--out", "out"  # a cent a row, or 40 if it is "dear"
@@ -121,6 +121,19 @@ def test_calls_in_flight_are_limited_over_all_workers_and_inside_a_row():
         model = {"model": "openai:any", "base_url": server.base_url("openai"), "price": Price(input=1, output=1)}
         report = batch("team.yml", numbered(8), "out", executor=executor, max_in_flight=3, **model)
     assert report.done and (crowd.peak, len(server.requests)) == (3, 32)
+
+
+def test_routes_divides_its_calls_in_flight_among_the_workers(monkeypatch):
+    pytest.importorskip("openai")
+    desk = "agents: [{id: a}, {id: b}, {id: desk, orchestration: {mode: specialization, specialists: {x: a, y: b}}}]"
+    write({"team.yml": desk, "table.csv": "request,route\n" + "Hello,x\n" * 16})
+    monkeypatch.setattr(_routing, "_SHARE", 4)
+    monkeypatch.setattr(_workers, "_Pool", lambda source, size: _workers.Workers(source, executor, size))
+    crowd = Crowd(4)
+    with ModelServer(default=lambda seen: crowd(seen) and "x") as server, ThreadPoolExecutor(2) as executor:
+        model = "--model", "openai:any", "--base-url", server.base_url("openai"), "--price", "1"
+        callboard("routes", "team.yml", "table.csv", *model, "--workers", "2", "--max-in-flight", "4")
+    assert crowd.peak == 4
 
 
 def test_a_cap_holds_over_all_workers_by_the_providers_count():
