@@ -1,5 +1,6 @@
 """All that the library offers, as text. `python surface.py` rewrites the pinned list and the manual's reference."""
 
+import dis
 import enum
 import importlib
 import inspect
@@ -79,6 +80,9 @@ def members(name, cls):
             if key[0] != "_" and key not in (*fields, *found) and not inherited:
                 is_method = callable(getattr(cls, key)) and not isinstance(value, (property, cached_property))
                 found[key] = call(f".{key}", getattr(cls, key)) if is_method else f".{key}"
+        if inspect.isfunction(init := vars(base).get("__init__")) and not attrs.has(base):
+            stored = [it.argval for it in dis.get_instructions(init) if it.opname == "STORE_ATTR"]
+            found |= {key: f".{key}" for key in sorted(stored) if key[0] != "_"}
     return list(found.values())
 
 
