@@ -70,7 +70,7 @@ soak-patterns: $(VENV)/.core
 	$(PY) tests/soak/explore_patterns.py
 
 soak-batches: $(VENV)/.dev
-	$(PY) tests/soak/batches.py $(TABLE)
+	$(PY) tests/soak/batches.py $(PARTS) $(if $(TABLE),--table $(TABLE))
 
 large-maps: $(VENV)/.core
 	$(PY) tests/soak/large_maps.py

@@ -15,3 +15,6 @@ else:
         from importlib import import_module
 
         return getattr(import_module("._viewer._page" if name in ("Page", "view") else "._batch._api", __name__), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
