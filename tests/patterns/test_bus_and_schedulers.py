@@ -93,7 +93,7 @@ def test_a_run_takes_one_step_at_a_time_and_can_end_early():
     ("build", "words"),
     [
         (lambda: RoundRobinScheduler([]), "at least one"),
-        (lambda: RoundRobinScheduler({"a", "b"}), "not a set"),
+        (lambda: RoundRobinScheduler({"a", "b"}), "not one set"),
         (lambda: PriorityScheduler(["ab"]), "pairs"),
         (lambda: PriorityScheduler({"a": float("nan")}), "must be a number"),
         (lambda: simulate(RoundRobinScheduler(["a"]).run, 0, str), "max_rounds"),
