@@ -105,7 +105,7 @@ def spawn(
     if not parent.alive:
         raise CallboardError(f"{parent.path} has stopped, and cannot spawn {name}.")
     cell = Cell(kernel, name, (cls, args, kwargs or None), dispatch[1], on_failure, mailbox)
-    kernel.entries.append((kernel.clock.now, cell.path, _SPAWN, parent.cause, cls.__name__))
+    kernel.entries.extend((kernel.clock.now, cell.path, _SPAWN, parent.cause, cls.__name__))
     cell.cause = kernel.seq = kernel.seq + 1
     try:
         cell.build()

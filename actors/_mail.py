@@ -41,7 +41,7 @@ class Letter(Step):
 
     def record(self) -> None:
         cell, kernel = self.owner, self.owner.kernel
-        kernel.entries.append((kernel.clock.now, cell.path, _MESSAGE, self.cause, self.sender.path, self.recorded))
+        kernel.entries.extend((kernel.clock.now, cell.path, _MESSAGE, self.cause, self.sender.path, self.recorded))
         cell.cause = kernel.seq = kernel.seq + 1
 
     def hold(self) -> None:
@@ -131,7 +131,7 @@ class Answer(Step):
             self._bury("the asker no longer waits")
             return
         fields, value = (_REPLY, self.value) if self.error is None else (_REFUSAL, describe_error(self.error))
-        kernel.entries.append((kernel.clock.now, owner.path, fields, self.cause, self.sender.path, value))
+        kernel.entries.extend((kernel.clock.now, owner.path, fields, self.cause, self.sender.path, value))
         owner.cause = kernel.seq = kernel.seq + 1
         if self.error is None:
             future.set_result(self.value if self.shared else snapshot(self.value))

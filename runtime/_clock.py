@@ -62,12 +62,21 @@ class Clock:
             heappop(times)
         return times[0] if times else None
 
+    def jump(self, until: float) -> bool:
+        """Moves to the next deadline, if there is one that is not past `until`."""
+        times = self._times
+        while times and times[0] <= until:
+            if steps := self._steps.pop(when := heappop(times), None):
+                self.now, self.seconds = when, when / 1e9
+                for step in steps:
+                    (self.inputs if step.is_input else self.due).append(step)
+                return True
+        return False
+
     def advance(self, when: int) -> None:
         """Moves to `when`, which must not be past `next_time()`."""
-        if when > self.now:
+        if when > self.now and not self.jump(when):
             self.now, self.seconds = when, when / 1e9
-            for step in self._steps.pop(when, ()):
-                (self.inputs if step.is_input else self.due).append(step)
 
     def waiting(self) -> list[Step]:
         """The steps that are not yet due, soonest first."""

@@ -71,7 +71,7 @@ class Kernel:
 
     def record_snapshots(self, owner: Owner, names: tuple[str, ...], *values: Any) -> int:
         """For values that can no longer change. `names` are the kind and the fields."""
-        self.entries.append((self.clock.now, owner.path, names, owner.cause, *values))
+        self.entries.extend((self.clock.now, owner.path, names, owner.cause, *values))
         self.seq += 1
         return self.seq
 
@@ -110,10 +110,8 @@ class Kernel:
                         owner.fail(error)
                     if loop.resting:
                         loop.wake_resting()
-                elif not ready:
-                    if (when := clock.next_time()) is None or when > until:
-                        return True
-                    clock.advance(when)
+                elif not (ready or clock.jump(until)):
+                    return True
             if self.steps >= self.max_steps:
                 self._exceed_limit()
         if self.recorder.streams:

@@ -169,8 +169,7 @@ class Loop(asyncio.AbstractEventLoop):
     def is_closed(self) -> bool:
         return self.closed
 
-    def get_debug(self) -> bool:
-        return False
+    get_debug = staticmethod(bool)  # always False; every new future asks, and a def would cost it a frame
 
     def get_task_factory(self) -> None:
         return None

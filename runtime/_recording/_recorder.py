@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from itertools import count, islice
 from json.encoder import encode_basestring as quote
 from typing import Any, BinaryIO, Literal
 
@@ -10,14 +11,14 @@ from .._values._encode import SharingEncoder, plain
 from .._values._snapshot import snapshot_or_opaque
 from ._transcript import BEHAVIOUR, FORMAT, Transcript
 
-# (time, actor, (kind, *field names), cause, *field values), with every value a snapshot.
-Entry = tuple[Any, ...]
 Keep = Literal["memory", "digest"] | os.PathLike[str] | str
 
 
 class Recorder:
     def __init__(self, seed: int, args: tuple[Any, ...], keep: Keep = "memory", **extra: object) -> None:
-        self.entries: list[Entry] = []
+        # For each event: time, actor, (kind, *field names), cause, and a snapshot of each field. The list is
+        # flat, since a tuple for each event would make the garbage collector's passes twice as long.
+        self.entries: list[Any] = []
         self.streams = keep != "memory"
         self._header = {"callboard": "transcript", "format": FORMAT, "behaviour": BEHAVIOUR, "seed": seed}
         self._header |= {"args": [snapshot_or_opaque(arg) for arg in args], **extra}
@@ -38,7 +39,9 @@ class Recorder:
     def drain(self) -> list[str]:
         """The lines of the events since the last drain."""
         write, templates, lines = self._encoder.write, self._templates, []
-        for seq, (time, actor, fields, cause, *values) in enumerate(self.entries, self._written + 1):
+        items = iter(self.entries)
+        for seq, time, actor, fields, cause in zip(count(self._written + 1), items, items, items, items, strict=False):
+            values = islice(items, len(fields) - 1)
             template = templates.get(fields) or templates.setdefault(fields, _template(fields))
             lines.append(template % (seq, time, quote(actor), cause or "null", *map(write, values)))
         self._written += len(lines)

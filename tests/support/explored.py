@@ -45,6 +45,13 @@ def team_for(kind, setting):
     return build(kind, first=first, policy=policy, **SETTINGS[setting])
 
 
+def recorded_so_far(kernel):
+    """Each event's kind and values, without the cost of encoding them."""
+    items = iter(kernel.entries)
+    heads = zip(items, items, items, items, strict=True)
+    return [(kind, [next(items) for _ in fields]) for _, _, (kind, *fields), _ in heads]
+
+
 async def two_callers(team):
     kernel, tasks = current_kernel("The test"), ["@owls", "@bats"]
     outcomes = await asyncio.gather(*(team(f"Look into {task}") for task in tasks))
@@ -53,11 +60,12 @@ async def two_callers(team):
     turns = kernel.seq
     await asyncio.sleep(1000)
     assert len(kernel.loop.tasks) == 1, "a task outlived its call"
-    kinds = [entry[2][0] for entry in kernel.entries]
+    events = recorded_so_far(kernel)
+    kinds = [kind for kind, _ in events]
     assert set(kinds[turns:]) <= {"dead_letter"}, "work went on after the call"
     assert sum(outcome.usage.turns for outcome in outcomes) == kinds.count("turn"), "turns were not counted"
     assert sum(outcome.usage.model_calls for outcome in outcomes) == len(
-        {entry[4] for entry in kernel.entries if entry[2][0] == "effect"}
+        {values[0] for kind, values in events if kind == "effect"}
     ), "model calls were not counted"
     for outcome, task in zip(outcomes, tasks, strict=True):
         assert tags(outcome.text) in ("", task), "one caller saw the other's work"
