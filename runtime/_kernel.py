@@ -120,12 +120,14 @@ class Kernel:
 
     def _run_callbacks(self) -> bool:
         """Runs one round of callbacks. True if there are more that should go before any step."""
-        ready, run, scheduler = self.loop.ready, self.loop.run_callback, self.scheduler
-        self.steps += len(ready)
-        for _ in range(len(ready)):
-            if scheduler is not None:
-                scheduler.order_callbacks(self)
-            run(ready.popleft())
+        loop = self.loop
+        left = len(ready := loop.ready)
+        self.steps += left
+        while left:
+            left -= 1
+            if self.scheduler is not None:
+                self.scheduler.order_callbacks(self)
+            loop.run_callback(ready.popleft())
         self._rounds = self._rounds + 1 if ready else 0
         return self._rounds % _ROUNDS != 0
 
