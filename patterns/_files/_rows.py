@@ -174,7 +174,8 @@ def _unescaped(found: re.Match[str]) -> str:
 
 
 def _records(lines: Iterable[str], delimiter: str) -> Iterator[tuple[int, list[str] | csv.Error]]:
-    padding = re.compile(f'(?<!")("(?:"")*+) ++(?=[{delimiter}\n]|$)')  # after a closing quote
+    # Spaces after a closing quote. Three quotes may also open a cell, unless they follow a word.
+    padding = re.compile(f'(?<!")("|(?<=[^ {delimiter}])"(?:"")++) ++(?=[{delimiter}\n]|$)')
     lines = (padding.sub(r"\1", line) if '" ' in line else line for line in lines)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     while True:

@@ -3,7 +3,7 @@ import io
 import tracemalloc
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from support.files import SHARED, assert_problems, needs_shared, problems
 from support.properties import seeded
@@ -125,6 +125,7 @@ cells = st.text('ab ,;|\t"\n#{', min_size=1, max_size=8).map(str.strip).filter(b
 
 @quick
 @given(st.lists(st.tuples(cells, cells), min_size=1, max_size=5), st.sampled_from(",;|\t"))
+@example([("a", '" ,')], ",")
 def test_what_a_csv_writer_wrote_is_read_back(tmp_path_factory, pairs, delimiter):
     path, text = tmp_path_factory.getbasetemp() / "written.csv", io.StringIO()
     csv.writer(text, delimiter=delimiter).writerows([("request", "route"), *pairs])
