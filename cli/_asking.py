@@ -16,7 +16,8 @@ _NO = ("n", "no", "false", "deny", "refuse")
 
 
 def can_ask() -> bool:
-    return os.name == "posix" and all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr))
+    # Not sys.stderr, in whose place rich has put a proxy by now.
+    return os.name == "posix" and all(stream and stream.isatty() for stream in (sys.stdin, sys.__stderr__))
 
 
 def read_answer(question: Question, text: str) -> Any:

@@ -1,5 +1,7 @@
 """`callboard routes`: checks a router's choices against a table."""
 
+import sys
+from contextlib import redirect_stdout
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -78,6 +80,7 @@ def routes(
     with (
         open_workers(source, workers, cluster, spends=budget is not None) as executor,
         progress("Requests routed", len(rows), show=not quiet) as advance,
+        redirect_stdout(sys.stderr),
     ):
         results, why = choose_all(
             program, rows, budget=budget, at_once=max_in_flight, seed=seed, advance=advance, executor=executor

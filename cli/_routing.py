@@ -1,12 +1,10 @@
 """The work of `routes`: a router's choices for a table, a share at a time, here or on workers."""
 
 import asyncio
-import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future
-from contextlib import redirect_stdout
 from typing import Any
 
 from attrs import evolve
@@ -121,12 +119,11 @@ def choose_share(
         with spending(budget) as account:
             await asyncio.gather(*(lane(waiting, account) for _ in range(min(at_once, len(rows)))))
 
-    with redirect_stdout(sys.stderr):
-        run: Run[None] | None = None
-        if not program.has_models:
-            run = simulate(main, seed=seed, check=False, record="digest", max_steps=None)
-        if run is None or isinstance(run.error, MissingStandIn):
-            run = asyncio.run(live(main, seed=seed, check=False, max_steps=None))
+    run: Run[None] | None = None
+    if not program.has_models:
+        run = simulate(main, seed=seed, check=False, record="digest", max_steps=None)
+    if run is None or isinstance(run.error, MissingStandIn):
+        run = asyncio.run(live(main, seed=seed, check=False, max_steps=None))
     why = explain(run.error) if run.error else next(iter(stops), "")
     return [found[number] for number in sorted(found)], why
 

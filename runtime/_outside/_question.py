@@ -118,7 +118,10 @@ def _convert(value: Any, annotation: Any) -> Any:
             return cls.model_validate(given)
         return given  # msgspec checks that it is an instance
 
-    return msgspec.convert(value, annotation, dec_hook=other)
+    try:
+        return msgspec.convert(value, annotation, dec_hook=other)
+    except msgspec.ValidationError as error:  # which is no ValueError in its older versions
+        raise ValueError(str(error)) from None
 
 
 def _refuse_in_body(what: str) -> None:
