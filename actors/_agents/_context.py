@@ -42,6 +42,7 @@ class Context:
         self._job, self._scope, self._as_team = job, SCOPE.get(), as_team
         self._seats: dict[int, tuple[object, Seat]] = {}
         self._spawned: list[Seat] = []
+        self._setback: Outcome | None = None  # the latest outcome that was not done
 
     @property
     def usage(self) -> Usage:
@@ -132,7 +133,10 @@ class Context:
             member = self._seats[id(member)][1]
         wanted = None if expects is None else type_name(expects)
         request = Request(task, instruction, notes, wanted, _names("options", options), _names("handoffs", handoffs))
-        return await member._ask(request, math.inf if timeout is None else timeout, remember, expects)
+        outcome = await member._ask(request, math.inf if timeout is None else timeout, remember, expects)
+        if not outcome.done:
+            self._setback = outcome
+        return outcome
 
     async def gather(
         self,

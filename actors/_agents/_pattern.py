@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from attrs import Factory, evolve, field, frozen
 from attrs.exceptions import FrozenInstanceError
 
-from ...runtime._core import fail_run
+from ...runtime._core import describe_error, fail_run
 from .._actor import snake_case
 from ._actions import Handoff
 from ._budget import Budget, check_budget
@@ -34,7 +34,7 @@ class Pattern(Team):
     description: str = ""
     budget: Budget | None = field(default=None, converter=check_budget)
 
-    # A slip in a pattern's own code fails the run. As an outcome, it would pass for a member's bad day.
+    # While all members have answered, these can only be slips in the pattern's own code, and fail the run.
     _slips: ClassVar[tuple[type[Exception], ...]] = (AttributeError, NameError, TypeError)
 
     def __init_subclass__(cls, **options: Any) -> None:
@@ -64,8 +64,11 @@ class Pattern(Team):
             try:
                 outcome = self._as_outcome(await self.run(_whole_task(request, expects, corrections), context))
             except self._slips as slip:
-                fail_run(slip)
-                raise
+                if (setback := context._setback) is None:
+                    fail_run(slip)
+                    raise
+                cause = f"{setback.member} stopped ({setback.stop}): {setback.reason}"
+                return Outcome(None, Stop.FAILED, f"{cause} Then {self.name} raised {describe_error(slip)}")
             finally:
                 context._close()
             hands_off = isinstance(outcome.answer, Handoff) and outcome.answer.target in request.handoffs

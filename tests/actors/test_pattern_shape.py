@@ -165,7 +165,11 @@ def test_cancelling_the_caller_stops_every_member():
 
 
 async def misspells(context):
-    return (await context.ask(editor, "Go")).anwser
+    return (await context.ask(str.upper, "Go")).anwser
+
+
+async def counts_on_an_answer(context):
+    return (await context.ask(Agent("a", Scripted([OSError("It is down.")])), "Go")).answer.upper()
 
 
 async def forgets_to_await(context):
@@ -212,6 +216,7 @@ def test_a_pattern_that_is_written_wrongly_is_told_how():
         (lambda context: context.ask(lambda task: task.anwser, "Go"), "no attribute 'anwser'"),
         (lambda context: context.ask(Agent("a", lambda view: None), "Go"), "The policy of a returned None"),
         (lambda context: context.ask(lambda task: object(), "Go"), "Cannot record"),
+        (counts_on_an_answer, "It is down. Then custom raised AttributeError"),
         (keeps_an_object, "OSError: down"),
     ],
 )
