@@ -14,7 +14,7 @@ from statistics import median
 from typing import NamedTuple
 
 HERE = Path(__file__).parent
-ROUNDS = int(os.environ.get("ROUNDS", "3"))
+ROUNDS = int(os.environ.get("ROUNDS", "5"))
 Result = dict[str, float]
 
 
