@@ -10,7 +10,6 @@ import platform
 import subprocess
 import sys
 from pathlib import Path
-from statistics import median
 from typing import NamedTuple
 
 HERE = Path(__file__).parent
@@ -67,12 +66,12 @@ IMPORT = (
 
 
 def measure(*commands: str, rounds: int = ROUNDS) -> list[Result]:
-    """The median figures of each command. They take turns, so that a change in the machine's load hits all alike."""
+    """Each command's fastest round, since other load only slows one down. They take turns, so that it hits all."""
     results: list[list[Result]] = [[] for _ in commands]
     for _ in range(rounds):
         for found, command in zip(results, commands, strict=True):
             found.append(json.loads(subprocess.check_output([sys.executable, *command.split()], cwd=HERE)))
-    return [{key: median(result[key] for result in found) for key in found[0]} for found in results]
+    return [max(found, key=lambda result: result["per_s"]) for found in results]
 
 
 def wanted(*names: str) -> bool:
@@ -119,7 +118,7 @@ def on_its_own() -> None:
     line("Runs of it replayed", f"{replayed['per_s']:,.0f} a second")
     for layer in ("package", "runtime", "actors", "patterns"):  # as pip does when it installs
         compileall.compile_dir(HERE.parent / layer, quiet=1)
-    seconds = median(float(subprocess.check_output([sys.executable, "-c", IMPORT], cwd=HERE)) for _ in range(9))
+    seconds = min(float(subprocess.check_output([sys.executable, "-c", IMPORT], cwd=HERE)) for _ in range(4 * ROUNDS))
     line("Importing `runtime`, `actors` and `patterns`", f"{seconds * 1000:.0f} ms")
 
 
