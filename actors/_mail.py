@@ -81,12 +81,12 @@ class VoidableLetter(Letter):
     __slots__ = ("void",)
 
     def __init__(self, cell: "Cell", message: Any) -> None:
-        super().__init__(cell, message)
+        Letter.__init__(self, cell, message)
         self.void = False
 
     def run(self) -> None:
         if not self.void:
-            super().run()
+            Letter.run(self)
 
 
 class Query(VoidableLetter):
@@ -95,8 +95,8 @@ class Query(VoidableLetter):
     __slots__ = ("future", "wait")
 
     def __init__(self, cell: "Cell", message: Any) -> None:
-        super().__init__(cell, message)
-        self.future = asyncio.Future[Any](loop=cell.kernel.loop)
+        VoidableLetter.__init__(self, cell, message)
+        self.future: asyncio.Future[Any] = asyncio.Future(loop=cell.kernel.loop)
         self.wait: Wait | None = None
 
     def answer(self, value: Any) -> None:

@@ -20,7 +20,7 @@ class Wait:
 
     def __init__(self, owner: Owner, target: Owner, subject: str) -> None:
         self.owner, self.target, self.subject = owner, target, subject
-        self.task = asyncio.current_task()
+        self.task = asyncio.current_task(owner.kernel.loop)
         if (target.waits or target is owner) and (cycle := _cycle(self)) and not any(map(_has_deadline, cycle)):
             names = " -> ".join([owner.path, *(wait.target.path for wait in cycle)])
             raise Deadlock(

@@ -96,7 +96,7 @@ class Effect(Generic[P, T]):
         _ = self._returns  # an annotation that cannot be resolved must fail before the body acts
         effect_id, failures = door.new_id(self.name), 0
         for attempt in itertools.count(1):
-            future = asyncio.Future[T](loop=kernel.loop)
+            future: asyncio.Future[T] = asyncio.Future(loop=kernel.loop)
             request = Request(effect_id, attempt, self, snapshot(arguments), kernel.loop.owner, future, on_chunk)
             try:
                 return await (door.call(request) if self.timeout is None else self._with_timeout(door, request))
