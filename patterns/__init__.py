@@ -3,34 +3,21 @@
 from typing import TYPE_CHECKING
 
 from ..runtime._core import on_first_use
-from ._blackboard_controller import BlackboardController, BlackboardControllerDetail
-from ._crew import SubtaskResult
 from ._critique import CritiqueDetail, CritiqueRevise
 from ._debate import Debate, DebateDetail
-from ._delegation import Conflict, Delegation, DelegationDetail
 from ._ensemble import Ensemble, EnsembleDetail, Reading
-from ._orchestrator import Orchestrator, OrchestratorDetail
 from ._overlap import Overlap, check_overlap
-from ._parts import (
-    Blackboard,
-    Entry,
-    MessageBus,
-    Post,
-    PriorityScheduler,
-    RoundRobinScheduler,
-    WriteRefused,
-    detect_stall,
-)
 from ._pipeline import Pipeline, PipelineDetail
 from ._route_check import RouteReport, RouteResult, check_routes
 from ._router import MetaController, RouteDetail, Router
-from ._sandbox import Grant
 from ._strategies import debate, direct_answer, multi_step_planning, search_agent
-from ._supervisor import MapDetail, Supervisor, SupervisorDetail
 from ._swarm import Swarm, SwarmDetail
 from ._votes import consensus_vote, weighted_vote
 
 if TYPE_CHECKING:
+    from ._blackboard_controller import BlackboardController, BlackboardControllerDetail
+    from ._crew import SubtaskResult
+    from ._delegation import Conflict, Delegation, DelegationDetail
     from ._files import (
         Problem,
         Row,
@@ -45,8 +32,24 @@ if TYPE_CHECKING:
         team_file_schema,
     )
     from ._grid import DistanceGrid, Grid, GridMap, GridPath, GridState, MapError, life_rule
+    from ._orchestrator import Orchestrator, OrchestratorDetail
+    from ._parts import (
+        Blackboard,
+        Entry,
+        MessageBus,
+        Post,
+        PriorityScheduler,
+        RoundRobinScheduler,
+        WriteRefused,
+        detect_stall,
+    )
+    from ._sandbox import Grant
+    from ._supervisor import MapDetail, Supervisor, SupervisorDetail
 else:
-    __getattr__, __dir__ = on_first_use(__name__, "._grid", "._files")
+    __getattr__, __dir__ = on_first_use(
+        __name__, "._parts", "._crew", "._sandbox", "._supervisor", "._orchestrator", "._delegation",
+        "._blackboard_controller", "._grid", "._files",
+    )  # fmt: skip
 
 __all__ = [
     "Blackboard", "BlackboardController", "BlackboardControllerDetail", "Conflict", "CritiqueDetail", "CritiqueRevise",
