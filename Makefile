@@ -5,7 +5,10 @@ CONSTRAINTS ?= constraints.txt
 PY := $(VENV)/bin/python
 INSTALL := $(PY) -m pip install --quiet --constraint $(CONSTRAINTS)
 
-.PHONY: demo test lint format package test-versions test-digest test-lowest test-model fuzz bench
+# The tests start many processes, and with this set, as in many containers, each would compile the library again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test test-manual lint format package test-versions test-digest test-lowest test-model fuzz bench
 .PHONY: soak-kills soak-runs soak-patterns soak-batches race-table large-maps large-pages reader-growth
 .PHONY: charts screenshot reference
 
@@ -15,7 +18,10 @@ demo: $(VENV)/.core
 	$(PY) examples/warehouse.py
 
 test: $(VENV)/.dev
-	$(PY) -m pytest -n auto --dist worksteal
+	$(PY) -m pytest -n auto --dist worksteal -m "not manual"
+
+test-manual: $(VENV)/.dev
+	$(PY) -m pytest -n auto --dist worksteal -m manual tests/test_docs.py
 
 lint: $(VENV)/.dev build/typing
 	$(PY) -m ruff check .
@@ -37,7 +43,7 @@ each_python = for python in $(PYTHONS); do \
 	$(MAKE) $(1) PYTHON=$$python VENV=.venv-$$($$python -c 'import sys; print("%d.%d" % sys.version_info[:2])') || exit; done
 
 test-versions:
-	$(call each_python,test)
+	$(call each_python,test test-manual)
 
 test-digest:
 	$(call each_python,digest)
@@ -48,7 +54,7 @@ digest: $(VENV)/.core
 	$(PY) -m pytest -q tests/runtime/test_determinism.py
 
 test-lowest: build/lowest.txt
-	$(MAKE) test VENV=.venv-lowest CONSTRAINTS=$<
+	$(MAKE) test test-manual VENV=.venv-lowest CONSTRAINTS=$<
 
 # Needs a model server: make test-model URL=http://127.0.0.1:8080 [MODEL=name] [RECORD=1]
 test-model: $(VENV)/.dev

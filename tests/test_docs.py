@@ -22,6 +22,7 @@ def run_page(page, folder):
         return subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
 
 
+@pytest.mark.manual
 @pytest.mark.parametrize("page", [page for page in PAGES if pages.blocks(page)], ids=lambda page: page.name)
 def test_the_code_on_a_page_runs(page, tmp_path):
     result = run_page(page, tmp_path)
