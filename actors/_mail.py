@@ -81,12 +81,12 @@ class VoidableLetter(Letter):
     __slots__ = ("void",)
 
     def __init__(self, cell: "Cell", message: Any) -> None:
-        Letter.__init__(self, cell, message)
+        super().__init__(cell, message)
         self.void = False
 
     def run(self) -> None:
         if not self.void:
-            Letter.run(self)
+            super().run()
 
 
 class Query(VoidableLetter):
@@ -95,7 +95,7 @@ class Query(VoidableLetter):
     __slots__ = ("future", "wait")
 
     def __init__(self, cell: "Cell", message: Any) -> None:
-        VoidableLetter.__init__(self, cell, message)
+        super().__init__(cell, message)
         self.future: asyncio.Future[Any] = asyncio.Future(loop=cell.kernel.loop)
         self.wait: Wait | None = None
 
