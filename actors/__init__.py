@@ -3,27 +3,27 @@
 from typing import TYPE_CHECKING
 
 from ..runtime._core import on_first_use
-from ._actor import Actor, sender, settle, spawn
-from ._agents._actions import Call, Choice, Handoff, Plan, Reply, Review, Subtask, Verdict
-from ._agents._agent import Agent
-from ._agents._budget import Budget, BudgetExceeded, spend, spending
-from ._agents._context import Context
-from ._agents._members import Member, member_names, members_of, with_policies
-from ._agents._outcome import Conversation, Outcome, Stop
-from ._agents._pattern import Pattern
-from ._agents._reading._choices import read_vote
-from ._agents._reading._reader import read_reply
-from ._agents._reading._text import Unreadable
-from ._agents._scripted import OneOf, Scripted, ScriptExhausted
-from ._agents._seat import Seat
-from ._agents._tools import Approval, Tool, Toolset, tool
-from ._agents._usage import Usage
-from ._agents._view import Note, View
-from ._cell import Stopped
-from ._handlers import on
-from ._options import ActorFailed, Mailbox, MailboxFull, Restart, Unhandled
-from ._ref import Ask, Ref
-from ._topics import Topic
+from ._actor._actor import Actor, sender, settle, spawn
+from ._actor._cell import Stopped
+from ._actor._handlers import on
+from ._actor._options import ActorFailed, Mailbox, MailboxFull, Restart, Unhandled
+from ._actor._ref import Ask, Ref
+from ._actor._topics import Topic
+from ._agent._agent import Agent
+from ._agent._budget import Budget, BudgetExceeded, spend, spending
+from ._agent._context import Context
+from ._agent._members import Member, member_names, members_of, with_policies
+from ._agent._outcome import Conversation, Outcome, Stop
+from ._agent._pattern import Pattern
+from ._agent._scripted import OneOf, Scripted, ScriptExhausted
+from ._agent._seat import Seat
+from ._agent._tools import Approval, Tool, Toolset, tool
+from ._agent._usage import Usage
+from ._agent._view import Note, View
+from ._replies._actions import Call, Choice, Handoff, Plan, Reply, Review, Subtask, Verdict
+from ._replies._choices import read_vote
+from ._replies._reader import read_reply
+from ._replies._text import Unreadable
 
 if TYPE_CHECKING:
     from ._models import External, MCPTools, Model, ModelError, Price, tracing

@@ -2,6 +2,14 @@
 
 from typing import TYPE_CHECKING
 
+from ._drivers._replay import replay
+from ._drivers._run import Run
+from ._drivers._simulate import simulate
+from ._drivers._stand_ins import StandIn
+from ._effects._body import current_effect
+from ._effects._effects import Effect, effect
+from ._effects._question import Question, question, receive, wall_time
+from ._effects._secret import Secret
 from ._errors import (
     AnswerError,
     CallboardError,
@@ -15,29 +23,20 @@ from ._errors import (
     StepLimit,
     Unrecordable,
 )
-from ._inside import logger, now, record, rng
+from ._kernel._inside import logger, now, record, rng
 from ._lazy import on_first_use
-from ._offline._replay import replay
-from ._offline._simulate import simulate
-from ._offline._stand_ins import StandIn
-from ._outside._body import current_effect
-from ._outside._effects import Effect, effect
-from ._outside._question import Question, question, receive, wall_time
-from ._outside._secret import Secret
-from ._recording._difference import Difference
-from ._recording._events import Event
-from ._recording._transcript import Transcript, Turn
-from ._run import Run
+from ._transcript._difference import Difference
+from ._transcript._events import Event
+from ._transcript._transcript import Transcript, Turn
 from ._values._decode import decode
 from ._values._encode import encode
 
 if TYPE_CHECKING:
-    from ._explore import Failure, Nondeterminism, Report, explore, invariant, run_twice
+    from ._drivers._explore import Failure, Nondeterminism, Report, explore, invariant, run_twice
+    from ._drivers._live import Remote, live, live_sync
     from ._journal import Journal, StoredRun
-    from ._online._live import live, live_sync
-    from ._online._remote import Remote
 else:
-    __getattr__, __dir__ = on_first_use(__name__, "._journal", "._online._remote", "._online._live", "._explore")
+    __getattr__, __dir__ = on_first_use(__name__, "._journal", "._drivers._live", "._drivers._explore")
 
 __all__ = [
     "AnswerError", "CallboardError", "Deadlock", "Difference", "Effect", "EffectError", "Event", "Failure", "Journal",

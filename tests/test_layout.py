@@ -12,7 +12,8 @@ MAY_IMPORT = {
     "patterns": {"runtime", "actors"},
     "cli": {"runtime", "runtime._core", "actors", "patterns"},
 }
-PACKAGING = "runtime._core", "on_first_use"  # for a layer's __init__
+# What makes a layer a library, and has no part in how a pattern works.
+PLUMBING = {("runtime._core", name) for name in ("on_first_use", "Form", "check_count", "check_seconds")}
 
 
 def foreign_imports(source, package):
@@ -31,7 +32,7 @@ def breaches(source, package):
     return [
         (module, name)
         for module, name in foreign_imports(source, package)
-        if (module not in MAY_IMPORT[package[0]] and (module, name) != PACKAGING)
+        if (module not in MAY_IMPORT[package[0]] and (module, name) not in PLUMBING)
         or name not in importlib.import_module(f"callboard.{module}").__all__
     ]
 

@@ -8,11 +8,11 @@ from attrs import evolve
 
 from ...runtime import record
 from ...runtime._core import current_kernel
-from .._agents._actions import Reply
-from .._agents._budget import spend
-from .._agents._scope import SCOPE
-from .._agents._usage import FREE, Usage
-from .._agents._view import View
+from .._agent._budget import spend
+from .._agent._scope import SCOPE
+from .._agent._usage import FREE, Usage
+from .._agent._view import View
+from .._replies._actions import Reply
 from ._endpoint import UNRECORDED, Endpoint
 from ._faults import ModelError, malformed
 from ._price import Tiers, cost

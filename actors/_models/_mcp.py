@@ -9,7 +9,7 @@ from attrs import field, frozen
 
 from ...runtime import Effect, Secret
 from ...runtime._core import check_seconds, current_kernel
-from .._agents._tools import Approval, Tool, Toolset
+from .._agent._tools import Approval, Tool, Toolset
 from . import _mcp_client
 from ._private import check_url
 

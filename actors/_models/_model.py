@@ -8,10 +8,9 @@ from typing import Any
 from attrs import field, frozen
 
 from ...runtime import Secret
-from ...runtime._core import check_seconds
-from .._agents._actions import Reply
-from .._agents._view import View
-from .._options import check_count
+from ...runtime._core import check_count, check_seconds
+from .._agent._view import View
+from .._replies._actions import Reply
 from ._attempts import answer
 from ._endpoint import PROTOCOLS
 from ._limit import Limit

@@ -6,7 +6,8 @@ from typing import Any
 
 from attrs import field, frozen
 
-from .._agents._usage import Usage, dollars
+from .. import _stored as stored
+from .._agent._usage import Usage, dollars
 
 _RATES = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok")
 
@@ -17,6 +18,7 @@ def _rate(amount: Decimal | float | str) -> Decimal:
     return exact
 
 
+@stored.price
 @frozen
 class Price:
     """Dollars for a million tokens. Tokens read from a cache, or written to one, cost `input` unless stated."""

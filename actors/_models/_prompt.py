@@ -8,13 +8,15 @@ from typing import Any, Literal
 
 from attrs import frozen
 
-from .._agents._actions import Call, Handoff, Reply, as_text
-from .._agents._reading._reader import reply_schema
-from .._agents._usage import Usage
-from .._agents._view import Note, View
+from .. import _stored as stored
+from .._agent._usage import Usage
+from .._agent._view import Note, View
+from .._replies._actions import Call, Handoff, Reply, as_text
+from .._replies._reader import reply_schema
 from ._schema import unwrap
 
 
+@stored.tool_call
 @frozen
 class ToolCall:
     id: str
@@ -22,6 +24,7 @@ class ToolCall:
     arguments: str  # as the model wrote them
 
 
+@stored.message
 @frozen
 class Message:
     role: Literal["user", "assistant", "result", "error"]
@@ -35,6 +38,7 @@ class Message:
 _OPENER = Message("user", "What you said earlier in this work follows.")
 
 
+@stored.tool_spec
 @frozen
 class ToolSpec:
     name: str
@@ -42,6 +46,7 @@ class ToolSpec:
     schema: str  # JSON text, which a recording holds only once
 
 
+@stored.prompt
 @frozen
 class Prompt:
     """The messages are in three parts that each grow at the end, so that a recording can share their starts."""
@@ -67,6 +72,7 @@ class Prompt:
         return sum(size(text) + 16 for text in texts if text)
 
 
+@stored.completion
 @frozen
 class Completion:
     """A provider's answer. `usage` is None if it did not count; `cache_written` is part of its input."""

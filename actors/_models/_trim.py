@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Sequence
 
 from attrs import evolve
 
-from .._agents._actions import Reply
-from .._agents._view import Note, View
+from .._agent._view import Note, View
+from .._replies._actions import Reply
 
 Trim = Callable[[Sequence[Note]], Iterable[Note]]
 

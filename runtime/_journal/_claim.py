@@ -7,10 +7,10 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+from .._effects._boundary import Key
+from .._effects._question import Question
 from .._errors import RunInUse
-from .._outside._door import Key
-from .._outside._question import Question
-from .._recording._events import printable
+from .._transcript._events import printable
 from . import _locks
 from ._rows import Batch, History, checksum, read_history, read_runs, write_questions
 from ._writer import Job, Writer, own_copy

@@ -10,7 +10,7 @@ from typing import Any, Self, get_args
 from attrs import evolve
 
 from .._errors import RecordingError
-from .._recording._transcript import Transcript
+from .._transcript._transcript import Transcript
 from . import _locks
 from ._claim import in_use
 from ._file import reading, transaction

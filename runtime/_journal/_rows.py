@@ -13,8 +13,8 @@ from zlib import crc32
 
 from attrs import asdict, field, frozen
 
-from .._outside._question import Question
-from .._recording._transcript import Transcript, _check_header
+from .._effects._question import Question
+from .._transcript._transcript import Transcript, _check_header
 from ._file import damaged
 
 if TYPE_CHECKING:

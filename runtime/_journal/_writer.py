@@ -7,8 +7,8 @@ from collections.abc import Callable
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from .._effects._body import call_from_thread
 from .._errors import RecordingError
-from .._outside._body import call_from_thread
 from ._file import explained, open_to_write, transaction
 from ._rows import Batch
 

@@ -12,6 +12,7 @@ from typing import Any
 from uuid import UUID
 
 from .._errors import RecordingError
+from .._forms import stored_name
 from ._shapes import shape_of
 
 
@@ -101,7 +102,7 @@ class _Typed(_Loose):
     def find(self, name: str, hint: Any) -> Any:
         for scope in (hint, self.annotation):
             for cls in _reachable(scope):
-                if cls.__name__ == name:
+                if stored_name(cls) == name:
                     return cls
         raise RecordingError(f"The value holds a {name}, which its annotation does not name. Add it to the annotation.")
 

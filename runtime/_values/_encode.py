@@ -14,7 +14,8 @@ from pathlib import PurePath
 from typing import Any
 from uuid import UUID
 
-from ._shapes import Token, shape_of
+from .._forms import form_of, stored_name
+from ._shapes import Token, getter, shape_of
 from ._snapshot import snapshot
 
 Writer = Callable[["Encoder", Any], str]
@@ -124,24 +125,34 @@ def _write_moment(encoder: Encoder, value: dt.datetime | dt.time) -> str:
 
 
 def _record_writer(cls: type) -> Writer:
-    shape = shape_of(cls)
+    shape, form = shape_of(cls), form_of(cls)
     assert shape is not None, f"{cls.__name__} did not go through snapshot"
-    names = [f'"$":{quote(cls.__name__)}', *map(quote, shape.fields)]
-    template, split = "{" + ",".join([names[0].replace("%", "%%"), *(f"{n}:%s" for n in names[1:])]) + "}", shape.split
-    return lambda encoder, value: template % tuple([_WRITERS[type(part)](encoder, part) for part in split(value)])
+    names, defaults = form.layout(cls) if form else (shape.fields, {})
+    opening, split = f'{{"$":{quote(stored_name(cls))}', getter(names) if form else shape.split
+    template = opening.replace("%", "%%") + "".join(f",{quote(name)}:%s" for name in names) + "}"
+
+    def write(encoder: Encoder, value: Any) -> str:
+        return template % tuple([_WRITERS[type(part)](encoder, part) for part in split(value)])
+
+    def write_without_defaults(encoder: Encoder, value: Any) -> str:
+        fields = zip(names, split(value), strict=True)
+        kept = [(name, part) for name, part in fields if name not in defaults or plain(part) != plain(defaults[name])]
+        return opening + "".join(f",{quote(name)}:{encoder.write(part)}" for name, part in kept) + "}"
+
+    return write_without_defaults if defaults else write
 
 
 class _Writers(dict[type, Writer]):
     def __missing__(self, cls: type) -> Writer:
         writer: Writer
         if issubclass(cls, Enum):
-            writer = lambda _, it: f'{{"$enum":[{quote(cls.__name__)},{plain(snapshot(it.value))}]}}'  # noqa: E731
+            writer = lambda _, it: f'{{"$enum":[{quote(stored_name(cls))},{plain(snapshot(it.value))}]}}'  # noqa: E731
         elif issubclass(cls, PurePath):
             writer = lambda _, it: _tagged("path", it.as_posix())  # noqa: E731
         elif issubclass(cls, Token):
-            writer = lambda _, it: _tagged(*it._token())  # noqa: E731
+            writer = lambda _, it: _tagged(*it.__token__())  # noqa: E731
         elif issubclass(cls, type):
-            writer = lambda _, it: _tagged("type", it.__name__)  # noqa: E731
+            writer = lambda _, it: _tagged("type", stored_name(it))  # noqa: E731
         else:
             writer = _record_writer(cls)
         self[cls] = writer

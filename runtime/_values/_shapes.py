@@ -12,7 +12,7 @@ class Token:
 
     __slots__ = ()
 
-    def _token(self) -> tuple[str, str]:
+    def __token__(self) -> tuple[str, str]:
         """The tag and the text that stand for it in a transcript."""
         raise NotImplementedError
 
@@ -39,7 +39,7 @@ def _find_shape(cls: Any) -> Shape | None:
         return Shape(cls._fields, True, tuple, cls._make)
     if hasattr(cls, "__struct_fields__"):
         names = cls.__struct_fields__
-        return Shape(names, False, _getter(names), lambda parts: cls(**dict(zip(names, parts, strict=True))))
+        return Shape(names, False, getter(names), lambda parts: cls(**dict(zip(names, parts, strict=True))))
     if hasattr(cls, "model_construct"):
         return _pydantic(cls)
     return None
@@ -48,7 +48,7 @@ def _find_shape(cls: Any) -> Shape | None:
 shape_of: Callable[[Any], Shape | None] = lru_cache(maxsize=4096)(_find_shape)
 
 
-def _getter(names: tuple[str, ...]) -> Callable[[Any], Sequence[Any]]:
+def getter(names: tuple[str, ...]) -> Callable[[Any], Sequence[Any]]:
     if len(names) > 1:
         return attrgetter(*names)
     if names:
@@ -65,7 +65,7 @@ def _by_attribute(cls: Any, names: tuple[str, ...], frozen: bool) -> Shape:
             object.__setattr__(it, name, part)
         return it
 
-    return Shape(names, frozen, _getter(names), join)
+    return Shape(names, frozen, getter(names), join)
 
 
 def _pydantic(cls: Any) -> Shape:
@@ -78,4 +78,4 @@ def _pydantic(cls: Any) -> Shape:
         extra = fields.pop("__pydantic_extra__", None) or {}
         return cls.model_construct(**fields, **extra)
 
-    return Shape(names, False, _getter(names), join)
+    return Shape(names, False, getter(names), join)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection
 from typing import Any, TypeVar
 
 from .._errors import Unrecordable
+from .._forms import stored_name
 from ._immutable import ATOMS, SPLITS, all_atoms, measure
 from ._shapes import Token, shape_of
 
@@ -19,9 +20,9 @@ class Opaque(Token):
     __slots__ = ("name",)
 
     def __init__(self, value: object) -> None:
-        self.name = type(value).__name__
+        self.name = stored_name(type(value))
 
-    def _token(self) -> tuple[str, str]:
+    def __token__(self) -> tuple[str, str]:
         return "opaque", self.name
 
 
@@ -42,7 +43,7 @@ def snapshot(value: T) -> T:
         return _Copy().of(value, MAX_DEPTH)  # type: ignore[no-any-return]
     except _Refusal as refusal:
         where = "".join(reversed(refusal.path[-8:]))
-        raise Unrecordable(f"Cannot record {cls.__name__}{where}: {refusal.problem}") from None
+        raise Unrecordable(f"Cannot record {stored_name(cls)}{where}: {refusal.problem}") from None
 
 
 def snapshot_or_opaque(value: object) -> object:

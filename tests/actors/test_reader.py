@@ -17,8 +17,8 @@ from hypothesis import strategies as st
 from support.properties import seeded
 
 from callboard.actors import Choice, Plan, Review, Subtask, Unreadable, Verdict, read_reply, read_vote
-from callboard.actors._agents._actions import as_text
-from callboard.actors._agents._reading._reader import format_hint, reply_schema
+from callboard.actors._replies._actions import as_text
+from callboard.actors._replies._reader import format_hint, reply_schema
 
 ROUTES = ("billing", "billing_eu", "shipping")
 SCALE = ("Strong Buy", "Buy", "Hold", "Sell", "Strong Sell")

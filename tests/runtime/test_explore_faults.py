@@ -6,7 +6,7 @@ from support.races import Count, Go
 
 from callboard.actors import Actor, Agent, Review, Scripted, on, settle, spawn
 from callboard.runtime import StandIn, current_effect, effect, explore, simulate
-from callboard.runtime._explore._program import Program
+from callboard.runtime._drivers._explore._program import Program
 
 
 def found(main, fault, **options):

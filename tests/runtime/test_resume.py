@@ -124,7 +124,9 @@ def test_a_question_expires_by_the_wall_across_restarts(go, monkeypatch):
 
     asked = go(main).questions[0]
     assert go(main).questions[0].expires_at == asked.asked_at + dt.timedelta(hours=1)
-    monkeypatch.setattr("callboard.runtime._online._desk.dt", type("dt", (), {"datetime": Later, "UTC": dt.UTC}))
+    monkeypatch.setattr(
+        "callboard.runtime._drivers._live._inbox.dt", type("dt", (), {"datetime": Later, "UTC": dt.UTC})
+    )
     with pytest.raises(AnswerError, match="expired at"):
         go(main, answers=YES)
     assert go(main).result == "expired"

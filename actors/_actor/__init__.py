@@ -1,0 +1,1 @@
+"""Actors: addresses, mailboxes, timers and supervision."""

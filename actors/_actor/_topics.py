@@ -1,0 +1,41 @@
+"""Publishing to whoever has subscribed."""
+
+from attrs import frozen
+
+from ...runtime._core import current_kernel, touch
+from .. import _stored as stored
+from ._mail import dead_letter
+from ._ref import Ref
+
+
+@stored.topic
+@frozen
+class Topic:
+    """A name to publish under. Its subscribers belong to the run, so a topic can be a module's constant."""
+
+    name: str
+
+    def _subscribers(self) -> dict[Ref, None]:
+        subscribers: dict[Ref, None] = current_kernel("A Topic").locals.setdefault(self, {})
+        touch(self)
+        return subscribers
+
+    def subscribe(self, actor: Ref) -> None:
+        if not isinstance(actor, Ref):
+            raise TypeError(f"A subscriber is a Ref, which spawn gives and an actor has as self.ref, not {actor!r}.")
+        self._subscribers()[actor] = None
+
+    def unsubscribe(self, actor: Ref) -> None:
+        self._subscribers().pop(actor, None)
+
+    def publish(self, message: object) -> None:
+        """Tells each living subscriber, in the order in which they subscribed. With none, it is a dead letter."""
+        subscribers = self._subscribers()
+        for actor in list(subscribers):
+            if actor.alive:
+                actor.tell(message)
+            else:
+                del subscribers[actor]
+        if not subscribers:
+            publisher = current_kernel("A Topic").loop.owner
+            dead_letter(publisher, publisher, message, f"the topic {self.name} has no subscriber", publisher.cause)

@@ -1,0 +1,65 @@
+"""What every agent and pattern gives back."""
+
+from enum import StrEnum
+from typing import Any
+
+from attrs import field, frozen
+
+from .. import _stored as stored
+from .._replies._actions import as_text
+from ._usage import Usage
+from ._view import Note
+
+
+class Stop(StrEnum):
+    """Why an agent or a pattern stopped."""
+
+    DONE = "done"
+    LIMIT = "limit"  # the pattern's own cap
+    BUDGET = "budget"
+    TIMEOUT = "timeout"
+    STALLED = "stalled"
+    FAILED = "failed"
+
+
+@stored.conversation
+@frozen
+class Conversation:
+    """The tasks and answers so far, and what they cost. Give it to a team with its next task."""
+
+    notes: tuple[Note, ...] = ()
+    usage: Usage = field(factory=Usage)
+
+
+@stored.outcome
+@frozen
+class Outcome:
+    """What an agent or a pattern gives back.
+
+    `answer` is the best work so far if it stopped early, and None if there was none. `reason` says why.
+    """
+
+    answer: Any
+    stop: Stop = field(default=Stop.DONE, converter=Stop)
+    reason: str = ""
+    detail: Any = None
+    usage: Usage = Usage()  # noqa: RUF009 (frozen)
+    member: str = ""
+    started: float = 0.0
+    ended: float = 0.0
+    conversation: Conversation | None = field(default=None, repr=False)  # set when a team is called directly
+
+    @property
+    def done(self) -> bool:
+        return self.stop is Stop.DONE
+
+    @property
+    def text(self) -> str:
+        return "" if self.answer is None else as_text(self.answer)
+
+    def note(self, kind: str) -> Note:
+        """The answer, as an input for another member."""
+        return Note(self.member, kind, self.text, None if isinstance(self.answer, str) else self.answer)
+
+
+CANCELLED = Outcome(None, Stop.FAILED, "It was cancelled.")

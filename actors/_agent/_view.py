@@ -1,0 +1,69 @@
+"""All that a policy sees."""
+
+from typing import TYPE_CHECKING, Any
+
+from attrs import frozen
+
+from .. import _stored as stored
+from .._replies._reader import format_hint
+
+if TYPE_CHECKING:
+    from ._tools import Tool
+
+
+@stored.note
+@frozen
+class Note:
+    """Something that was said. `value` is the typed thing behind `text`, where there is one."""
+
+    sender: str
+    kind: str
+    text: str
+    value: Any = None
+    call_id: str = ""  # on a tool's result
+
+    def __str__(self) -> str:
+        return f"[{self.kind} from {self.sender}]\n{self.text}"
+
+
+@stored.view
+@frozen(kw_only=True)
+class View:
+    """What an agent knows when it takes a turn.
+
+    `history` holds notes of the kinds "reply", "result", "error" (a tool's) and "correction";
+    those from `since` on belong to the present request. `turn` counts from 1.
+    """
+
+    agent: str
+    task: str
+    persona: str = ""  # its role and instructions
+    instruction: str = ""
+    inputs: tuple[Note, ...] = ()
+    history: tuple[Note, ...] = ()
+    since: int = 0
+    conversation: tuple[Note, ...] = ()  # earlier tasks and answers
+    expects: Any = str
+    options: tuple[str, ...] = ()
+    handoffs: tuple[str, ...] = ()
+    tools: tuple["Tool", ...] = ()
+    turn: int = 1
+
+    def all(self, kind: str) -> list[Note]:
+        return [note for note in (*self.inputs, *self.history) if note.kind == kind]
+
+    def last(self, kind: str) -> Note | None:
+        notes = self.all(kind)
+        return notes[-1] if notes else None
+
+    @property
+    def hint(self) -> str:
+        """Says in words what form the reply must take; empty for plain text."""
+        return format_hint(self.expects, self.options)
+
+    @property
+    def text(self) -> str:
+        """The whole as one prompt."""
+        earlier, present = self.history[: self.since], self.history[self.since :]
+        parts = [self.persona, *self.conversation, self.task, *earlier, *self.inputs, self.instruction, self.hint]
+        return "\n\n".join(filter(None, map(str, [*parts, *present])))

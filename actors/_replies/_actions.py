@@ -1,0 +1,140 @@
+"""What a policy can answer with, besides text."""
+
+import json
+from collections.abc import Iterable
+from enum import Enum
+from typing import Any
+
+from attrs import field, frozen
+
+from ...runtime import Unrecordable
+from ...runtime._core import shape_of
+from .. import _stored as stored
+
+
+@stored.call
+@frozen(init=False)
+class Call:
+    """A call of a tool, as in `Call("price", plan="annual")`. `arguments` is JSON text if a model wrote it."""
+
+    name: str
+    arguments: dict[str, Any] | str
+    id: str
+
+    def __init__(self, name: str, /, **arguments: Any) -> None:
+        if not isinstance(name, str):
+            shown = getattr(name, "__name__", None) or getattr(name, "name", "price")
+            raise TypeError(f"Call takes the tool's name, as in Call({shown!r}, ...), and not the tool.")
+        self.__attrs_init__(name, arguments, "")
+
+    @classmethod
+    def raw(cls, name: str, arguments: dict[str, Any] | str, id: str = "") -> "Call":
+        """A call as a provider gives it."""
+        call = cls.__new__(cls)
+        call.__attrs_init__(name, arguments, id)
+        return call
+
+
+@stored.handoff
+@frozen
+class Handoff:
+    """Passes the conversation to `target`, who is shown `note`."""
+
+    target: str
+    note: str = ""
+    id: str = field(default="", kw_only=True)
+
+
+def _calls(calls: Iterable[Call | Handoff]) -> tuple[Call | Handoff, ...]:
+    return tuple(calls)
+
+
+@stored.reply
+@frozen
+class Reply:
+    """All that came in one turn. `opaque` is the provider's own, and goes back to it unchanged."""
+
+    text: str = ""
+    calls: tuple[Call | Handoff, ...] = field(default=(), converter=_calls)
+    opaque: Any = None
+    complete: bool = True  # False if it was cut off, and so is no answer
+
+
+@stored.choice
+@frozen
+class Choice:
+    """A decision among names. One of the names in `view.options`."""
+
+    name: str
+    reasoning: str = ""
+
+
+@stored.review
+@frozen
+class Review:
+    """A critic's decision."""
+
+    approved: bool
+    feedback: str = ""
+    score: float | None = None
+
+
+@stored.subtask
+@frozen
+class Subtask:
+    """A step of a plan. `assignee` is one of `view.options`, where there are any."""
+
+    task: str
+    assignee: str = ""
+
+
+def _subtasks(steps: Any) -> tuple[Subtask, ...]:
+    if isinstance(steps, str):
+        raise TypeError("A Plan takes a list of steps, not one text.")
+    return tuple(Subtask(step) if isinstance(step, str) else step for step in steps)
+
+
+@stored.plan
+@frozen
+class Plan:
+    """A task, split into steps. A step may be given as text."""
+
+    steps: tuple[Subtask, ...] = field(converter=_subtasks)
+
+
+@stored.verdict
+@frozen
+class Verdict:
+    """A ruling on a scale. One of the values in `view.options`. `reason` is only for departing from the majority."""
+
+    value: str
+    summary: str = ""
+    reason: str = ""
+
+
+def as_text(value: object) -> str:
+    """A value as another agent reads it: text as it is, and all else as JSON."""
+    if isinstance(value, str):
+        return str(value.value) if isinstance(value, Enum) else value
+    data = _as_json(value)
+    return data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)
+
+
+def _as_json(value: Any) -> Any:
+    if isinstance(value, Enum):
+        return _as_json(value.value)
+    if value is None or isinstance(value, (str, int, float)):
+        return value
+    if shape := shape_of(type(value)):
+        return dict(zip(shape.fields, map(_as_json, shape.split(value)), strict=True))
+    if isinstance(value, dict):
+        return {as_text(key): _as_json(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return list(map(_as_json, value))
+    if isinstance(value, (set, frozenset)):
+        return sorted(map(_as_json, value), key=json.dumps)
+    if isinstance(value, (bytes, bytearray)):
+        return value.decode(errors="backslashreplace")
+    if str(value) == object.__repr__(value):
+        raise Unrecordable(f"A {type(value).__name__} has no text form. Use plain data or a dataclass.")
+    return str(value)

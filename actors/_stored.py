@@ -1,0 +1,69 @@
+"""All that actors and agents put in a transcript. Users' golden files hold these, so nothing here may change."""
+
+from ..runtime._core import Form
+
+# Events: the kind, and then the fields.
+SPAWN = ("spawn", "type")
+MESSAGE = ("message", "sender", "message")
+REPLY = ("reply", "sender", "value")
+ERROR_REPLY = ("reply", "sender", "error")
+DEAD_LETTER = ("dead_letter", "sender", "message", "reason")
+FAILURE = ("failure", "error")
+RESTART = ("restart",)
+STOP = ("stop",)
+START = ("start", "name", "type")
+TURN = (
+    "turn", "agent", "turn", "started", "persona", "conversation", "task", "instruction", "inputs", "history",
+    "expects", "options", "tools", "reply", "error", "usage",
+)  # fmt: skip
+TOOL = ("tool", "agent", "turn", "started", "id", "name", "arguments", "ok", "result", "usage")
+FINISH = ("finish", "name", "stop", "reason", "answer", "usage")
+RETRY = ("retry", "agent", "model", "wait", "reason")
+INCOMPLETE = ("incomplete", "agent", "text")
+FLAG = ("flag", "text")
+
+# What actors send, and what their users may.
+stopped = Form("Stopped", "actor error")
+topic = Form("Topic", "name")
+request = Form("Request", "task instruction inputs expects options handoffs")
+response = Form("Response", "answer stop")
+note = Form("Note", "sender kind text value call_id")
+view = Form(
+    "View", "agent task persona instruction inputs history since conversation expects options handoffs tools turn"
+)
+outcome = Form("Outcome", "answer stop reason detail usage member started ended conversation")
+conversation = Form("Conversation", "notes usage")
+usage = Form("Usage", "turns model_calls input_tokens output_tokens cached_tokens reasoning_tokens usd agents")
+budget = Form("Budget", "turns model_calls tokens usd seconds")
+
+# What a policy answers with.
+call = Form("Call", "name arguments id")
+handoff = Form("Handoff", "target note id")
+reply = Form("Reply", "text calls opaque complete")
+choice = Form("Choice", "name reasoning")
+review = Form("Review", "approved feedback score")
+subtask = Form("Subtask", "task assignee")
+plan = Form("Plan", "steps")
+verdict = Form("Verdict", "value summary reason")
+
+# A model call's arguments and result.
+prompt = Form("Prompt", "system earlier asked since tools schema")
+message = Form("Message", "role text calls call_id opaque")
+tool_call = Form("ToolCall", "id name arguments")
+tool_spec = Form("ToolSpec", "name description schema")
+completion = Form("Completion", "text calls finish usage cache_written opaque")
+price = Form("Price", "input output cache_read cache_write")
+
+# The types in `spawn` and `start` events.
+worker = Form("Worker")
+function = Form("Function")
+
+# Coroutines, as a deadlock's report and a schedule name them.
+team_call = Form("Team.__call__")
+work = Form("Worker.work")
+agent_work = Form("Agent._work")
+pattern_work = Form("Pattern._work")
+gathered_ask = Form("branch")
+tool_task = Form("Caller._run_one")
+tool_result = Form("Caller._result")
+restart_pause = Form("_pause")

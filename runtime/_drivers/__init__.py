@@ -1,0 +1,1 @@
+"""The four ways to run the kernel: simulate, replay, live and explore."""

@@ -1,0 +1,59 @@
+"""Runs a program in new processes, each with another seed for the hashes of texts."""
+
+import importlib.util
+import io
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ..._errors import CallboardError
+from ..._transcript._transcript import Transcript
+from ._program import Program
+
+_HASH_SEEDS = ("1", "2", "3", "4")  # a small set often has the same order under two of them
+_WAY_OUT = "Define main and its stand-ins at the top level of a file, or pass fresh_process=False."
+
+
+def transcripts_elsewhere(program: Program) -> Iterator[Transcript]:
+    files = {name: vars(module).get("__file__") for name, module in list(sys.modules.items()) if module}
+    try:
+        job = pickle.dumps((sys.path, files, pickle.dumps(program)))
+    except (pickle.PicklingError, AttributeError, TypeError) as error:
+        raise CallboardError(f"The program cannot be sent to a new process ({error}). {_WAY_OUT}") from None
+    with tempfile.TemporaryDirectory() as folder:
+        out = Path(folder, "run.jsonl")
+        for seed in _HASH_SEEDS:
+            command = [sys.executable, "-c", f"from {__name__} import serve; serve()", str(out)]
+            child = subprocess.run(command, input=job, env={**os.environ, "PYTHONHASHSEED": seed}, capture_output=True)
+            if child.returncode:
+                last = child.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+                raise CallboardError(f"The program could not be run in a new process ({last}). {_WAY_OUT}")
+            yield Transcript.read(out)
+
+
+def serve() -> None:
+    sys.path[:], files, program = pickle.load(sys.stdin.buffer)
+
+    class Loader(pickle.Unpickler):
+        def find_class(self, module: str, name: str) -> Any:
+            # A script, or a test that pytest loaded by its path, cannot be imported by name.
+            alias = "__mp_main__" if module == "__main__" else module
+            try:
+                importlib.import_module(alias)
+            except ImportError:
+                spec = importlib.util.spec_from_file_location(alias, files.get(module))
+                if spec is None or spec.loader is None:
+                    raise
+                sys.modules[alias] = importlib.util.module_from_spec(spec)
+                spec.loader.exec_module(sys.modules[alias])
+            found: Any = sys.modules[alias]
+            for part in name.split("."):
+                found = getattr(found, part)
+            return found
+
+    Loader(io.BytesIO(program)).load().follow([])[0].transcript.write(sys.argv[1])

@@ -1,0 +1,234 @@
+"""Keeps a run's waiting steps in their channels, so that whatever a strategy picks is a legal order."""
+
+from collections import deque
+from collections.abc import Collection, Hashable
+from itertools import count, takewhile
+from operator import attrgetter
+from typing import Any
+
+from ..._effects._boundary import Door, Input
+from ..._effects._exceptions import encode_exception
+from ..._forms import form_of
+from ..._kernel._clock import nanoseconds
+from ..._kernel._kernel import Kernel
+from ..._kernel._owner import Owner, Step
+from ..._kernel._tasks import Callback
+from ._faulty_world import FaultyWorld
+from ._schedule import Departure
+from ._strategy import Details, Move, Strategy
+
+# A rank is a queue's base plus a serial number: messages, then what is due, then inputs.
+_MAIL, DUE, _INPUTS = 0, 1 << 60, 2 << 60
+
+
+class Conductor:
+    """The scheduler of one run. After `patience` steps it falls back on the default order, which is fair."""
+
+    def __init__(
+        self, strategy: Strategy, faults: Collection[str] = (), max_faults: int = 0, patience: int | None = None
+    ) -> None:
+        self.strategy = self._picker = strategy
+        self._faults, self._faults_left, self._patience = faults, max_faults, patience
+        self.mail = 0
+        self.moves: list[Move] = []  # those that ran
+        self.left: list[Move] = []  # those that could have, and did not
+        self.groups: list[tuple[list[str], list[str]]] = []  # reordered tasks, before and after
+        self.departures: list[Departure] = []  # all but those of order
+        self.delayed_until = 0
+        self._channels: dict[Hashable, deque[Move]] = {}
+        self._parked: dict[Hashable, list[Move]] = {}
+        self._counts: dict[str, int] = {}
+        self._serial = count()
+        self._current: Move | None = None
+        self._time = self._placed = 0
+
+    def attach(self, kernel: Kernel) -> None:
+        self.kernel, door = kernel, kernel.locals[Door]
+        kernel.scheduler, door.world = self, FaultyWorld(door, self)
+
+    @property
+    def lost_patience(self) -> bool:
+        return self._picker is not self.strategy
+
+    def next_step(self, kernel: Kernel) -> Step | None:
+        clock = kernel.clock
+        if clock.now != self._time:
+            self._time, self._current = clock.now, None
+            self.strategy.barrier(None)
+        while kernel.pending:
+            self._admit(kernel.pending.popleft(), _MAIL)
+        while clock.due:
+            self._admit(clock.due.popleft(), DUE)
+        while clock.inputs and not kernel.loop.ready:
+            self._admit(clock.inputs.popleft(), _INPUTS)
+        if not self._channels:
+            return None
+        if len(self.moves) == self._patience and not self.lost_patience:
+            self._picker = Strategy()
+            for queue in self._channels.values():
+                self._picker.offer(queue[0])
+        move = self._picker.take()
+        self.mail -= move.rank < DUE
+        if move.dead:
+            self.left.append(move)
+        else:
+            self.moves.append(move)
+            self._current = move
+        queue = self._channels[move.channel]
+        queue.popleft()
+        if queue:
+            self._picker.offer(queue[0])
+        else:
+            del self._channels[move.channel]
+        return move.step
+
+    def _name(self, label: str) -> str:
+        number = self._counts[label] = self._counts.get(label, 0) + 1
+        return f"{label}#{number}"
+
+    def _admit(self, step: Step, base: int) -> None:
+        if isinstance(step, _Arrival):
+            self._arrive(step)
+            return
+        sender = step.sender
+        source: Hashable
+        if sender is not None:
+            source, label = (sender, step.owner), f"{sender.path}>{step.owner.path}:{step.describe()}"
+            if base == _MAIL:
+                self.touch(sender)  # not always the owner of the step in hand
+        elif isinstance(step, Input):  # its chunks keep their order
+            source, label = step.request, f"{step.request.id}:{step.kind}"
+        else:
+            source, label = step, f"{step.owner.path}:timer"
+        move = Move(step, self._name(label), base + next(self._serial), (source, base), self._current)
+        if self._faults and base != DUE and source not in self._parked:
+            self._maybe_delay(move, source)
+        if self._parked and source in self._parked:
+            self._parked[source].append(move)
+        else:
+            self._enqueue(move)
+
+    def _enqueue(self, move: Move) -> None:
+        self.mail += move.rank < DUE
+        if queue := self._channels.get(move.channel):
+            queue.append(move)
+        else:
+            self._channels[move.channel] = deque([move])
+            self._picker.offer(move)
+
+    def _maybe_delay(self, move: Move, source: Hashable) -> None:
+        step, seconds = move.step, None
+        if isinstance(step, Input):
+            seconds = self.inject("slow", move.name, self._delays)
+            if seconds is None and step.kind == "result" and not step.request.effect._listens:
+                self._maybe_time_out(step, move.name)
+        elif step.sender is not step.owner and step.owner.alive:
+            seconds = self.inject("late", move.name, self._delays)
+        if seconds is not None:
+            self._parked[source] = []
+            arrival, clock = _Arrival(step, source), self.kernel.clock
+            clock.schedule(arrival, nanoseconds(float(seconds)))
+            self.delayed_until = max(self.delayed_until, arrival.time)
+
+    def _maybe_time_out(self, step: Input, name: str) -> None:
+        """The effect has acted, but its caller is not told so."""
+        if self.inject("timeout", name) is not None:
+            effect = step.request.effect
+            step.data = encode_exception(TimeoutError(f"An injected timeout of {effect.name}."), effect)
+
+    def _delays(self) -> list[str]:
+        """For each deadline that is set, a delay that misses it."""
+        clock = self.kernel.clock
+        gaps = dict.fromkeys(f"{(step.time - clock.now) * 1.5e-9:.3g}" for step in clock.waiting())
+        return [f"{float(gap):g}" for gap in gaps] or ["1", "100"]
+
+    def _arrive(self, arrival: "_Arrival") -> None:
+        arrival.owner.hold(-arrival.load)
+        for move in self._parked.pop(arrival.source):
+            # One channel for all that waited, so that none passes another.
+            move.rank, move.channel = arrival.base + next(self._serial), (arrival.source, arrival.base)
+            self._enqueue(move)
+
+    def give_back(self) -> None:
+        kernel, waiting = self.kernel, [move for queue in self._channels.values() for move in queue]
+        waiting += [move for moves in self._parked.values() for move in moves]
+        self.left += waiting
+        queues = kernel.pending, kernel.clock.due, kernel.clock.inputs
+        for move in sorted(waiting, key=attrgetter("rank"), reverse=True):
+            queues[move.rank // DUE].appendleft(move.step)
+        self._channels, self._parked, self.mail, self._current = {}, {}, 0, None
+
+    def settled(self, owner: Owner) -> None:
+        self._current = None
+        self.strategy.barrier(owner)
+
+    def order_callbacks(self, kernel: Kernel) -> None:
+        ready = kernel.loop.ready
+        if self._placed:
+            self._placed -= 1
+        elif len(ready) > 1 and _is_free(ready[0]) and _is_free(ready[1]) and not kernel.closing:
+            group = {self._name(_task_label(handle)): handle for handle in takewhile(_is_free, ready)}
+            names = list(group)
+            if (order := self.strategy.order(names)) != names:
+                self.groups.append((names, order))
+                for _ in names:
+                    ready.popleft()
+                ready.extendleft(group[name] for name in reversed(order))
+            self._placed = len(names) - 1
+        if self._current is not None:
+            self._current.touched.add(ready[0].owner)
+
+    def choose(self, label: str, count: int) -> int:
+        if count < 2 or self.kernel.closing:
+            return 0
+        name = self._name(label)
+        if index := self.strategy.choose(name, count):
+            self.departures.append(Departure("choose", name, str(index)))
+        return index
+
+    def fault(self, kind: str, label: str) -> bool:
+        return kind in self._faults and self.inject(kind, self._name(f"{kind} {label}").partition(" ")[2]) is not None
+
+    def injects(self, kind: str) -> bool:
+        return kind in self._faults and self._faults_left > 0 and not self.kernel.closing
+
+    def inject(self, kind: str, name: str, details: Details = lambda: ("",)) -> str | None:
+        if not self.injects(kind):
+            return None
+        if (detail := self.strategy.fault(kind, name, details)) is not None:
+            self._faults_left -= 1
+            self.departures.append(Departure(kind, name, detail))
+        return detail
+
+    def touch(self, shared: Hashable) -> None:
+        if self._current is not None:
+            self._current.touched.add(shared)
+
+
+def _is_free(handle: Callback) -> bool:
+    """Whether it starts or wakes a task. asyncio promises an order for the rest: callbacks, and sleep(0)."""
+    task = handle.task
+    if task is None or task.number >= 1 << 40:  # the task that only Python 3.11's wait_for makes
+        return False
+    return bool(handle.args) or not getattr(task.get_coro(), "cr_suspended", True)
+
+
+def _task_label(handle: Any) -> str:
+    coroutine = handle.task.get_coro()
+    form = form_of(getattr(coroutine, "cr_code", object))
+    return f"{handle.owner.path}:task {form.name.rpartition('.')[2] if form else coroutine.__name__}"
+
+
+class _Arrival(Step):
+    """The end of a delay. A message that is on its way holds up `settle`."""
+
+    __slots__ = ("base", "load", "source")
+
+    def __init__(self, step: Step, source: Hashable) -> None:
+        self.owner, self.sender, self.source = step.owner, None, source
+        self.base, self.load = (_INPUTS, 0) if step.is_input else (_MAIL, 1)
+        self.owner.hold(self.load)
+
+    def drop(self) -> bool:
+        self.owner.hold(-self.load)
+        return True

@@ -1,0 +1,115 @@
+"""The run-twice check: finds code that does not repeat, and names the likely cause."""
+
+import asyncio
+import os
+import random
+import sys
+from collections.abc import Callable
+from types import FrameType
+from typing import TYPE_CHECKING, Any
+
+from ..._errors import CallboardError
+from ..._kernel._kernel import MAX_STEPS
+from ..._kernel._loop import Loop
+from ..._transcript._transcript import Transcript
+from .._reuse import Reuse, recordings
+from .._stand_ins import StandIns
+
+if TYPE_CHECKING:
+    from ._program import Program
+
+_CLOCK = "reads the wall clock. Use now(), or an @effect"
+_RANDOM = "draws from a stream that the run does not own. Use rng()"
+_UNIQUE = "is new in every run. Make ids from rng() or a counter, or in an @effect"
+_SETS = (
+    "the order of a set of texts, or hash(), which differ from process to process. "
+    "Sort the set, or use a dict as an ordered one"
+)
+_UNKNOWN = (
+    "state that outlives a run (make it inside main), the order of a set of objects (sort it), "
+    "or asyncio.as_completed on bare coroutines (give it tasks)"
+)
+
+
+class Nondeterminism(CallboardError):
+    """The same code, arguments and seed gave two different runs."""
+
+
+def run_twice(
+    main: Callable[..., Any],
+    /,
+    *args: Any,
+    seed: int = 0,
+    stand_ins: StandIns | None = None,
+    reuse: Reuse | None = None,
+    max_steps: int | None = MAX_STEPS,
+    fresh_process: bool = True,
+) -> None:
+    """Simulates `main(*args)` more than once, and raises `Nondeterminism` at the first event that differs.
+
+    The order of a set of texts changes only between processes, so it is run in new ones too. For that
+    it must be importable, and its arguments picklable.
+    """
+    from ._fresh import transcripts_elsewhere
+    from ._program import Program
+
+    program = Program(main, args, seed, stand_ins, max_steps, recordings(reuse))
+    first = program.follow([])[0].transcript
+    if error := compare_with_rerun(program, first):
+        raise error
+    for other in transcripts_elsewhere(program) if fresh_process else ():
+        if error := _compare(program, first, other, _SETS):
+            raise error
+
+
+def compare_with_rerun(program: "Program", first: Transcript) -> Nondeterminism | None:
+    return _compare(program, first, program.follow([])[0].transcript, _UNKNOWN)
+
+
+def _compare(program: "Program", first: Transcript, second: Transcript, otherwise: str) -> Nondeterminism | None:
+    difference = first.diff(second)
+    if difference is None:
+        return None
+    suspects = [text for seq, text in _watch(program) if seq < difference.seq]
+    causes = list(dict.fromkeys(reversed(suspects)))[:3]
+    if otherwise is _SETS or not causes:
+        causes.append(otherwise)
+    return Nondeterminism(
+        f"Two runs with one seed differ. {difference.describe('first', 'second')}\n"
+        f"Likely cause: {'. Or: '.join(causes)}."
+    )
+
+
+def _watch(program: "Program") -> list[tuple[int, str]]:
+    """Runs it once more, and notes each call that cannot repeat, with the number of events before it."""
+    calls: list[tuple[int, str]] = []
+
+    def note(frame: FrameType, event: str, function: Any) -> None:
+        if event == "c_call" and (advice := _advice(function)) and type(loop := asyncio._get_running_loop()) is Loop:
+            name, caller = function.__qualname__, frame
+            if function.__module__ == "time":
+                name = f"time.{name}"
+            while (module := caller.f_globals.get("__name__", "")) in ("random", "uuid", "secrets") and caller.f_back:
+                name, caller = f"{module}.{caller.f_code.co_name}", caller.f_back
+            if not module.startswith(("callboard.", "asyncio.", "anyio.", "logging", "structlog.", "_pytest.")):
+                place = f"{os.path.basename(caller.f_code.co_filename)}, line {caller.f_lineno}"
+                calls.append((loop.kernel.seq, f"{name.replace('Random.', 'random.')}() in {place}, {advice}"))
+
+    profiler = sys.getprofile()
+    sys.setprofile(note)
+    try:
+        program.follow([])
+    finally:
+        sys.setprofile(profiler)
+    return calls
+
+
+def _advice(function: Any) -> str:
+    name, holder = function.__name__, getattr(function, "__self__", None)
+    if function.__module__ == "time" and name.startswith(("time", "monotonic", "perf_counter", "process_time")):
+        return _CLOCK
+    if name in ("now", "utcnow", "today") and getattr(holder, "__module__", "") == "datetime":
+        return _CLOCK
+    if holder is random.random.__self__:  # type: ignore[attr-defined]
+        return _RANDOM
+    return _UNIQUE if function in (os.urandom, os.getpid, id) else ""

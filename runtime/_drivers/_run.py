@@ -1,0 +1,55 @@
+"""What every driver gives back."""
+
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any, Generic, Literal, TypeVar
+
+from attrs import field, frozen
+
+from .._effects._question import Question
+from .._errors import Cancelled
+from .._kernel._kernel import Kernel
+from .._transcript._transcript import Transcript
+
+T = TypeVar("T")
+
+Status = Literal["done", "failed", "cancelled", "waiting", "interrupted"]
+
+
+@frozen
+class Run(Generic[T]):
+    """A run's result and its transcript. `result` is None unless `status` is "done".
+
+    A "waiting" run has `questions`. "interrupted" is the replay of a recording that stops before the run's end.
+    """
+
+    status: Status
+    result: T
+    error: BaseException | None
+    time: float
+    transcript: Transcript = field(repr=False)
+    questions: tuple[Question, ...] = ()
+    id: str | None = None  # of a live run
+
+
+def conclude(kernel: Kernel, check: bool, again: str) -> Run[Any]:
+    """The ended kernel's `Run`. `again` says how to repeat it, should it have failed."""
+    error = kernel.error
+    status: Status = "done" if error is None else "cancelled" if isinstance(error, Cancelled) else "failed"
+    run = Run(status, kernel.result, error, kernel.clock.now / 1e9, kernel.recorder.finish())
+    if error is not None and status == "failed":
+        error.add_note(again)
+        if check:
+            raise error
+    return run
+
+
+def name_of(main: Callable[..., Any]) -> str:
+    return str(getattr(main, "__name__", None) or getattr(main, "name", None) or "main")
+
+
+def call_text(driver: str, main: Callable[..., Any], args: tuple[Any, ...], **options: object) -> str:
+    texts = (arg.__name__ if isinstance(arg, (type, FunctionType)) else repr(arg) for arg in args)
+    shown = [text if len(text) <= 60 else "..." for text in texts]
+    given = [f"{name}={value!r}" for name, value in options.items() if value is not None]
+    return f"{driver}({', '.join([name_of(main), *shown, *given])})"

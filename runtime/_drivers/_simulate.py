@@ -1,0 +1,90 @@
+"""The driver whose clock jumps."""
+
+import os
+from collections.abc import Awaitable, Callable
+from typing import Any, TypedDict, TypeVar, Unpack, overload
+
+from .._effects._boundary import Door
+from .._kernel._kernel import MAX_STEPS, Kernel
+from .._transcript._recorder import Keep, Recorder
+from ._for_real import ForReal
+from ._reuse import RecordedAnswers, Reuse, recordings
+from ._run import Run, call_text, conclude
+from ._stand_ins import SimulatedWorld, StandIns
+
+T = TypeVar("T")
+
+
+class SimulateOptions(TypedDict, total=False):
+    seed: int
+    schedule: str | None
+    check: bool
+    stand_ins: StandIns | None
+    reuse: Reuse | None
+    record_missing: bool
+    deps: Any
+    max_steps: int | None
+    record: Keep
+
+
+@overload
+def simulate(main: Callable[..., Awaitable[T]], /, *args: Any, **options: Unpack[SimulateOptions]) -> Run[T]: ...
+@overload
+def simulate(main: Callable[..., T], /, *args: Any, **options: Unpack[SimulateOptions]) -> Run[T]: ...
+def simulate(
+    main: Callable[..., Any],
+    /,
+    *args: Any,
+    seed: int = 0,
+    schedule: str | None = None,
+    check: bool = True,
+    stand_ins: StandIns | None = None,
+    reuse: Reuse | None = None,
+    record_missing: bool = False,
+    deps: Any = None,
+    max_steps: int | None = MAX_STEPS,
+    record: Keep = "memory",
+) -> Run[Any]:
+    """Runs `main(*args)` on a virtual clock that jumps whenever everything waits.
+
+    An effect is answered by `stand_ins`, or else from the recordings in `reuse`; with `record_missing`,
+    one that has neither really runs, with `deps`. A failed run raises its error, unless `check` is False.
+    `record` is "memory", "digest" to keep no more than that, or a path to which the transcript streams.
+    `schedule` repeats a run that `explore` found.
+    """
+    recorded = recordings(reuse, may_be_missing=record_missing)
+    if schedule is not None:
+        from ._explore._program import Program
+
+        if record_missing or deps is not None:
+            raise ValueError("A schedule is repeated as it was explored, with no record_missing or deps.")
+        return Program(main, args, seed, stand_ins, max_steps, recorded).repeat(schedule, check, record)
+    for_real = ForReal() if record_missing else None
+    world = SimulatedWorld(stand_ins, None if recorded is None else RecordedAnswers(recorded), for_real, deps)
+    # A body that really runs must not share its idempotency key with another run's.
+    kernel = Kernel(Recorder(seed, args, record), seed, max_steps, os.urandom(12).hex() if for_real else "")
+    Door(kernel, world)
+    kernel.start(main, args)
+    try:
+        run_to_end(kernel)
+    except (KeyboardInterrupt, SystemExit):
+        kernel.recorder.finish()  # a file gets the events so far
+        raise
+    finally:
+        if for_real is not None:
+            for_real.close()
+    if kernel.error is None:
+        run = conclude(kernel, check, "")
+        world.warn_of_misspellings()
+        return run
+    again = call_text("simulate", main, args, seed=seed)
+    return conclude(kernel, check, f"Run it again with {again}; add check=False to get its transcript.")
+
+
+def run_to_end(kernel: Kernel) -> None:
+    try:
+        while not kernel.ended:
+            if kernel.pump() and not kernel.ended:
+                kernel.stand_still()
+    finally:
+        kernel.abandon()

@@ -1,0 +1,224 @@
+"""The world of a simulated run: answers to effects that the caller made up, or that an earlier run recorded."""
+
+import asyncio
+import inspect
+import warnings
+from collections.abc import Awaitable, Callable, Mapping
+from contextvars import copy_context
+from typing import Any
+
+from attrs import field, frozen
+
+from .._checks import check_seconds
+from .._effects._body import Outside
+from .._effects._boundary import Door, Input, Request
+from .._effects._effects import Effect
+from .._effects._exceptions import encode_exception, encode_result
+from .._effects._question import Asking, Listening
+from .._errors import AnswerError, MissingStandIn, Unrecordable, is_fatal
+from .._kernel._clock import nanoseconds
+from .._kernel._loop import Loop
+from ._attempts import Attempt
+from ._reuse import RecordedAnswers
+
+StandIns = Mapping[Any, Any]  # an effect, a tool or a name, to a value, a function, an exception or a StandIn
+
+
+@frozen
+class StandIn:
+    """An answer that takes time: a value, an exception, or a function of the effect's arguments."""
+
+    answer: Any
+    latency: float = field(default=0.0, validator=lambda _, __, value: check_seconds("latency", value))
+
+
+def stood_in(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    """What to call for the tool `name`: its function, or an effect in its place if the run has a stand-in for it."""
+    loop = asyncio._get_running_loop()
+    if type(loop) is not Loop or (isinstance(function, Effect) and function.name == name):
+        return function
+    if not loop.kernel.locals[Door].stands_in(name):
+        return function
+    if isinstance(function, Effect):
+        return Effect(function.body, name=name, raises=function.raises, timeout=function.timeout)
+    return Effect(function, name=name)
+
+
+class SimulatedWorld:
+    """`recorded` answers what has no stand-in, and `otherwise` what has neither."""
+
+    def __init__(
+        self,
+        stand_ins: StandIns | None,
+        recorded: RecordedAnswers | None = None,
+        otherwise: Callable[[Request, Outside], list[Input]] | None = None,
+        deps: Any = None,
+    ) -> None:
+        if stand_ins is not None and not isinstance(stand_ins, Mapping):
+            raise TypeError("stand_ins maps effects, tools or their names to answers, as in {charge: 'ok'}.")
+        self._stand_ins = {
+            _name(key): value if isinstance(value, StandIn) else StandIn(value)
+            for key, value in (stand_ins or {}).items()
+        }
+        self._recorded, self._otherwise, self._deps = recorded, otherwise, deps
+        self._unused, self._ran = dict.fromkeys(self._stand_ins), dict[str, None]()
+        self._coming: dict[Request, list[Callable[[], object]]] = {}  # how to call off each answer
+        self._outside: Outside | None = None
+
+    def stands_in(self, tool: str) -> bool:
+        if tool not in self._stand_ins:
+            self._ran[tool] = None
+        return tool in self._stand_ins
+
+    def begin(self, request: Request) -> None:
+        name = request.effect.name
+        self._coming[request] = []
+        request.future.add_done_callback(lambda _: self.abandon(request))
+        if (stand_in := self._stand_ins.get(name)) is not None:
+            self._unused.pop(name, None)
+            self._stand_in(request, stand_in)
+        elif self._recorded is not None and (attempt := self._recorded.take(request)):
+            self._repeat(request, attempt)
+        elif self._otherwise is not None and not request.effect._listens:
+            for step in self._otherwise(request, self._shared(request)):
+                self._send(step, 0)
+        else:
+            request.owner.kernel.fail(self._missing(request))
+
+    def abandon(self, request: Request) -> None:
+        for call_off in self._coming.pop(request, ()):
+            call_off()
+
+    def warn_of_misspellings(self) -> None:
+        """An effect with no stand-in fails by itself, but a plain tool would run as if nothing was meant for it."""
+        for name in self._unused:
+            if close := _close_to(name, self._ran):
+                warnings.warn(f"The stand-in {name!r} was never used, and the tool {close!r} ran.", stacklevel=3)
+
+    def _shared(self, request: Request) -> Outside:
+        self._outside = self._outside or Outside(request.owner.kernel.name, self._deps)
+        return self._outside
+
+    def _send(self, step: Input, delay: int | None) -> None:
+        if (coming := self._coming.get(step.request)) is not None:
+            clock = step.owner.kernel.clock
+            clock.schedule(step, delay)
+            coming.append(lambda: clock.cancel(step))
+
+    def _stand_in(self, request: Request, stand_in: StandIn) -> None:
+        effect, answer, delay = request.effect, stand_in.answer, nanoseconds(stand_in.latency)
+        if isinstance(effect, Asking) and effect.expires is not None:
+            self._send(effect.expiry(request), (nanoseconds(effect.expires) or 0) + 1)  # an answer wins a tie
+        if isinstance(answer, type) and issubclass(answer, Exception):
+            answer = answer.__new__(answer)
+        if isinstance(answer, Exception):
+            self._send(Input(request, "result", encode_exception(answer, effect)), delay)
+        elif callable(answer):
+            copy_context().run(self._call, request, answer, delay)
+        else:
+            self._give(request, answer, delay)
+
+    def _call(self, request: Request, function: Callable[..., Any], delay: int | None) -> None:
+        bound = inspect.BoundArguments(request.effect._signature, request.arguments)
+        self._shared(request).enter(request, lambda chunk: self._send(chunk, 0))
+        try:
+            answer = function(*bound.args, **bound.kwargs)
+        except Exception as error:
+            if isinstance(error, TypeError) and error.__traceback__ and not error.__traceback__.tb_next:
+                name = request.effect.name
+                misfit = f"The stand-in for {name} must take its arguments, {request.effect._signature}: {error}"
+                request.owner.kernel.fail(MissingStandIn(misfit))
+            self._raise(request, error, delay)
+            return
+        if inspect.isawaitable(answer):
+            self._await(request, answer, delay)
+        else:
+            self._give(request, answer, delay)
+
+    def _await(self, request: Request, answer: Awaitable[Any], delay: int | None) -> None:
+        def finished(task: asyncio.Future[Any]) -> None:
+            if task.cancelled():
+                return
+            if (error := task.exception()) is None:
+                self._give(request, task.result(), delay)
+            else:
+                self._raise(request, error, delay)
+
+        # A replay has no such task, so it must not shift the numbers of the others.
+        loop = request.owner.kernel.loop
+        coroutine = answer if inspect.iscoroutine(answer) else _awaited(answer)
+        task = loop._start(coroutine, request.owner, copy_context(), finished, next(loop._hidden_numbers))
+        self._coming[request].append(task.cancel)
+
+    def _give(self, request: Request, value: Any, delay: int | None) -> None:
+        effect, kernel = request.effect, request.owner.kernel
+        if isinstance(effect, Listening):
+            try:
+                self._send(effect.answer(request, value), delay)
+            except AnswerError as error:
+                kernel.fail(error, request.owner)
+            return
+        data = encode_result(value, effect, self._outside.secrets if self._outside else ())
+        if "error" in data:  # an agent would take it for its tool's failure, and go on
+            problem = data["error"]["text"].partition("is lost. ")[2]
+            kernel.fail(Unrecordable(f"The stand-in for {effect.name} gave what {effect.name} cannot. {problem}"))
+        self._send(Input(request, "result", data), delay)
+
+    def _raise(self, request: Request, error: BaseException, delay: int | None) -> None:
+        if is_fatal(error):
+            request.owner.kernel.fail(error, request.owner)
+        secrets = self._outside.secrets if self._outside else ()
+        self._send(Input(request, "result", encode_exception(error, request.effect, secrets)), delay)
+
+    def _repeat(self, request: Request, attempt: Attempt) -> None:
+        assert attempt.end is not None
+        began, kernel = attempt.start.time_ns, request.owner.kernel
+        for chunk in attempt.chunks:
+            self._send(Input(request, "chunk", chunk.encoded), chunk.time_ns - began)
+        if attempt.result is not None:
+            self._send(Input(request, "result", attempt.result), attempt.end.time_ns - began)
+            return
+        # It timed out or was cancelled. If that does not happen again, its answer is needed after all.
+        waited = (attempt.end.time_ns - began) / 1e9
+        error = MissingStandIn(
+            f"{request.owner.path} still waits for {attempt}, which was given up after {waited:g} s in the recording "
+            "and so has no answer. Give it a stand-in, or record the run again."
+        )
+        self._coming[request].append(kernel.loop.call_later(2 * waited + 1, kernel.fail, error).cancel)
+
+    def _missing(self, request: Request) -> MissingStandIn:
+        caller, name = request.owner.path, request.effect.name
+        if self._recorded is not None:
+            return MissingStandIn(
+                f"{caller} called {name} with a request that has no recorded answer. {self._recorded.explain(request)}"
+                "\nGive it a stand-in, or pass record_missing=True to run it for real."
+            )
+        if request.effect._advice:
+            return MissingStandIn(f"{caller} cannot run in a simulation. {request.effect._advice}")
+        what = f"asked {request.arguments['text']!r}" if isinstance(request.effect, Asking) else None
+        close = _close_to(name, self._unused)
+        return MissingStandIn(
+            f"{caller} {what or f'called the effect {name}, whose body does not run in a simulation'}. "
+            f"Give it an answer, as in simulate(..., stand_ins={{{name!r}: value}}), or run it with live()."
+            + (f" Is the stand-in {close!r} misspelt?" if close else "")
+        )
+
+
+async def _awaited(awaitable: Awaitable[Any]) -> Any:
+    return await awaitable
+
+
+def _name(key: Any) -> str:
+    name = key if isinstance(key, str) else getattr(key, "name", None) or getattr(key, "__name__", None)
+    if not isinstance(name, str):
+        raise TypeError(f"A stand-in is for an effect, a tool, or the name of one, not {key!r}.")
+    return name
+
+
+def _close_to(name: str, names: Mapping[str, None]) -> str | None:
+    if not names:
+        return None
+    from difflib import get_close_matches
+
+    folded = {other.casefold(): other for other in names}
+    return next((folded[it] for it in get_close_matches(name.casefold(), folded, 1, 0.75)), None)

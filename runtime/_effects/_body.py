@@ -1,0 +1,152 @@
+"""The far side of the door, where an effect's body runs."""
+
+import asyncio
+import hashlib
+import inspect
+import threading
+import traceback
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, suppress
+from contextvars import ContextVar, copy_context
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from attrs import field, frozen
+
+from .._errors import CallboardError
+from .._kernel._loop import Loop
+from .._values._decode import decode
+from .._values._encode import encode
+from ._boundary import Input, Request
+from ._exceptions import encode_exception, encode_result
+from ._resources import Resources
+from ._secret import revealed, scrub
+
+if TYPE_CHECKING:
+    from ._effects import Effect
+
+T = TypeVar("T")
+
+_LONGEST_KEY = 200  # payment services take 255 characters
+
+
+@frozen
+class EffectCall:
+    """What a body can know of its call. `key` is the same on every attempt, also after a crash."""
+
+    key: str
+    attempt: int
+    deps: Any = field(repr=False)
+    emit: Callable[[Any], None] = field(repr=False)  # sends the caller a chunk of plain data
+    resources: Resources = field(repr=False)
+    cancelled: threading.Event = field(repr=False, factory=threading.Event)  # for a thread, which gets no exception
+
+
+_call: ContextVar[EffectCall | None] = ContextVar("call", default=None)
+
+# Set by a caller of `live` that meters many runs. Every body runs inside what it gives; if that raises, so does `live`.
+Gate = Callable[["Effect[..., Any]"], AbstractAsyncContextManager[object]]
+effect_gate: ContextVar[Gate | None] = ContextVar("effect_gate", default=None)
+
+
+def current_effect() -> EffectCall:
+    """In an effect's body or its stand-in: the idempotency `key`, the `attempt`, the run's `deps`, and `emit`."""
+    call = _call.get()
+    if call is None:
+        raise CallboardError("current_effect() works only in the body of an @effect.")
+    return call
+
+
+def in_body() -> bool:
+    return _call.get() is not None and type(asyncio._get_running_loop()) is not Loop
+
+
+class Outside:
+    """What the bodies of one run share."""
+
+    def __init__(self, run_id: str, deps: Any) -> None:
+        self.run_id, self.deps, self.resources = run_id, deps, Resources()
+        self.secrets: list[str] = []
+
+    def enter(self, request: Request, arrive: Callable[[Input], object]) -> EffectCall:
+        """Makes the present context that of this request's body."""
+
+        def emit(chunk: Any) -> None:
+            data = scrub(encode(chunk), self.secrets)
+            arrive(Input(request, "chunk", {"value": _plain(data, request)}))
+
+        call = EffectCall(_key(self.run_id, request.id), request.attempt, self.deps, emit, self.resources)
+        revealed.set(self.secrets)
+        _call.set(call)
+        return call
+
+    async def perform(self, request: Request, on_chunk: Callable[[Input], object]) -> Input:
+        """Runs the body and gives its result. It needs a task of its own."""
+        loop, task, effect = asyncio.get_running_loop(), asyncio.current_task(), request.effect
+
+        def from_any_thread(chunk: Input) -> None:
+            if asyncio._get_running_loop() is loop:
+                on_chunk(chunk)
+            else:
+                call_from_thread(loop, on_chunk, chunk)
+
+        call = self.enter(request, from_any_thread)
+        try:
+            value = await run_body(effect, request.arguments)
+        except (Exception, asyncio.CancelledError) as error:
+            if task is not None and task.cancelling():
+                call.cancelled.set()
+                raise asyncio.CancelledError from None
+            frames = scrub("".join(traceback.format_tb(error.__traceback__)[2:][-5:]).rstrip(), self.secrets)
+            origin = frames and f"Raised in the body of {effect.name}:\n{frames}"
+            return Input(request, "result", encode_exception(error, effect, self.secrets), origin)
+        return Input(request, "result", encode_result(value, effect, self.secrets))
+
+
+def _plain(data: Any, request: Request) -> Any:
+    if isinstance(data, (dict, list)):
+        try:
+            decode(data)
+        except ValueError:
+            raise TypeError(f"{request.effect.name} can emit only plain data, such as text, lists and dicts.") from None
+    return data
+
+
+def _key(run_id: str, effect_id: str) -> str:
+    """Fit for an HTTP header, whatever the names in it."""
+    key = f"{run_id}:{effect_id}"
+    if len(key) <= _LONGEST_KEY and key.isascii() and key.isprintable() and key == key.strip():
+        return key
+    return hashlib.sha256(key.encode(errors="surrogatepass")).hexdigest()
+
+
+async def run_body(effect: "Effect[..., Any]", arguments: dict[str, Any]) -> Any:
+    bound = inspect.BoundArguments(effect._signature, arguments)
+    if inspect.iscoroutinefunction(effect.body):
+        return await effect.body(*bound.args, **bound.kwargs)
+    result = await in_thread(lambda: effect.body(*bound.args, **bound.kwargs))
+    return await result if inspect.isawaitable(result) else result
+
+
+async def in_thread(function: Callable[[], T]) -> T:
+    """Each call gets a thread: the loop's pool has only a few, and one that hangs would block the process's exit."""
+    loop = asyncio.get_running_loop()
+    future: asyncio.Future[tuple[Any, BaseException | None]] = loop.create_future()
+
+    def work() -> None:
+        outcome: tuple[Any, BaseException | None]
+        try:
+            outcome = function(), None
+        except BaseException as error:
+            outcome = None, error
+        call_from_thread(loop, lambda: None if future.done() else future.set_result(outcome))
+
+    threading.Thread(target=copy_context().run, args=(work,), name="callboard-effect", daemon=True).start()
+    value, error = await future
+    if error is not None:
+        raise error
+    return value  # type: ignore[no-any-return]
+
+
+def call_from_thread(loop: asyncio.AbstractEventLoop, callback: Callable[..., object], *args: Any) -> None:
+    with suppress(RuntimeError):  # the loop has closed, so nobody waits
+        loop.call_soon_threadsafe(callback, *args)

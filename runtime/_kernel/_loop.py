@@ -1,0 +1,215 @@
+"""An asyncio event loop on the virtual clock. It has no sockets, and the kernel turns it."""
+
+import asyncio
+import sys
+from collections import deque
+from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
+from contextlib import contextmanager
+from contextvars import Context, copy_context
+from functools import cached_property
+from itertools import count
+from types import MethodType
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from .._errors import CallboardError
+from ._clock import Clock, nanoseconds
+from ._owner import Owner
+from ._tasks import Callback, Deadline, Future, Task, Timer
+
+if TYPE_CHECKING:
+    from ._kernel import Kernel
+
+_CANCEL_RETRIES = 64
+_SLEEP = asyncio.sleep.__code__
+_WAIT_FOR_MAKES_A_TASK = sys.version_info < (3, 12)
+
+
+class Loop(asyncio.AbstractEventLoop):
+    def __init__(self, kernel: "Kernel", clock: Clock, owner: Owner) -> None:
+        self.kernel = kernel
+        self.clock = clock
+        self.owner = owner  # whose code is running
+        self.last: object = None  # the latest plain callback, to name one that never rests
+        self.ready: deque[Callback] = deque()
+        self.resting: list[Callback] = []
+        self.tasks: dict[int, Task] = {}  # held strongly, so that the collector never runs their clean-up
+        self.failed_tasks: list[Task] = []
+        self.generators: list[tuple[AsyncGenerator[Any, Any], Owner]] = []
+        self.future_numbers = count(1)
+        self.running = self.closed = False
+        self._task_numbers, self._hidden_numbers = count(1), count(1 << 40)
+        self._retries: dict[object, int] = {}
+        self._generators_pruned_at = 64
+
+    @contextmanager
+    def entered(self) -> Iterator[None]:
+        """Makes this the running loop, also from inside another loop's task."""
+        outer = asyncio._get_running_loop()
+        task = asyncio.current_task(outer) if outer else None
+        hooks = sys.get_asyncgen_hooks()
+        if outer and task:
+            asyncio.tasks._leave_task(outer, task)
+        asyncio._set_running_loop(self)
+        sys.set_asyncgen_hooks(self._hold_generator, lambda generator: None)
+        was_running, self.running = self.running, True
+        try:
+            yield
+        finally:
+            self.running = was_running
+            sys.set_asyncgen_hooks(*hooks)
+            asyncio._set_running_loop(outer)
+            if outer and task:
+                asyncio.tasks._enter_task(outer, task)
+
+    def run_callback(self, handle: Callback) -> None:
+        callback, task = handle.callback, handle.task
+        if callback is None:
+            return
+        owner = self.owner = handle.owner
+        owner.steps += 1
+        try:
+            handle.context.run(callback, *handle.args)
+        except (KeyboardInterrupt, SystemExit):
+            raise
+        except BaseException as error:
+            owner.fail(error)
+        finally:
+            if task is None:
+                self.last = callback
+            elif task.done():
+                self._retire(task)
+
+    def _retire(self, task: Task) -> None:
+        if self.tasks.pop(task.number, None) and task.owner.tasks:
+            del task.owner.tasks[task.number]
+            if task.on_done is not None:
+                task.on_done(task)
+            elif task._log_traceback:  # it raised, and nobody has looked yet
+                self.failed_tasks.append(task)
+
+    def start(self, coro: Any, owner: Owner, context: Context | None, on_done: Callable[[Task], None] | None) -> Task:
+        return self._start(coro, owner, context, on_done, next(self._task_numbers))
+
+    def _start(self, coro: Any, owner: Owner, context: Context | None, on_done: Any, number: int) -> Task:
+        task = Task.__new__(Task)
+        task.number, task.owner, task.on_done = number, owner, on_done
+        Task.__init__(task, coro, loop=self, name=owner.path, context=context)
+        if owner.tasks is None:
+            owner.tasks = {}
+        self.tasks[number] = owner.tasks[number] = task
+        return task
+
+    def create_task(self, coro: Any, *, name: str | None = None, context: Context | None = None, **_: Any) -> Task:
+        # Such a task must not shift the numbers of the others, or set order would depend on the version.
+        hidden = _WAIT_FOR_MAKES_A_TASK and _called_by_wait_for()
+        task = self._start(
+            coro, self.owner, context, None, next(self._hidden_numbers if hidden else self._task_numbers)
+        )
+        if name is not None:
+            task.set_name(name)
+        return task
+
+    def create_future(self) -> asyncio.Future[Any]:
+        # A task awaits asyncio's own class faster, and a sleep's future never gets into a set.
+        return asyncio.Future(loop=self) if sys._getframe(1).f_code is _SLEEP else Future(loop=self)
+
+    @cached_property
+    def finished_task(self) -> Task:
+        async def nothing() -> None: ...
+
+        task = self._start(nothing(), self.owner, None, None, next(self._hidden_numbers))
+        self.run_callback(self.ready.pop())
+        return task
+
+    def call_soon(self, callback: Any, *args: Any, context: Context | None = None) -> Any:  # type: ignore[override]
+        if context is None:
+            context = copy_context()
+        task = getattr(callback, "__self__", None)
+        if type(task) is Task:
+            handle = Callback(callback, args, context, task.owner, task)
+        else:
+            handle = Callback(callback, args, context, self.owner, None)
+            if type(callback) is MethodType and callback.__name__ == "_deliver_cancellation":
+                # anyio cancels again and again until a task ends. One that needs time to clean
+                # up would keep the loop busy for ever, so the retries rest until something happens.
+                tries = self._retries[task] = self._retries.get(task, 0) + 1
+                if tries % _CANCEL_RETRIES == 0:
+                    self.resting.append(handle)
+                    return handle
+        self.ready.append(handle)
+        return handle
+
+    def call_later(self, delay: float, callback: Any, *args: Any, context: Context | None = None) -> Any:  # type: ignore[override]
+        timer = Timer(self, self.clock.seconds + delay, callback, args, copy_context() if context is None else context)
+        self.clock.schedule(timer, nanoseconds(delay))
+        return timer
+
+    def call_at(self, when: float, callback: Any, *args: Any, context: Context | None = None) -> Any:  # type: ignore[override]
+        timer = Deadline(self, when, callback, args, copy_context() if context is None else context)
+        self.clock.schedule(timer, nanoseconds(when - self.clock.seconds))
+        return timer
+
+    def wake_resting(self) -> None:
+        self.ready.extend(self.resting)
+        self.resting.clear()
+        self._retries.clear()
+
+    def _hold_generator(self, generator: AsyncGenerator[Any, Any]) -> None:
+        if len(self.generators) >= self._generators_pruned_at:
+            self.generators = [held for held in self.generators if held[0].ag_frame]  # type: ignore[attr-defined]
+            self._generators_pruned_at = 2 * len(self.generators) + 64
+        self.generators.append((generator, self.owner))
+
+    def time(self) -> float:
+        return self.clock.seconds
+
+    def is_running(self) -> bool:
+        return self.running
+
+    def is_closed(self) -> bool:
+        return self.closed
+
+    get_debug = staticmethod(bool)  # always False; every new future asks, and a def would cost it a frame
+
+    def get_task_factory(self) -> None:
+        return None
+
+    def get_exception_handler(self) -> None:
+        return None
+
+    def call_exception_handler(self, context: dict[str, Any]) -> None:
+        # A report on a future comes from the collector, at no repeatable moment. Failed tasks
+        # are found by `failed_tasks`, and a task group raises what it reports here.
+        if "future" not in context and "task" not in context and self.running:
+            self.owner.fail(context.get("exception") or CallboardError(context["message"]))
+
+    def refuse(self, what: str) -> NoReturn:
+        error = CallboardError(
+            f"{what} cannot be used inside a run ({self.owner.path} tried), because it would not repeat. "
+            "Move that work into a function marked @effect."
+        )
+        if asyncio._get_running_loop() is self:
+            self.kernel.fail(error, self.owner)  # an HTTP client would catch it, and retry
+        raise error
+
+
+def _called_by_wait_for() -> bool:
+    frame = sys._getframe(2).f_back
+    return bool(frame and frame.f_back and frame.f_back.f_code is asyncio.wait_for.__code__)
+
+
+def _refuser(what: str) -> Callable[..., Coroutine[Any, Any, Any]]:
+    return lambda self, *args, **kwargs: self.refuse(what)
+
+
+for _what, _names in {
+    "A thread": "run_in_executor call_soon_threadsafe set_default_executor",
+    "A subprocess": "subprocess_exec subprocess_shell connect_read_pipe connect_write_pipe",
+    "A signal handler": "add_signal_handler",
+    "A task factory": "set_task_factory",
+    "A socket": "getaddrinfo getnameinfo create_connection create_server create_unix_connection create_unix_server "
+    "create_datagram_endpoint connect_accepted_socket start_tls sendfile add_reader add_writer sock_accept "
+    "sock_connect sock_recv sock_recv_into sock_recvfrom sock_recvfrom_into sock_sendall sock_sendto sock_sendfile",
+}.items():
+    for _name in _names.split():
+        setattr(Loop, _name, _refuser(_what))

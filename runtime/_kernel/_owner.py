@@ -1,0 +1,109 @@
+"""Owners, to which every task and event belongs, and the steps that the kernel takes for them."""
+
+from typing import TYPE_CHECKING, NoReturn
+
+from .._errors import CallboardError
+
+if TYPE_CHECKING:
+    from random import Random
+
+    from ._kernel import Kernel
+    from ._tasks import Task
+    from ._waits import Wait
+
+MAX_OWNERS = 2_000_000
+MAX_LEVELS = 2_000  # a path holds every name above it, so memory grows with the square of this
+
+
+class Owner:
+    """A named part of a run: `main`, or an actor. What it seldom needs is made on first use."""
+
+    __slots__ = (
+        "alive", "cause", "children", "kernel", "load", "names", "parent", "path", "rng", "steps", "tasks", "waits",
+    )  # fmt: skip
+
+    def __init__(self, kernel: "Kernel", parent: "Owner | None", name: str) -> None:
+        self.kernel = kernel
+        self.parent = parent
+        self.path = name if parent is None else parent._adopt(self, name)
+        self.alive = True
+        self.cause = 0  # the event that it is reacting to
+        self.steps = 0
+        self.load = 0  # work that outlasts this instant, in the owners below it
+        self.children: dict[Owner, None] | None = None
+        self.names: dict[str, int] | None = None
+        self.tasks: dict[int, Task] | None = None
+        self.waits: dict[Wait, None] | None = None
+        self.rng: Random | None = None
+        kernel.owners[self] = None
+
+    def _adopt(self, child: "Owner", name: str) -> str:
+        if len(self.kernel.owners) > MAX_OWNERS:
+            self._refuse(f"The run has {MAX_OWNERS:,} living actors. Stop those that are done, or split it up.")
+        if self.children is None or self.names is None:
+            if self.path.count("/") >= MAX_LEVELS:
+                self._refuse(
+                    f"Actors are nested {MAX_LEVELS:,} deep, at ...{self.path[-80:]}. "
+                    "Look for a team that calls itself without end, or spawn them all from one parent."
+                )
+            self.children, self.names = {}, {}
+        self.children[child] = None
+        # A path is never used twice: effects and random streams are keyed by it.
+        count = self.names[name] = self.names.get(name, 0) + 1
+        return f"{self.path}/{name}" if count == 1 else f"{self.path}/{name}#{count}"
+
+    def _refuse(self, problem: str) -> NoReturn:
+        error = CallboardError(problem)
+        self.kernel.fail(error)  # or each level would take it for a member's failure, and try again
+        raise error
+
+    def hold(self, amount: int) -> None:
+        """Counts work of this owner's, so that those above it can wait for it to be done."""
+        above = self.parent
+        while above is not None:
+            above.load += amount
+            above = above.parent
+
+    def blocker(self) -> "Task | None":
+        """The task that must end before this owner can answer anyone."""
+        return None
+
+    def fail(self, error: BaseException) -> None:
+        self.kernel.fail(error, self)
+
+    def cancel_tasks(self) -> None:
+        for task in list(self.tasks.values()) if self.tasks else ():
+            task.cancel_in_order()
+
+    def stop(self) -> None:
+        self.alive = False
+        self.kernel.owners.pop(self, None)
+        if self.parent is not None and self.parent.children:
+            self.parent.children.pop(self, None)
+        self.cancel_tasks()
+
+
+class Step:
+    """One thing that the kernel can do next, for `owner`.
+
+    Steps with the same sender and owner form a channel, and keep their order. One with no
+    sender, such as a timer, is a channel of its own.
+    """
+
+    __slots__ = ("owner", "sender", "time")
+
+    owner: Owner
+    sender: Owner | None
+    time: int  # set by the clock, for a step that was given a time
+
+    is_input = False  # inputs from outside come after all else that is due
+
+    def run(self) -> None:
+        raise NotImplementedError
+
+    def drop(self) -> bool:
+        """Called when the run closes. Returns False if the step is still needed, for cleaning up."""
+        return False
+
+    def describe(self) -> str:
+        raise NotImplementedError

@@ -1,1 +1,0 @@
-"""The drivers that need no world: simulation and replay."""

@@ -1,1 +1,0 @@
-"""The driver that runs for real, and resumes."""
