@@ -7,8 +7,9 @@ from typing import Any
 from attrs import field, frozen
 
 from ..actors import Choice, Context, Member, Note, Outcome, Pattern, Stop
-from ._building import RangeOf, TurnRange, all_of, check_count, check_known, listed, one_of, repeated
-from ._crew import (
+from ._parts._board import Blackboard, Entry, detect_stall
+from ._parts._building import RangeOf, TurnRange, all_of, check_count, check_known, listed, one_of, repeated
+from ._parts._crew import (
     DONE,
     check_crew,
     check_not_done,
@@ -19,8 +20,7 @@ from ._crew import (
     seat_crew,
     sentences,
 )
-from ._parts import Blackboard, Entry, detect_stall
-from ._stops import cause, stopped_by, usable
+from ._parts._stops import cause, stopped_by, usable
 
 Precondition = Callable[[Mapping[str, Any]], object]
 

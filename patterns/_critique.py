@@ -3,8 +3,8 @@
 from attrs import frozen
 
 from ..actors import Context, Member, Note, Outcome, Pattern, Review, Stop, member_names
-from ._building import RangeOf, TurnRange, all_of, check_count, repeated
-from ._stops import flag_if_stopped, stopped_by, usable
+from ._parts._building import RangeOf, TurnRange, all_of, check_count, repeated
+from ._parts._stops import flag_if_stopped, stopped_by, usable
 
 _REVIEW = "Review the draft against the task. Approve it, or say what must be revised."
 _REVISE = "Revise your draft to meet the feedback. Give the whole new draft, and nothing else."

@@ -10,8 +10,8 @@ from attrs import field, frozen
 
 from ..actors import Choice, Context, Member, Note, Outcome, Pattern, Seat, Stop, member_names, read_vote
 from ..runtime import record
-from ._building import RangeOf, TurnRange, all_of, check_count, check_known, listed, repeated
-from ._stops import cause, ended_by, flag_if_stopped, stopped_by, usable
+from ._parts._building import RangeOf, TurnRange, all_of, check_count, check_known, listed, repeated
+from ._parts._stops import cause, ended_by, flag_if_stopped, stopped_by, usable
 
 _VOTE_LINE = re.compile(r"\bvote[*_ ]*:(.*)", re.IGNORECASE)
 

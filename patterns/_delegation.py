@@ -1,16 +1,28 @@
 """A controller splits the task among sandboxed specialists, and writes the result from what they put on the board."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
 from typing import Any
 
 from attrs import evolve, field, frozen
 
-from ..actors import Context, Member, Note, Outcome, Pattern, Plan, Ref, Seat, Stop, spawn
+from ..actors import Actor, Ask, Context, Member, Note, Outcome, Pattern, Plan, Ref, Seat, Stop, Tool, on, spawn, tool
 from ..runtime import record
-from ._building import RangeOf, TurnRange, all_of, check_count, check_known, listed, one_of, repeated, shared_names
-from ._crew import (
+from ._parts._board import Blackboard, Entry, same
+from ._parts._building import (
+    RangeOf,
+    TurnRange,
+    all_of,
+    check_count,
+    check_known,
+    listed,
+    one_of,
+    repeated,
+    shared_names,
+)
+from ._parts._crew import (
     SubtaskResult,
     check_crew,
     joined,
@@ -19,16 +31,120 @@ from ._crew import (
     sentences,
     steps_of,
 )
-from ._parts import Blackboard, Entry
-from ._parts._board import same
 from ._parts._handle import Handle
-from ._sandbox import SANDBOX, Grant, Hire, Quota, Sandbox, as_optional_names, board_tools
-from ._stops import cause, ended_by, stopped_by, usable
+from ._parts._stops import cause, ended_by, stopped_by, usable
 
 _PLAN = """Split the task into at most {most} subtasks, and assign each to the best specialist.
 They work at the same time, and each sees only its own subtask, so put there all that it needs.
 {roster}"""
 _WRITE = "Write the final answer from these results. Settle any conflict, and say what is missing."
+
+
+def as_names(names: Iterable[str]) -> tuple[str, ...]:
+    if isinstance(names, str) or not isinstance(names, Iterable):
+        raise TypeError(f"Give a list of names, as in [{names!r}].")
+    names = tuple(names)
+    if odd := [name for name in names if not isinstance(name, str)]:
+        raise TypeError(f"Tools and board keys are granted by name, not as {odd[0]!r}.")
+    return names
+
+
+def as_optional_names(names: Iterable[str] | None) -> tuple[str, ...] | None:
+    return None if names is None else as_names(names)
+
+
+@frozen(kw_only=True)
+class Grant:
+    """The tools that a specialist may use, of its own (None for all), and the board keys that it may read and write.
+
+    A key that ends in "*" stands for all that begin that way. Any specialist is shown the keys that it
+    may read, and an agent also gets the tools `read_board` and `write_board`. For a pattern, the grant is the
+    most that a delegation inside it can see of this board, or pass on.
+    """
+
+    tools: tuple[str, ...] | None = field(default=None, converter=as_optional_names)
+    read: tuple[str, ...] = field(default=(), converter=as_names)
+    write: tuple[str, ...] = field(default=(), converter=as_names)
+
+
+def _covers(granted: tuple[str, ...], key: str) -> bool:
+    return any(key.startswith(one[:-1]) if one.endswith("*") else key == one for one in granted)
+
+
+@frozen
+class Sandbox:
+    """What the controllers above have laid down for a sub-agent."""
+
+    author: str = ""
+    grants: tuple[tuple[Blackboard, Grant], ...] = ()
+    quota: Ref | None = None
+
+    def may_read(self, board: Blackboard, key: str) -> bool:
+        return all(_covers(grant.read, key) for granted_on, grant in self.grants if granted_on == board)
+
+    def may_write(self, board: Blackboard, key: str) -> bool:
+        return all(_covers(grant.write, key) for granted_on, grant in self.grants if granted_on == board)
+
+    def notes(self, board: Blackboard, values: dict[str, Any]) -> list[Note]:
+        """What it may read of these values, as inputs."""
+        keys = sorted(key for key in values if self.may_read(board, key))
+        return [Note("board", "board", f"{key}: {Outcome(values[key]).text}") for key in keys]
+
+    @contextmanager
+    def entered(self) -> Iterator[None]:
+        """Whoever is spawned in the block inherits it, through any patterns in between."""
+        token = SANDBOX.set(self)
+        try:
+            yield
+        finally:
+            SANDBOX.reset(token)
+
+
+SANDBOX: ContextVar[Sandbox] = ContextVar("sandbox", default=Sandbox())  # noqa: B039 (frozen)
+
+
+def board_tools(board: Blackboard, grant: Grant) -> list[Tool]:
+    async def read_board(key: str) -> Any:
+        if not SANDBOX.get().may_read(board, key):
+            raise PermissionError(f"You may not read {key!r}.")
+        value, version = await board.read_versioned(key)
+        if not version:
+            raise LookupError(f"Nothing has been written to {key!r}.")
+        return value
+
+    async def write_board(key: str, value: Any) -> str:
+        sandbox = SANDBOX.get()
+        if not sandbox.may_write(board, key):
+            raise PermissionError(f"You may not write {key!r}.")
+        await board.write(key, value, sandbox.author)
+        return "Written."
+
+    offered = ((read_board, "Reads", grant.read), (write_board, "Writes", grant.write))
+    return [
+        tool(function, description=f"{verb} a key of the team's board. Your keys: {', '.join(keys)}.")
+        for function, verb, keys in offered
+        if keys
+    ]
+
+
+@frozen
+class Hire(Ask[int]):
+    wanted: int
+
+
+class Quota(Actor):
+    """Hands out places for sub-agents. Each also takes a place of every controller above."""
+
+    def __init__(self, places: int, above: Ref | None) -> None:
+        self.places, self.above = places, above
+
+    @on
+    async def hire(self, message: Hire) -> int:
+        given = min(message.wanted, self.places)
+        if given and self.above is not None:
+            given = await self.above.ask(Hire(given))
+        self.places -= given
+        return given
 
 
 def _grants(grants: Mapping[str, Grant]) -> dict[str, Grant]:

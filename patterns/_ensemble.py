@@ -9,7 +9,7 @@ from attrs import evolve, field, frozen
 
 from ..actors import Context, Member, Note, Outcome, Pattern, Stop, Verdict, member_names, read_vote
 from ..runtime import record
-from ._building import RangeOf, TurnRange, all_of, listed
+from ._parts._building import RangeOf, TurnRange, all_of, listed
 
 
 class Reading(StrEnum):

@@ -7,8 +7,19 @@ from attrs import evolve, field, frozen
 
 from ..actors import Context, Member, Note, Outcome, Pattern, Plan, Review, Stop
 from ..runtime import record
-from ._building import RangeOf, TurnRange, all_of, check_count, check_known, listed, one_of, repeated, shared_names
-from ._crew import (
+from ._parts._board import Blackboard, Entry, detect_stall
+from ._parts._building import (
+    RangeOf,
+    TurnRange,
+    all_of,
+    check_count,
+    check_known,
+    listed,
+    one_of,
+    repeated,
+    shared_names,
+)
+from ._parts._crew import (
     SubtaskResult,
     check_crew,
     joined,
@@ -16,8 +27,8 @@ from ._crew import (
     sentences,
     steps_of,
 )
-from ._parts import Blackboard, Entry, PriorityScheduler, RoundRobinScheduler, detect_stall
-from ._stops import cause, flag_if_stopped, stopped_by, usable
+from ._parts._schedulers import PriorityScheduler, RoundRobinScheduler
+from ._parts._stops import cause, flag_if_stopped, stopped_by, usable
 
 _PLAN = "Split the task into at most {most} subtasks that can be done at the same time, each on its own."
 _WORST_FIRST = (Stop.FAILED, Stop.BUDGET, Stop.TIMEOUT, Stop.STALLED, Stop.LIMIT)

@@ -3,8 +3,8 @@
 from attrs import field, frozen
 
 from ..actors import Context, Member, Outcome, Pattern
-from ._building import RangeOf, TurnRange, all_of, listed, shared_names
-from ._stops import ended_by, flag_if_stopped, stopped_by, usable
+from ._parts._building import RangeOf, TurnRange, all_of, listed, shared_names
+from ._parts._stops import ended_by, flag_if_stopped, stopped_by, usable
 
 
 @frozen

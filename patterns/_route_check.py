@@ -9,7 +9,7 @@ from attrs import field, frozen
 
 from ..actors import Outcome, Usage
 from ..runtime import Run, simulate
-from ._building import check_known
+from ._parts._building import check_known
 from ._router import Dispatcher, MetaController, Router, route_name
 
 _NO_CHOICE = "(no choice)"

@@ -9,8 +9,8 @@ from attrs import evolve, field, frozen
 
 from ..actors import Agent, Choice, Context, Handoff, Member, Note, Outcome, Pattern, Stop
 from ..runtime import record
-from ._building import RangeOf, TurnRange, all_of, check_known, menu, one_of, shared_names, summary
-from ._stops import cause, ended_by, stopped_by
+from ._parts._building import RangeOf, TurnRange, all_of, check_known, menu, one_of, shared_names, summary
+from ._parts._stops import cause, ended_by, stopped_by
 
 
 @frozen

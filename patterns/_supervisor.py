@@ -7,8 +7,10 @@ from attrs import field, frozen
 
 from ..actors import Choice, Context, Handoff, Member, Note, Outcome, Pattern, Review, Seat, Stop, member_names
 from ..runtime import record
-from ._building import RangeOf, TurnRange, all_of, check_count, check_known, listed, one_of, repeated
-from ._crew import (
+from ._parts._board import Blackboard, Entry, detect_stall
+from ._parts._building import RangeOf, TurnRange, all_of, check_count, check_known, listed, one_of, repeated
+from ._parts._bus import MessageBus, Post
+from ._parts._crew import (
     DONE,
     check_crew,
     check_not_done,
@@ -19,8 +21,7 @@ from ._crew import (
     seat_crew,
     sentences,
 )
-from ._parts import Blackboard, Entry, MessageBus, Post, detect_stall
-from ._stops import cause, flag_if_stopped, stopped_by, usable
+from ._parts._stops import cause, flag_if_stopped, stopped_by, usable
 
 _DECIDE = """Choose the worker who should act next, or "done" if the latest result answers the task.
 The worker sees only the task and your reasoning, so put there all that it needs.

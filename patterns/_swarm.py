@@ -7,8 +7,8 @@ from typing import Literal
 from attrs import field, frozen
 
 from ..actors import Context, Handoff, Member, Note, Outcome, Pattern, Stop, member_names
-from ._building import RangeOf, TurnRange, check_count, check_known, listed, menu, summary
-from ._stops import ended_by
+from ._parts._building import RangeOf, TurnRange, check_count, check_known, listed, menu, summary
+from ._parts._stops import ended_by
 
 
 @frozen

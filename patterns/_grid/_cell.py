@@ -13,7 +13,7 @@ from attrs import define, field, frozen
 
 from ...actors import Actor, Ref, on, sender
 from ...runtime import now, record
-from ._map_text import XY
+from ._map import XY
 
 Rule = Callable[[Any, tuple[Any, ...]], Any]
 

@@ -1,7 +1,9 @@
 """The distance rule, and the carriers that walk down its field."""
 
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Sequence
 from functools import lru_cache
+from itertools import pairwise
 from math import inf
 
 from attrs import field, frozen
@@ -10,9 +12,7 @@ from ...actors import Ask, on
 from ...runtime import CallboardError, record
 from ._cell import Cell, Changed, Tick
 from ._grid import Grid, GridState, check_map
-from ._map import GridMap
-from ._map_text import XY, MapError
-from ._search import is_shortest, search
+from ._map import XY, GridMap, MapError
 
 
 def distance_rule(value: float, neighbours: tuple[float, ...]) -> float:
@@ -116,9 +116,34 @@ class DistanceGrid(Grid[float]):
 
     def verify(self) -> bool:
         """Whether breadth-first search agrees with every value, and every path since the walls last changed."""
-        distances = search(self._map, self._station, self._sides)
+        distances = _search(self._map, self._station, self._sides)
         return (
             self._settled()
             and self._values() == distances
-            and all(is_shortest(path.start, path.cells, distances, self._sides) for path in self._paths)
+            and all(_is_shortest(path.start, path.cells, distances, self._sides) for path in self._paths)
         )
+
+
+def _search(map: GridMap, station: XY, steps: Sequence[XY]) -> dict[XY, float]:
+    """Breadth-first search, which checks the cells' answer and has no part in finding it."""
+    distances = dict.fromkeys(map.free(), inf)
+    distances[station] = 0
+    frontier = deque([station])
+    while frontier:
+        x, y = place = frontier.popleft()
+        for dx, dy in steps:
+            if distances.get(near := (x + dx, y + dy)) == inf:
+                distances[near] = distances[place] + 1
+                frontier.append(near)
+    return distances
+
+
+def _is_shortest(start: XY, cells: Sequence[XY] | None, distances: dict[XY, float], steps: Sequence[XY]) -> bool:
+    """Whether the cells are a shortest walk from `start` to the station, or None where there is no walk."""
+    if cells is None:
+        return distances[start] == inf
+    return (
+        cells[0] == start
+        and [distances.get(place) for place in reversed(cells)] == list(range(len(cells)))
+        and all((x2 - x1, y2 - y1) in steps for (x1, y1), (x2, y2) in pairwise(cells))
+    )

@@ -1,7 +1,7 @@
 """Builds a grid of cell actors, and watches it from the outside."""
 
 from asyncio import sleep
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Generic, TypeVar
 
 from attrs import field, frozen
@@ -9,8 +9,7 @@ from attrs import field, frozen
 from ...actors import Ref, spawn
 from ...runtime import CallboardError, now, record
 from ._cell import SIDES, Begin, Cell, Display, SetWall
-from ._map import GridMap
-from ._map_text import XY
+from ._map import XY, GridMap
 
 V = TypeVar("V")
 
@@ -167,3 +166,12 @@ def check_map(map: object) -> GridMap:
     if not isinstance(map, GridMap):
         raise TypeError(f"A grid needs a GridMap, not a {type(map).__name__}. Use GridMap.read or GridMap.parse.")
     return map
+
+
+def life_rule(value: int, neighbours: Sequence[int]) -> int:
+    """Conway's Life, as a rule for a `Grid`.
+
+    1 is alive and 0 is dead. A cell is born with three live neighbours, and survives with two or three.
+    """
+    alive = sum(neighbours)
+    return 1 if alive == 3 or (alive == 2 and value) else 0

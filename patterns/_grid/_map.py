@@ -1,14 +1,28 @@
-"""Where the walls, the station and the items are."""
+"""A map of walls, a station and items, read from a drawing or from Moving AI's format."""
 
 import os
+import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
 
 from attrs import evolve, field, frozen
 
-from .._text_files import clean_text, read_text
-from ._map_text import MAX_SQUARES, XY, MapError, check_size, error_at, parse
+from ...runtime import CallboardError
+from .._tables._text_files import clean_text, read_text
 
+XY = tuple[int, int]
+Line = tuple[int, str]  # its number in the file, and its text
+
+MAX_SQUARES = 1024 * 1024
 _MAX_BYTES = 8 * MAX_SQUARES  # room for the largest map in any encoding
+
+_HEADER = re.compile(r"\s*(type|height|width)[\s:=]+(\S+)\s*", re.IGNORECASE)
+_TERRAIN = str.maketrans("GS@OTWgsotw", "..####..###")
+
+
+class MapError(CallboardError, ValueError):
+    """A map cannot be read, or a place on it cannot be used."""
 
 
 @frozen
@@ -28,7 +42,7 @@ class GridMap:
             raise MapError("rows must be a tuple of texts of one length. To read a drawing, use GridMap.parse(text).")
         if any(row.strip("#.") for row in rows):
             raise MapError("rows may hold only '#' and '.'. To read a drawing, use GridMap.parse(text).")
-        check_size(self.width, self.height, self._source)
+        _check_size(self.width, self.height, self._source)
         if self.station is not None:
             self.check(self.station, "the station")
         for name, place in self.items.items():
@@ -45,7 +59,7 @@ class GridMap:
 
     @classmethod
     def _from_text(cls, text: str, source: str) -> "GridMap":
-        rows, station, items = parse(text, source)
+        rows, station, items = _parse(text, source)
         lines, texts = zip(*rows, strict=True)
         return cls(texts, station, items, source=source, lines=lines)
 
@@ -54,7 +68,7 @@ class GridMap:
         """A map with no walls."""
         if not all(type(size) is int and size > 0 for size in (width, height)):
             raise MapError(f"width and height must be whole numbers, 1 or more, not {width!r} and {height!r}.")
-        check_size(width, height, "The map")
+        _check_size(width, height, "The map")
         return cls(("." * width,) * height, station)
 
     @property
@@ -92,7 +106,7 @@ class GridMap:
         x, y = self._inside(place, what)
         if not self.is_free(place):
             problem = f"{what} ({x},{y}) is on a wall. Give a free place: X is the column and Y the row, from 0."
-            raise error_at(self._source, self._line(y), x + 1, problem)
+            raise _error_at(self._source, self._line(y), x + 1, problem)
 
     def check_station(self) -> XY:
         """The station's place. Raises `MapError` if the map has none."""
@@ -119,3 +133,117 @@ class GridMap:
 
     def _extent(self) -> str:
         return f"from line {self._line(0)}, column 1 to line {self._line(self.height - 1)}, column {self.width}"
+
+
+class Parsed(NamedTuple):
+    rows: list[Line]  # of "#" and "."
+    station: XY | None
+    items: dict[str, XY]
+
+
+def _parse(text: str, source: str) -> Parsed:
+    lines = list(enumerate(text.replace("\xa0", " ").split("\n"), 1))
+    filled = [line for line in lines if line[1].strip()]
+    if not filled:
+        raise MapError(f"{source} is empty. Draw a map with # for walls, P for the station and letters for items.")
+    # A drawing can hold these words too, as items, but it has no digits.
+    headers = [match for _, line in filled[:3] if (match := _HEADER.fullmatch(line))]
+    if any(match[2].lower() == "octile" or match[2].isdigit() for match in headers):
+        return _moving_ai(filled, source)
+    return _drawing(lines, filled, source)
+
+
+def _check_size(width: int, height: int, source: str) -> None:
+    if width * height > MAX_SQUARES:
+        raise MapError(
+            f"{source} is {width:,} by {height:,}, and the limit is {MAX_SQUARES:,} squares, walls included "
+            "(1,024 by 1,024). Crop it, or scale it down."
+        )
+
+
+def _error_at(source: str, line: int, column: int, problem: str) -> MapError:
+    return MapError(f"{source}, line {line}, column {column}: {problem}")
+
+
+def _check_widths(rows: list[Line], width: int, source: str) -> None:
+    """Blanks past the width are let through."""
+    for number, row in rows:
+        if not (found := len(row.rstrip())) <= width <= len(row):
+            found = found if found > width else len(row)
+            problem = f"the map is ragged: this row is {found} wide, not {width}. Make every row the same width."
+            raise _error_at(source, number, min(found, width) + 1, problem)
+
+
+def _drawing(lines: list[Line], filled: list[Line], source: str) -> Parsed:
+    rows = _drawn_rows(lines, filled, source)
+    station: XY | None = None
+    items: dict[str, XY] = {}
+    seen: Counter[str] = Counter()
+    for y, (number, row) in enumerate(rows):
+        for match in re.finditer("[^# .]", row):
+            mark, x = match[0], match.start()
+            if not mark.isalpha():
+                problem = f"{mark!a} has no meaning in a map. Use # for a wall, a space or . for floor, or a letter."
+                raise _error_at(source, number, x + 1, problem)
+            if mark != "P":
+                seen[mark] += 1
+                items[mark if seen[mark] == 1 else f"{mark}#{seen[mark]}"] = x, y
+            elif station is None:
+                station = x, y
+            else:
+                first = f"line {rows[station[1]][0]}, column {station[0] + 1}"
+                raise _error_at(source, number, x + 1, f"a second station; the first is at {first}. Keep one P.")
+    by_letter = dict(sorted(items.items(), key=lambda item: item[0][0]))
+    return Parsed([(number, re.sub("[^#]", ".", row)) for number, row in rows], station, by_letter)
+
+
+def _drawn_rows(lines: list[Line], filled: list[Line], source: str) -> list[Line]:
+    """The drawing without the blanks around it. A space is floor, so blanks that fit the rectangle stay."""
+    start, end = filled[0][0] - 1, filled[-1][0]
+    lengths = Counter(len(row) for _, row in lines[start:end] if row)
+    width = max(len(row.rstrip()) for _, row in filled)
+    if len(lengths) == 1 and not all(row.rstrip().endswith("#") for _, row in filled):
+        width = max(lengths)
+    elif min(lengths) < width:  # ragged: the odd rows are to blame, not the many
+        width = lengths.most_common(1)[0][0]
+    floor = " " * width
+    while start and lines[start - 1][1] == floor:
+        start -= 1
+    while end < len(lines) and lines[end][1] == floor:
+        end += 1
+    _check_widths(lines[start:end], width, source)
+    _check_size(width, end - start, source)
+    return [(number, row[:width]) for number, row in lines[start:end]]
+
+
+def _moving_ai(lines: list[Line], source: str) -> Parsed:
+    start, width, height = _header(lines, source)
+    _check_size(width, height, source)
+    rows = [(number, row.strip().translate(_TERRAIN)) for number, row in lines[start:]]
+    _check_widths(rows, width, source)
+    if len(rows) != height:
+        number = rows[height][0] if len(rows) > height else lines[-1][0] + 1
+        raise _error_at(
+            source, number, 1, f"the header says {height} rows, and there are {len(rows)}. Make them agree."
+        )
+    for number, row in rows:
+        if odd := re.search("[^#.]", row):
+            problem = f"{odd[0]!a} has no meaning in a Moving AI map. Use . G or S for floor, and @ O T or W for walls."
+            raise _error_at(source, number, odd.start() + 1, problem)
+    return Parsed(rows, None, {})
+
+
+def _header(lines: list[Line], source: str) -> tuple[int, int, int]:
+    """Where the rows start, the width and the height."""
+    sizes: dict[str, int] = {}
+    for index, (number, line) in enumerate(lines):
+        if line.strip().lower() == "map" and len(sizes) == 2:
+            return index + 1, sizes["width"], sizes["height"]
+        if not (match := _HEADER.fullmatch(line)):
+            break
+        if (key := match[1].lower()) != "type":
+            if not re.fullmatch("0*[1-9][0-9]{0,11}", match[2][:20]):
+                raise _error_at(source, number, match.start(2) + 1, f"the {key} must be a whole number, 1 or more.")
+            sizes[key] = int(match[2][:20])
+    problem = "a Moving AI map starts with the lines 'type octile', 'height H', 'width W' and 'map'. One is missing."
+    raise _error_at(source, number, 1, problem)

@@ -7,9 +7,8 @@ from attrs import frozen
 
 from ...actors import Actor, Ask, Ref, on, sender, spawn
 from ...runtime import CallboardError, record
-from .._building import check_count
-from ._checks import check_subscriber, check_text
-from ._handle import Handle, Subscribers
+from ._building import check_count
+from ._handle import Handle, Subscribers, check_subscriber, check_text
 
 
 class WriteRefused(CallboardError):

@@ -5,9 +5,8 @@ from typing import Any
 from attrs import frozen
 
 from ...actors import Actor, Ask, Ref, on, spawn
-from .._building import check_count
-from ._checks import check_subscriber, check_text
-from ._handle import Handle, Subscribers
+from ._building import check_count
+from ._handle import Handle, Subscribers, check_subscriber, check_text
 
 
 @frozen

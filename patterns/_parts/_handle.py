@@ -1,4 +1,7 @@
-"""What the handles of the board and the bus have in common."""
+"""What the handles of the board and the bus have in common.
+
+Arguments are checked in the caller, before they can fail an actor that others depend on.
+"""
 
 from contextlib import suppress
 from typing import Self
@@ -42,3 +45,15 @@ class Subscribers:
                 subscriber.tell(message)
             else:
                 self.remove(subscriber)
+
+
+def check_text(name: str, value: object) -> None:
+    if not isinstance(value, str):
+        raise TypeError(f"{name} must be text, not {type(value).__name__}.")
+
+
+def check_subscriber(subscriber: object) -> None:
+    if not isinstance(subscriber, Ref):
+        raise TypeError(
+            f"A subscriber is an actor's Ref, such as self.ref or what spawn() gives, not {type(subscriber).__name__}."
+        )

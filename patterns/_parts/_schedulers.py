@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Generic, TypeVar
 
-from .._building import check_count, listed
+from ._building import check_count, listed
 
 T = TypeVar("T")
 

@@ -138,7 +138,7 @@ def test_a_real_run_replays_on_another_day_with_no_key_variable_or_server(monkey
     assert any(f"It is {day} in Oslo." in server.requests[0].text for day in days)
     assert environment == {"TEAM_MODEL": "m", "TEAM_CITY": "Oslo"}
 
-    monkeypatch.setattr("callboard.patterns._files._builder.datetime", None)
+    monkeypatch.setattr("callboard.patterns._team_files._builder.datetime", None)
     team = parse(REAL).build(environment=environment)
     assert replay(done.transcript, team, "Hello?").transcript.to_jsonl() == done.transcript.to_jsonl()
 

@@ -8,7 +8,7 @@ from support.files import ROOT, assert_problems, build, parse, problems
 from support.properties import seeded
 
 from callboard.patterns import TeamFile, TeamFileError, TeamFileWarning, parse_script
-from callboard.patterns._files._yaml import _composer
+from callboard.patterns._tables._yaml import _composer
 
 DEBATE = """\
 agents:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ...runtime import Secret
-from ._problems import quoted
+from .._tables._problems import quoted
 
 _VARIABLE = r"\$(?P<escape>\$?)\{(?P<env>[A-Za-z_][A-Za-z0-9_]*)(?::-(?P<default>[^{}\n]*))?\}"
 _ENVIRONMENT = re.compile(_VARIABLE)

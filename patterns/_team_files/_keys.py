@@ -3,6 +3,7 @@
 import copy
 from typing import Any
 
+from .._tables._problems import folded
 from ._kinds import (
     COUNT,
     DOLLARS,
@@ -28,7 +29,6 @@ from ._kinds import (
     Word,
 )
 from ._modes import MODE_NAMED, MODES, Mode
-from ._problems import folded
 
 # Open Astra is also a chat platform. These are its keys for that.
 _PLATFORM = (

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from ..actors import Outcome, Stop
-from ..runtime import record
+from ...actors import Outcome, Stop
+from ...runtime import record
 
 
 def usable(outcome: Outcome) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from difflib import get_close_matches
 from typing import Any
 
-from ..actors import Member, member_names
+from ...actors import Member, member_names
 
 TurnRange = tuple[int, int]
 RangeOf = Callable[[Member], TurnRange]

@@ -10,13 +10,12 @@ from ...actors import Agent, Member, Pattern
 from .._blackboard_controller import BlackboardController
 from .._critique import CritiqueRevise
 from .._debate import Debate
-from .._delegation import Delegation
+from .._delegation import Delegation, Grant
 from .._ensemble import Ensemble
 from .._orchestrator import Orchestrator
-from .._parts import PriorityScheduler, RoundRobinScheduler
+from .._parts._schedulers import PriorityScheduler, RoundRobinScheduler
 from .._pipeline import Pipeline
 from .._router import MetaController, Router
-from .._sandbox import Grant
 from .._strategies import direct_answer, multi_step_planning, search_agent
 from .._supervisor import Supervisor
 from .._swarm import Swarm

@@ -10,10 +10,10 @@ from attrs import define, field
 
 from ...actors import Agent, Approval, Budget, Model, Pattern, Scripted, Tool, Toolset
 from ...runtime import effect
+from .._tables._problems import At, Place, Report, closest, listing, quoted, suggestion
+from ._checks import Roster
 from ._kinds import Fields
 from ._models import make_model, model_chain, overridden
-from ._problems import At, Place, Report, closest, listing, quoted, suggestion
-from ._roster import Roster
 from ._templates import expand, not_set, render
 from ._tools import Access, Chosen, Imported, Rules, listed_tools, make_server
 

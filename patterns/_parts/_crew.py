@@ -5,8 +5,8 @@ from typing import Any
 
 from attrs import frozen
 
-from ..actors import Choice, Context, Member, Note, Outcome, Plan, Seat, Stop, Subtask, member_names
-from ..runtime import record
+from ...actors import Choice, Context, Member, Note, Outcome, Plan, Seat, Stop, Subtask, member_names
+from ...runtime import record
 from ._building import menu, shared_names, summary
 from ._stops import cause, flag_if_stopped, usable
 

@@ -7,16 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from ...actors import Agent, Pattern, View
-from .._text_files import clean_text
+from .._tables._problems import Place, Problem, Report, TeamFileWarning
+from .._tables._text_files import clean_text
+from .._tables._yaml import compose, text_of
 from ._builder import Builder
-from ._checks import check, recorded_texts
+from ._checks import Roster, check, recorded_texts
 from ._keys import FILE
 from ._kinds import Fields, Reading
-from ._problems import Place, Problem, Report, TeamFileWarning
-from ._roster import Roster
 from ._templates import environment_names
 from ._tools import Source, named_tools
-from ._yaml import compose, text_of
 
 Policy = Callable[[View], Any] | str
 

@@ -9,9 +9,9 @@ from typing import Any
 from attrs import frozen
 
 from ...actors import Call, Handoff, OneOf, Scripted, Unreadable, View, read_reply
+from .._tables._problems import closest, folded, quoted, suggestion
+from .._tables._yaml import Node, compose, text_of
 from ._kinds import DOLLARS, FLAG, NAME, TEXT, Fields, Key, Kind, Number, Reading, Record, Whole
-from ._problems import closest, folded, quoted, suggestion
-from ._yaml import Node, compose, text_of
 
 
 class _Raw(Kind):

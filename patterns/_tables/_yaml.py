@@ -8,8 +8,8 @@ from typing import Any
 
 from attrs import frozen
 
-from .._text_files import clean_text, read_text
 from ._problems import At, Report, quoted
+from ._text_files import clean_text, read_text
 
 MOST_BYTES = 1_000_000
 MOST_DEPTH = 40

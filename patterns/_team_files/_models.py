@@ -7,8 +7,8 @@ from urllib.parse import urlsplit
 
 from ...actors import Model, Price
 from ...runtime import Secret
+from .._tables._problems import Report, folded, quoted, suggestion
 from ._kinds import Fields
-from ._problems import Report, folded, quoted, suggestion
 from ._templates import Unset, environment_names, expand, private
 
 Spec = dict[str, Any]

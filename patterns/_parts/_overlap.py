@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from attrs import frozen
 
-from ..actors import Outcome
-from ..runtime import Transcript
+from ...actors import Outcome
+from ...runtime import Transcript
 
 Window = tuple[str, float, float]  # a member, its start and its end
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from attrs import frozen
 
-from ._problems import Report, closest, folded, listing, quoted, suggestion
-from ._yaml import Node
+from .._tables._problems import Report, closest, folded, listing, quoted, suggestion
+from .._tables._yaml import Node
 
 Schema = dict[str, Any]
 

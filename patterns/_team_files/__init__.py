@@ -1,0 +1,1 @@
+"""Teams and scripts from YAML files."""
