@@ -7,14 +7,15 @@ from typing import Any
 from attrs import field, frozen
 
 from ..actors import Choice, Context, Member, Note, Outcome, Pattern, Stop
+from ..runtime._core import check_count
 from ._parts._board import Blackboard, Entry, detect_stall
-from ._parts._building import RangeOf, TurnRange, all_of, check_count, check_known, listed, one_of, repeated
+from ._parts._building import RangeOf, TurnRange, all_of, check_known, listed, one_of, repeated
 from ._parts._crew import (
     DONE,
     check_crew,
     check_not_done,
     conclude,
-    record_choice,
+    record_route,
     report,
     roster,
     seat_crew,
@@ -95,7 +96,7 @@ class BlackboardController(Pattern):
                 if not decision.done:
                     return stopped_by(decision)
                 choices.append(choice := decision.answer)
-                record_choice(choice, options)
+                record_route(choice.name, choice.reasoning, options)
                 if choice.name == DONE:
                     return conclude(answer, choice.reasoning, troubles)
                 if len(notes) == self.max_calls:

@@ -3,7 +3,8 @@
 from attrs import frozen
 
 from ..actors import Context, Member, Note, Outcome, Pattern, Review, Stop, member_names
-from ._parts._building import RangeOf, TurnRange, all_of, check_count, repeated
+from ..runtime._core import check_count
+from ._parts._building import RangeOf, TurnRange, all_of, repeated
 from ._parts._stops import flag_if_stopped, stopped_by, usable
 
 _REVIEW = "Review the draft against the task. Approve it, or say what must be revised."

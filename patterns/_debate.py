@@ -10,7 +10,8 @@ from attrs import field, frozen
 
 from ..actors import Choice, Context, Member, Note, Outcome, Pattern, Seat, Stop, member_names, read_vote
 from ..runtime import record
-from ._parts._building import RangeOf, TurnRange, all_of, check_count, check_known, listed, repeated
+from ..runtime._core import check_count
+from ._parts._building import RangeOf, TurnRange, all_of, check_known, check_timeout, listed, repeated
 from ._parts._stops import cause, ended_by, flag_if_stopped, stopped_by, usable
 
 _VOTE_LINE = re.compile(r"\bvote[*_ ]*:(.*)", re.IGNORECASE)
@@ -75,63 +76,61 @@ class Debate(Pattern):
         names = {option.casefold() for option in self.options if isinstance(option, str) and option.strip()}
         if len(names) != len(self.options):
             raise ValueError(f"options must be different names, not {list(self.options)}.")
-        if self.timeout is not None and not (isinstance(self.timeout, (int, float)) and self.timeout > 0):
-            raise ValueError(f"timeout must be a number of seconds above zero, not {self.timeout!r}.")
+        check_timeout(self.timeout)
 
     async def run(self, task: str, context: Context) -> Outcome:
         seats = [context.spawn(member, name=name) for member, name in zip(self._members, self._names(), strict=True)]
         speakers = seats[: len(self.participants)]
-        floor = _Floor([seat.name for seat in speakers])
-        context.keep(floor.latest, floor.detail)
+        log = _DebateLog([seat.name for seat in speakers])
+        context.keep(log.latest, log.detail)
 
-        async def speak(seat: Seat, round: int, heard: tuple[Note, ...]) -> Outcome:
+        async def speak(seat: Seat, round: int) -> Outcome:
             brief = self._brief(seat.name, round)
-            said = await context.ask(seat, task, instruction=brief, inputs=heard, timeout=self.timeout)
+            said = await context.ask(seat, task, instruction=brief, inputs=log.notes, timeout=self.timeout)
             flag_if_stopped(said)
-            floor.add(round, said)
+            log.rounds[-1][seat.name] = said
             return said
 
         for round in range(1, self.rounds + 1):
-            heard = floor.notes()
-            said = await context.gather([speak(seat, round, heard) for seat in speakers])
+            log.rounds.append({})
+            said = await context.gather([speak(seat, round) for seat in speakers])
             if context.out_of_budget:  # half a round must not be put to the vote
                 return Outcome(None, Stop.BUDGET)
             if not any(map(usable, said)):
                 return stopped_by(said[0])
+            log.notes += tuple(each.note("statement") for _, each in log.in_order(round) if usable(each))
 
         if self._rule == "vote":
-            return await self._count(task, context, floor, seats[len(speakers) :])
+            return await self._count(task, context, log, seats[len(speakers) :])
         if self._rule == "verdict":
             brief = "The debate is over. Weigh what each side said, and give your answer to the task."
-            return ended_by(await context.ask(seats[-1], task, instruction=brief, inputs=floor.notes()))
-        options = self.options or list(dict.fromkeys(each.speaker for each in floor.statements()))
+            return ended_by(await context.ask(seats[-1], task, instruction=brief, inputs=log.notes))
+        options = self.options or list(dict.fromkeys(each.speaker for each in log.statements()))
         brief = f"The debate is over. Choose the winner, and say why: {', '.join(options)}."
-        pick = await context.ask(
-            seats[-1], task, instruction=brief, inputs=floor.notes(), expects=Choice, options=options
-        )
+        pick = await context.ask(seats[-1], task, instruction=brief, inputs=log.notes, expects=Choice, options=options)
         if not pick.done:
             return stopped_by(pick)
-        floor.winner = pick.answer.name
+        log.winner = pick.answer.name
         return Outcome(pick.answer)
 
-    async def _count(self, task: str, context: Context, floor: "_Floor", moderators: list[Seat]) -> Outcome:
-        last = {each.speaker: each.text for each in floor.statements() if each.round == self.rounds}
-        floor.ballots = _ballots(floor.speakers, last, self.options)
-        tally = Counter(vote for _, vote in floor.ballots if vote is not None).most_common()  # ties stay in order
-        floor.winner = tally[0][0] if tally else None
+    async def _count(self, task: str, context: Context, log: "_DebateLog", moderators: list[Seat]) -> Outcome:
+        last = {each.speaker: each.text for each in log.statements() if each.round == self.rounds}
+        log.ballots = _ballots(log.speakers, last, self.options)
+        tally = Counter(vote for _, vote in log.ballots if vote is not None).most_common()  # ties stay in order
+        log.winner = tally[0][0] if tally else None
         tied = len(tally) > 1 and tally[0][1] == tally[1][1]
         reading = "no votes" if not tally else "a tie, which goes to the earliest ballot" if tied else "most votes"
-        record("vote", ballots=floor.ballots, verdict=floor.winner, reading=reading, reason="")
+        record("vote", ballots=log.ballots, verdict=log.winner, reading=reading, reason="")
         if not tally:
             return Outcome(None, Stop.FAILED, f"No statement of the last round voted for: {', '.join(self.options)}.")
         if tied:
             record("flag", text=f"The vote was {reading}.")
-        first = next(voter for voter, vote in floor.ballots if vote == floor.winner)
-        answer = floor.winner if self.options else last[first]
+        first = next(voter for voter, vote in log.ballots if vote == log.winner)
+        answer = log.winner if self.options else last[first]
         if not moderators:
             return Outcome(answer)
         context.keep(answer)
-        notes = [*floor.notes(), Note(self.name, "tally", "\n".join(f"{vote}: {n}" for vote, n in tally))]
+        notes = [*log.notes, Note(self.name, "tally", "\n".join(f"{vote}: {n}" for vote, n in tally))]
         brief = "The votes are counted, and the first in the tally has won. Give that answer, with its best reasons."
         return ended_by(await context.ask(moderators[0], task, instruction=brief, inputs=notes))
 
@@ -161,41 +160,30 @@ class Debate(Pattern):
         return "\n".join(parts)
 
 
-class _Floor:
-    """What has been said, kept in declared order whoever finished first."""
+class _DebateLog:
+    """What has been said. It is read in declared order, whoever finished first."""
 
     def __init__(self, speakers: list[str]) -> None:
         self.speakers = speakers
-        self.said: dict[tuple[int, int], Outcome] = {}
+        self.rounds: list[dict[str, Outcome]] = []
+        self.notes: tuple[Note, ...] = ()  # the statements of the rounds that have ended
         self.ballots: tuple[tuple[str, str | None], ...] = ()
         self.winner: str | None = None
-        self._places = {name: place for place, name in enumerate(speakers)}
-        self._new: list[tuple[int, int]] = []
-        self._notes: tuple[Note, ...] = ()
 
-    def add(self, round: int, outcome: Outcome) -> None:
-        self._new.append((round, self._places[outcome.member]))
-        self.said[self._new[-1]] = outcome
-
-    def _in_order(self) -> list[tuple[int, Outcome]]:
-        return [(key[0], self.said[key]) for key in sorted(self.said)]
+    def in_order(self, first: int = 1) -> list[tuple[int, Outcome]]:
+        rounds = enumerate(self.rounds[first - 1 :], first)
+        return [(round, said[name]) for round, said in rounds for name in self.speakers if name in said]
 
     def statements(self) -> tuple[Statement, ...]:
-        return tuple(Statement(round, said.member, said.text) for round, said in self._in_order() if usable(said))
-
-    def notes(self) -> tuple[Note, ...]:
-        """Every statement so far. It is called between rounds, and adds only those that are new."""
-        new, self._new = sorted(self._new), []
-        self._notes += tuple(self.said[key].note("statement") for key in new if usable(self.said[key]))
-        return self._notes
+        return tuple(Statement(round, said.member, said.text) for round, said in self.in_order() if usable(said))
 
     def latest(self) -> str | None:
         """Each speaker's last word, which is the work so far until there is a decision."""
-        last = {said.member: said for _, said in self._in_order() if usable(said)}
-        return "\n".join(f"{name}: {said.text}" for name, said in last.items()) or None
+        last = {each.speaker: each.text for each in self.statements()}
+        return "\n".join(f"{name}: {text}" for name, text in last.items()) or None
 
     def detail(self) -> DebateDetail:
-        failures = tuple(f"In round {round}, {cause(said)}" for round, said in self._in_order() if not said.done)
+        failures = tuple(f"In round {round}, {cause(said)}" for round, said in self.in_order() if not said.done)
         return DebateDetail(self.statements(), failures, self.ballots, self.winner)
 
 

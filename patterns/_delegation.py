@@ -7,15 +7,16 @@ from contextvars import ContextVar
 from typing import Any
 
 from attrs import evolve, field, frozen
+from attrs.converters import optional
 
 from ..actors import Actor, Ask, Context, Member, Note, Outcome, Pattern, Plan, Ref, Seat, Stop, Tool, on, spawn, tool
 from ..runtime import record
+from ..runtime._core import check_count
 from ._parts._board import Blackboard, Entry, same
 from ._parts._building import (
     RangeOf,
     TurnRange,
     all_of,
-    check_count,
     check_known,
     listed,
     one_of,
@@ -40,17 +41,13 @@ They work at the same time, and each sees only its own subtask, so put there all
 _WRITE = "Write the final answer from these results. Settle any conflict, and say what is missing."
 
 
-def as_names(names: Iterable[str]) -> tuple[str, ...]:
+def _names(names: Iterable[str]) -> tuple[str, ...]:
     if isinstance(names, str) or not isinstance(names, Iterable):
         raise TypeError(f"Give a list of names, as in [{names!r}].")
     names = tuple(names)
     if odd := [name for name in names if not isinstance(name, str)]:
         raise TypeError(f"Tools and board keys are granted by name, not as {odd[0]!r}.")
     return names
-
-
-def as_optional_names(names: Iterable[str] | None) -> tuple[str, ...] | None:
-    return None if names is None else as_names(names)
 
 
 @frozen(kw_only=True)
@@ -62,9 +59,9 @@ class Grant:
     most that a delegation inside it can see of this board, or pass on.
     """
 
-    tools: tuple[str, ...] | None = field(default=None, converter=as_optional_names)
-    read: tuple[str, ...] = field(default=(), converter=as_names)
-    write: tuple[str, ...] = field(default=(), converter=as_names)
+    tools: tuple[str, ...] | None = field(default=None, converter=optional(_names))
+    read: tuple[str, ...] = field(default=(), converter=_names)
+    write: tuple[str, ...] = field(default=(), converter=_names)
 
 
 def _covers(granted: tuple[str, ...], key: str) -> bool:
@@ -93,19 +90,19 @@ class Sandbox:
     @contextmanager
     def entered(self) -> Iterator[None]:
         """Whoever is spawned in the block inherits it, through any patterns in between."""
-        token = SANDBOX.set(self)
+        token = _SANDBOX.set(self)
         try:
             yield
         finally:
-            SANDBOX.reset(token)
+            _SANDBOX.reset(token)
 
 
-SANDBOX: ContextVar[Sandbox] = ContextVar("sandbox", default=Sandbox())  # noqa: B039 (frozen)
+_SANDBOX: ContextVar[Sandbox] = ContextVar("sandbox", default=Sandbox())  # noqa: B039 (frozen)
 
 
-def board_tools(board: Blackboard, grant: Grant) -> list[Tool]:
+def _board_tools(board: Blackboard, grant: Grant) -> list[Tool]:
     async def read_board(key: str) -> Any:
-        if not SANDBOX.get().may_read(board, key):
+        if not _SANDBOX.get().may_read(board, key):
             raise PermissionError(f"You may not read {key!r}.")
         value, version = await board.read_versioned(key)
         if not version:
@@ -113,7 +110,7 @@ def board_tools(board: Blackboard, grant: Grant) -> list[Tool]:
         return value
 
     async def write_board(key: str, value: Any) -> str:
-        sandbox = SANDBOX.get()
+        sandbox = _SANDBOX.get()
         if not sandbox.may_write(board, key):
             raise PermissionError(f"You may not write {key!r}.")
         await board.write(key, value, sandbox.author)
@@ -189,7 +186,7 @@ class Delegation(Pattern):
     specialists: tuple[Member, ...] = field(converter=listed)
     max_sub_agents: int = field(default=10, kw_only=True)
     grants: Mapping[str, Grant] = field(factory=dict, kw_only=True, converter=_grants, hash=False)
-    allow: tuple[str, ...] | None = field(default=None, kw_only=True, converter=as_optional_names)
+    allow: tuple[str, ...] | None = field(default=None, kw_only=True, converter=optional(_names))
     board: str | None = field(default=None, kw_only=True)
 
     def __attrs_post_init__(self) -> None:
@@ -206,7 +203,7 @@ class Delegation(Pattern):
 
     async def run(self, task: str, context: Context) -> Outcome:
         with self._open_board(context) as board:
-            return await _Work(self, task, context, board).run()
+            return await _DelegationCall(self, task, context, board).run()
 
     def _open_board(self, context: Context) -> AbstractContextManager[Blackboard]:
         if self.board is None:
@@ -215,12 +212,12 @@ class Delegation(Pattern):
         return nullcontext(context.shared((Blackboard, self.board), lambda: Blackboard(f"{name}_board")))
 
 
-class _Work:
+class _DelegationCall:
     """One call of a delegation."""
 
     def __init__(self, team: Delegation, task: str, context: Context, board: Blackboard) -> None:
         self.team, self.task, self.context, self.board = team, task, context, board
-        self.sandbox = SANDBOX.get()
+        self.sandbox = _SANDBOX.get()
         *names, controller = shared_names([*team.specialists, team.controller])
         self.controller = context.spawn(team.controller, name=controller)
         self.seats = {name: self._seat(name, member) for name, member in zip(names, team.specialists, strict=True)}
@@ -235,7 +232,7 @@ class _Work:
         grant, allow = self.team.grants.get(name, Grant()), self.team.allow
         if grant.tools is not None:
             allow = tuple(tool for tool in grant.tools if allow is None or tool in allow)
-        return self.context.spawn(member, name=name, tools=board_tools(self.board, grant), allow=allow)
+        return self.context.spawn(member, name=name, tools=_board_tools(self.board, grant), allow=allow)
 
     async def run(self) -> Outcome:
         team, values = self.team, await self.board.snapshot()

@@ -9,7 +9,7 @@ from attrs import evolve, field, frozen
 
 from ..actors import Context, Member, Note, Outcome, Pattern, Stop, Verdict, member_names, read_vote
 from ..runtime import record
-from ._parts._building import RangeOf, TurnRange, all_of, listed
+from ._parts._building import RangeOf, TurnRange, all_of, check_timeout, listed
 
 
 class Reading(StrEnum):
@@ -95,24 +95,23 @@ class Ensemble(Pattern):
             raise ValueError(f"quorum must be from 1 to the {len(self.members)} members, not {self.quorum!r}.")
         if self.fail_fast and self.quorum not in (1, len(self.members)):
             raise ValueError("fail_fast needs every member to report, so it cannot go with a quorum. Choose one.")
-        if self.timeout is not None and not (isinstance(self.timeout, (int, float)) and self.timeout > 0):
-            raise ValueError(f"timeout must be a number of seconds above zero, not {self.timeout!r}.")
+        check_timeout(self.timeout)
 
     async def run(self, task: str, context: Context) -> Outcome:
-        *names, chair = member_names([*self.members, self.aggregator])
+        *names, lead = member_names([*self.members, self.aggregator])
         needed = len(names) if self.fail_fast else self.quorum
         reports = await self._collect(task, context, names, needed)
         detail, work = self._count(reports), _work(reports)
         context.keep(work, detail)
-        missing = [f"{report.member} ({report.stop}): {report.reason}" for report in reports if not _stands(report)]
+        missing = [f"{report.member} ({report.stop}): {report.reason}" for report in reports if not _reported(report)]
         if len(names) - len(missing) < needed:
             problem = f"{needed} of {len(names)} members had to report. No report from {' '.join(missing)}"
-            late = all(report.stop is Stop.TIMEOUT for report in reports if not _stands(report))
+            late = all(report.stop is Stop.TIMEOUT for report in reports if not _reported(report))
             return Outcome(work, Stop.TIMEOUT if late else Stop.FAILED, problem, detail)
         for text in missing:
             record("flag", text=f"No report from {text}")
         result = await context.ask(
-            context.spawn(self.aggregator, name=chair),
+            context.spawn(self.aggregator, name=lead),
             task,
             instruction=_JUDGE if self.scale else _COMBINE,
             inputs=[*map(_note, reports), *([Note(self.name, "tally", _tally_text(detail))] if self.scale else [])],
@@ -124,7 +123,7 @@ class Ensemble(Pattern):
         if result.done:
             return Outcome(result.answer, detail=detail)
         return Outcome(
-            work if result.answer is None else result.answer, result.stop, f"{chair}: {result.reason}", detail
+            work if result.answer is None else result.answer, result.stop, f"{lead}: {result.reason}", detail
         )
 
     def turn_range(self, of: RangeOf) -> TurnRange:
@@ -142,7 +141,7 @@ class Ensemble(Pattern):
             nonlocal spare
             seat = context.spawn(member, name=name)
             ended[name] = await context.ask(seat, task, instruction=instruction, timeout=self.timeout)
-            spare -= not _stands(ended[name])
+            spare -= not _reported(ended[name])
             return ended[name]
 
         context.keep(lambda: _work(so_far()), lambda: self._count(so_far()))
@@ -152,7 +151,7 @@ class Ensemble(Pattern):
     def _count(self, reports: Sequence[Outcome]) -> EnsembleDetail:
         if not self.scale:
             return EnsembleDetail(tuple(reports))
-        votes = {it.member: read_vote(it.answer, list(self.scale)) if _stands(it) else None for it in reports}
+        votes = {it.member: read_vote(it.answer, list(self.scale)) if _reported(it) else None for it in reports}
         cast = [self.scale[vote] for vote in votes.values() if vote is not None]
         tally = {direction: cast.count(direction) for direction in self.scale.values()}
         majority = next((direction for direction, count in tally.items() if 2 * count > len(cast)), None)
@@ -182,20 +181,20 @@ _COMBINE = "Combine the reports into one answer."
 _JUDGE = "Weigh the reports and the tally, and give your verdict."
 
 
-def _stands(report: Outcome) -> bool:
+def _reported(report: Outcome) -> bool:
     """A member that stopped at a cap of its own still reports what it has."""
     return report.answer is not None and report.stop not in (Stop.FAILED, Stop.TIMEOUT)
 
 
 def _note(report: Outcome) -> Note:
-    if not _stands(report):
+    if not _reported(report):
         return Note(report.member, "failure", f"No report ({report.stop}). {report.reason}")
     note = report.note("report")
     return note if report.done else evolve(note, text=f"(Unfinished. {report.reason})\n{note.text}")
 
 
 def _work(reports: Sequence[Outcome]) -> str | None:
-    return "\n\n".join(f"{report.member}: {report.text}" for report in reports if _stands(report)) or None
+    return "\n\n".join(f"{report.member}: {report.text}" for report in reports if _reported(report)) or None
 
 
 def _tally_text(detail: EnsembleDetail) -> str:

@@ -1,18 +1,19 @@
 """A planner splits the task, executors claim the subtasks on a board, and a critic reviews each."""
 
 import copy
+from functools import partial
 from typing import Any
 
 from attrs import evolve, field, frozen
 
 from ..actors import Context, Member, Note, Outcome, Pattern, Plan, Review, Stop
 from ..runtime import record
+from ..runtime._core import check_count
 from ._parts._board import Blackboard, Entry, detect_stall
 from ._parts._building import (
     RangeOf,
     TurnRange,
     all_of,
-    check_count,
     check_known,
     listed,
     one_of,
@@ -31,6 +32,8 @@ from ._parts._schedulers import PriorityScheduler, RoundRobinScheduler
 from ._parts._stops import cause, flag_if_stopped, stopped_by, usable
 
 _PLAN = "Split the task into at most {most} subtasks that can be done at the same time, each on its own."
+_REVIEW = "Review the draft of this subtask."
+_REVISE = "Revise your draft as the feedback says."
 _WORST_FIRST = (Stop.FAILED, Stop.BUDGET, Stop.TIMEOUT, Stop.STALLED, Stop.LIMIT)
 
 
@@ -96,10 +99,10 @@ class Orchestrator(Pattern):
 
     async def run(self, task: str, context: Context) -> Outcome:
         with Blackboard() as board:
-            return await _Work(self, task, context, board).run()
+            return await _OrchestratorCall(self, task, context, board).run(copy.copy(self._order))
 
 
-class _Work:
+class _OrchestratorCall:
     """One call of an orchestrator."""
 
     def __init__(self, team: Orchestrator, task: str, context: Context, board: Blackboard) -> None:
@@ -114,8 +117,7 @@ class _Work:
         self.no_plan: Outcome | None = None
         context.keep(self._answer, lambda: OrchestratorDetail(tuple(self.subtasks), dict(sorted(self.values.items()))))
 
-    async def run(self) -> Outcome:
-        scheduler = copy.copy(self.team._order)
+    async def run(self, scheduler: RoundRobinScheduler[str]) -> Outcome:
         while not self.planned or (self.open and len(self.retired) < len(self.executors)):
             await scheduler.run(2, self._take_turn)  # the second round is for those who came before the planner
             await self.context.gather(self._work(name) for name in list(self.claimed))
@@ -171,11 +173,9 @@ class _Work:
         """Drafts and revises one subtask to its end. Gives the executor's outcome if that had no work in it."""
         team, subtask, goal = self.team, self.subtasks[index].task, Note("user", "goal", self.task)
         inputs, drafts = [goal], list[Entry]()
+        ask = partial(self.context.ask, remember=False)
         for revision in range(team.max_revisions + 1):
-            instruction = "Revise your draft as the feedback says." if revision else ""
-            work = await self.context.ask(
-                self.executors[name], subtask, instruction=instruction, inputs=inputs, remember=False
-            )
+            work = await ask(self.executors[name], subtask, instruction=_REVISE if revision else "", inputs=inputs)
             if not usable(work):
                 return work
             flag_if_stopped(work)
@@ -184,7 +184,8 @@ class _Work:
             if team.stall_window and detect_stall(drafts, team.stall_window):
                 return self._give_up(index, Stop.STALLED, f"The revisions of {subtask!r} change nothing.")
 
-            review = await self._review(subtask, [goal, work.note("draft")])
+            inputs = [goal, work.note("draft")]
+            review = await ask(self.critic, subtask, instruction=_REVIEW, inputs=inputs, expects=Review)
             if not review.done:
                 return self._give_up(index, Stop.FAILED, f"{subtask!r} has no review. {cause(review)}")
             await self._write(f"review/{index + 1}", review.answer, self.critic.name)
@@ -192,15 +193,9 @@ class _Work:
                 await self.board.complete(_key(index), work.answer, name)
                 self._update(index, stop=Stop.DONE)
                 return None
-            inputs = [goal, work.note("draft"), Note(self.critic.name, "feedback", review.answer.feedback)]
+            inputs = [*inputs, Note(self.critic.name, "feedback", review.answer.feedback)]
         why = f"{subtask!r} is not approved after {team.max_revisions} revisions (max_revisions)."
         return self._give_up(index, Stop.LIMIT, why)
-
-    async def _review(self, subtask: str, inputs: list[Note]) -> Outcome:
-        instruction = "Review the draft of this subtask."
-        return await self.context.ask(
-            self.critic, subtask, instruction=instruction, inputs=inputs, expects=Review, remember=False
-        )
 
     async def _write(self, key: str, value: Any, author: str) -> Entry:
         self.values[key] = value  # a copy at hand, for when there is no time left to ask the board

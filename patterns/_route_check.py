@@ -34,15 +34,11 @@ class RouteResult:
         return cls(request, expected, chosen, outcome.detail.reasoning, outcome.usage)
 
 
-def _results(results: Iterable[RouteResult]) -> tuple[RouteResult, ...]:
-    return tuple(results)
-
-
 @frozen(repr=False)
 class RouteReport:
     """The results of a table, added up. `str()` gives them as text."""
 
-    results: tuple[RouteResult, ...] = field(converter=_results)
+    results: tuple[RouteResult, ...] = field(converter=tuple)
 
     @property
     def misroutes(self) -> tuple[RouteResult, ...]:

@@ -1,16 +1,17 @@
 """One choice, and then one member: of a specialist (`Router`) or of a whole strategy (`MetaController`)."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from enum import Enum
 from types import MappingProxyType
 from typing import Any, ClassVar
 
 from attrs import evolve, field, frozen
+from attrs.converters import optional
 
-from ..actors import Agent, Choice, Context, Handoff, Member, Note, Outcome, Pattern, Stop
+from ..actors import Agent, Choice, Context, Handoff, Member, Outcome, Pattern, Stop
 from ..runtime import record
 from ._parts._building import RangeOf, TurnRange, all_of, check_known, menu, one_of, shared_names, summary
-from ._parts._stops import cause, ended_by, stopped_by
+from ._parts._stops import cause, ended_by, notes_of, stopped_by
 
 
 @frozen
@@ -30,10 +31,6 @@ def route_name(key: object) -> str:
     if not isinstance(key, str) or not key.strip():
         raise ValueError(f"A route's name is some text or a member of an enum, not {key!r}.")
     return key
-
-
-def _fallback(key: str | Enum | None) -> str | None:
-    return None if key is None else route_name(key)
 
 
 def _by_name(table: Mapping[Any, Any]) -> Mapping[str, Any]:
@@ -61,7 +58,7 @@ def _registry(table: Mapping[Any, Member]) -> Mapping[str, Member]:
 class Dispatcher(Pattern):
     """What `Router` and `MetaController` share."""
 
-    fallback: str | None = field(default=None, converter=_fallback)
+    fallback: str | None = field(default=None, converter=optional(route_name))
     descriptions: Mapping[str, str] = field(factory=dict, converter=_by_name, hash=False)
 
     _question: ClassVar[str]
@@ -97,7 +94,7 @@ class Dispatcher(Pattern):
 
     async def choose(self, request: str) -> Outcome:
         """Makes the choice and runs nothing else. The answer is the name that was chosen."""
-        return await _ChoiceOnly(self, name=self.name, budget=self.budget)(request)
+        return await _ChoiceOnly(self._choose, name=self.name, budget=self.budget)(request)
 
     async def _choose(self, task: str, context: Context) -> Outcome:
         chooser, members = self._parts()
@@ -108,8 +105,7 @@ class Dispatcher(Pattern):
         seat, instruction = context.spawn(asked, name=shared_names([chooser])[0]), f"{self._question}\n{menu(choices)}"
         reply = await context.ask(seat, task, instruction=instruction, expects=Choice, options=choices)
 
-        history = reply.detail if isinstance(reply.detail, tuple) else ()
-        raw = tuple(note.text for note in history if isinstance(note, Note) and note.kind == "reply")
+        raw = tuple(note.text for note in notes_of(reply, "reply"))
         if reply.done:
             detail = RouteDetail(reply.answer.name, reply.answer.reasoning, False, raw)
         elif self.fallback is not None and not context.out_of_budget:
@@ -131,10 +127,10 @@ class Dispatcher(Pattern):
 
 @frozen
 class _ChoiceOnly(Pattern):
-    team: Dispatcher
+    choose: Callable[[str, Context], Awaitable[Outcome]]
 
     async def run(self, task: str, context: Context) -> Outcome:
-        return await self.team._choose(task, context)
+        return await self.choose(task, context)
 
 
 @frozen

@@ -7,8 +7,9 @@ from attrs import evolve, frozen
 
 from ..actors import Agent, Context, Member, Note, Outcome, Pattern, Plan, Tool, Toolset, member_names
 from ..runtime import record
+from ..runtime._core import check_count
 from ._debate import Debate
-from ._parts._building import RangeOf, TurnRange, all_of, check_count, repeated, shared_names
+from ._parts._building import RangeOf, TurnRange, all_of, repeated, shared_names
 from ._parts._stops import cause, ended_by, flag_if_stopped, stopped_by, usable
 
 

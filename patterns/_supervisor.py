@@ -5,17 +5,18 @@ from typing import Any
 
 from attrs import field, frozen
 
-from ..actors import Choice, Context, Handoff, Member, Note, Outcome, Pattern, Review, Seat, Stop, member_names
+from ..actors import Choice, Context, Handoff, Member, Note, Outcome, Pattern, Review, Stop, member_names
 from ..runtime import record
+from ..runtime._core import check_count
 from ._parts._board import Blackboard, Entry, detect_stall
-from ._parts._building import RangeOf, TurnRange, all_of, check_count, check_known, listed, one_of, repeated
+from ._parts._building import RangeOf, TurnRange, all_of, check_known, listed, one_of, repeated
 from ._parts._bus import MessageBus, Post
 from ._parts._crew import (
     DONE,
     check_crew,
     check_not_done,
     conclude,
-    record_choice,
+    record_route,
     report,
     roster,
     seat_crew,
@@ -81,6 +82,7 @@ class Supervisor(Pattern):
 
     async def run(self, task: str, context: Context) -> Outcome:
         workers, (supervisor,) = seat_crew(context, self.workers, self.supervisor)
+        brief, options = _DECIDE.format(roster=roster(self.workers)), [*workers, DONE]
         state: list[Note] = []
         posts: list[Post] = []
         writes: list[Entry] = []
@@ -89,11 +91,15 @@ class Supervisor(Pattern):
         context.keep(None, lambda: SupervisorDetail(turns, tuple(posts)))
         with Blackboard() as board, MessageBus() as bus:
             while turns < self.max_turns:
-                decision = await self._decide(task, context, supervisor, state)
+                decision = await context.ask(
+                    supervisor, task, instruction=brief, inputs=state, expects=Choice, options=options, handoffs=workers
+                )
                 if not decision.done:
                     return stopped_by(decision)
                 turns += 1
-                name, note = _read(decision.answer, [*workers, DONE])
+                said = decision.answer
+                name, note = (said.target, said.note) if isinstance(said, Handoff) else (said.name, said.reasoning)
+                record_route(name, note, options)
                 calls = decision.usage.model_calls
                 if name == DONE:
                     posts.append(await bus.post(supervisor.name, "user", DONE, note, model_calls=calls))
@@ -115,24 +121,6 @@ class Supervisor(Pattern):
                     return Outcome(answer, Stop.STALLED, sentences(why, *troubles))
         why = f"{supervisor.name} did not say done in {turns} turns (max_turns)."
         return Outcome(answer, Stop.LIMIT, sentences(why, *troubles))
-
-    async def _decide(self, task: str, context: Context, supervisor: Seat, state: list[Note]) -> Outcome:
-        names, instruction = member_names(self.workers), _DECIDE.format(roster=roster(self.workers))
-        return await context.ask(
-            supervisor,
-            task,
-            instruction=instruction,
-            inputs=state,
-            expects=Choice,
-            options=[*names, DONE],
-            handoffs=names,
-        )
-
-
-def _read(decision: Choice | Handoff, options: list[str]) -> tuple[str, str]:
-    choice = Choice(decision.target, decision.note) if isinstance(decision, Handoff) else decision
-    record_choice(choice, options)
-    return choice.name, choice.reasoning
 
 
 def _title(worker: str, note: str) -> str:

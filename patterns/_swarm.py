@@ -7,8 +7,9 @@ from typing import Literal
 from attrs import field, frozen
 
 from ..actors import Context, Handoff, Member, Note, Outcome, Pattern, Stop, member_names
-from ._parts._building import RangeOf, TurnRange, check_count, check_known, listed, menu, summary
-from ._parts._stops import ended_by
+from ..runtime._core import check_count
+from ._parts._building import RangeOf, TurnRange, check_known, listed, menu, summary
+from ._parts._stops import ended_by, notes_of
 
 
 @frozen
@@ -99,7 +100,7 @@ class Swarm(Pattern):
         members = self._by_name()
         own = {name: of(member) for name, member in members.items()}
         most = {name: turns[1] for name, turns in own.items()}
-        for _ in range(self.max_handoffs):  # the dearest walk from each member, one hop longer each time
+        for _ in range(self.max_handoffs):  # the costliest walk from each member, one hop longer each time
             most = {
                 name: own[name][1] + max((most[target] for target in self._targets_of(name, members)), default=0)
                 for name in members
@@ -115,8 +116,7 @@ class Swarm(Pattern):
 
 
 def _tool_results(turn: Outcome) -> list[Note]:
-    history = turn.detail if isinstance(turn.detail, tuple) else ()
-    results = [note for note in history if isinstance(note, Note) and note.kind == "result"]
+    results = notes_of(turn, "result")
     return [Note(note.sender, "finding", note.text, note.value) for note in results if note.sender != "handoff"]
 
 
@@ -124,7 +124,7 @@ def _stopped(hops: list[Hop], stop: Stop, reason: str) -> Outcome:
     path, target = [hop.source for hop in hops], hops[-1].target
     visits = [place for place, name in enumerate(path) if name == target]
     loop = path[visits[-1] :] if visits else []
-    first = min(range(len(loop)), key=lambda place: path.index(loop[place]), default=0)  # name it from its way in
+    first = min(range(len(loop)), key=lambda place: path.index(loop[place]), default=0)  # where it was entered
     cycle = (*loop[first:], *loop[: first + 1])
     if cycle:
         reason += f" The cycle is {' -> '.join(cycle)}."

@@ -49,11 +49,11 @@ class SetWall:
 
 
 @frozen
-class Tick:
+class CellTick:
     pass
 
 
-_TICK = Tick()
+_TICK = CellTick()
 
 
 @define
@@ -65,7 +65,7 @@ class Display:
     changes: int = 0
 
 
-class Cell(Actor):
+class GridCell(Actor):
     __slots__ = ("around", "blank", "display", "due", "neighbours", "next", "place", "rule", "value", "wall")
 
     def __init__(self, place: XY, neighbours: list[Ref | None], rule: Rule, blank: Any, display: Display) -> None:
@@ -91,7 +91,7 @@ class Cell(Actor):
         self.plan()
 
     @on
-    def tick(self, message: Tick) -> None:
+    def tick(self, message: CellTick) -> None:
         self.due = inf
         self.change(self.next)
         self.plan()

@@ -10,7 +10,7 @@ from attrs import field, frozen
 
 from ...actors import Ask, on
 from ...runtime import CallboardError, record
-from ._cell import Cell, Changed, Tick
+from ._cell import CellTick, Changed, GridCell
 from ._grid import Grid, GridState, check_map
 from ._map import XY, GridMap, MapError
 
@@ -27,7 +27,7 @@ class WhichWay(Ask[int | None]):
 _changed = lru_cache(64)(Changed)  # a whole wave front says the same few things
 
 
-class DistanceCell(Cell):
+class DistanceCell(GridCell):
     __slots__ = ()
 
     def hear(self, message: Changed) -> None:
@@ -36,14 +36,13 @@ class DistanceCell(Cell):
         else:  # no better than what it has, so the plan stands
             self.around[message.side] = message.value
 
-    def tick(self, message: Tick) -> None:
-        """The new distance is the best that it has heard of, so there is nothing more to plan."""
-        self.due = inf
-        self.change(self.next)
+    def tick(self, message: CellTick) -> None:
+        """Takes the best distance that it has heard of, and tells only the neighbours that are further away.
 
-    def change(self, value: float) -> None:
-        """A neighbour that is already as near has no use for the news. It asks, if it ever loses its value."""
-        self.show(value)
+        The others ask for it, if they ever lose their own.
+        """
+        self.due = inf
+        self.show(value := self.next)
         for side, neighbour in enumerate(self.neighbours):
             if neighbour is not None and self.around[side] > value:
                 neighbour.tell(_changed(side ^ 1, value))

@@ -8,7 +8,8 @@ from attrs import field, frozen
 
 from ...actors import Ref, spawn
 from ...runtime import CallboardError, now, record
-from ._cell import SIDES, Begin, Cell, Display, SetWall
+from ...runtime._core import check_count
+from ._cell import SIDES, Begin, Display, GridCell, SetWall
 from ._map import XY, GridMap
 
 V = TypeVar("V")
@@ -35,7 +36,7 @@ class Grid(Generic[V]):
     up, and then the diagonals. Walls, the outside and the cells that `start` leaves out are `blank`.
     """
 
-    _cell: ClassVar[type[Cell]] = Cell
+    _cell: ClassVar[type[GridCell]] = GridCell
 
     def __init__(
         self,
@@ -77,7 +78,7 @@ class Grid(Generic[V]):
         `on_tick(ticks, changes)` gets the ticks so far, and how many times cells have changed in all.
         """
         if max_ticks is not None:
-            _check_ticks("max_ticks", max_ticks, 1)
+            check_count("max_ticks", max_ticks)
         await self._between_ticks()
         while not self._settled():
             if max_ticks is not None and self._ticks() >= max_ticks:
@@ -91,7 +92,7 @@ class Grid(Generic[V]):
 
     async def advance(self, ticks: int = 1) -> GridState[V]:
         """Lets some ticks pass."""
-        _check_ticks("ticks", ticks, 0)
+        check_count("ticks", ticks, 0)
         await self._between_ticks()
         await sleep(ticks)
         return self._state(int(now()) - self._origin)
@@ -155,11 +156,6 @@ class Grid(Generic[V]):
         self._stopped = True
         for cell in reversed(self._cells.values()):
             cell.stop()
-
-
-def _check_ticks(name: str, ticks: object, least: int) -> None:
-    if type(ticks) is not int or ticks < least:
-        raise ValueError(f"{name} must be a whole number, {least} or more, not {ticks!r}.")
 
 
 def check_map(map: object) -> GridMap:

@@ -4,15 +4,15 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple
 
 from attrs import evolve, field, frozen
 
 from ...runtime import CallboardError
-from .._tables._text_files import clean_text, read_text
+from .._tables._text_files import TextFileError, clean_text, read_text
 
 XY = tuple[int, int]
 Line = tuple[int, str]  # its number in the file, and its text
+Parsed = tuple[list[Line], XY | None, dict[str, XY]]  # rows of "#" and ".", the station and the items
 
 MAX_SQUARES = 1024 * 1024
 _MAX_BYTES = 8 * MAX_SQUARES  # room for the largest map in any encoding
@@ -51,7 +51,10 @@ class GridMap:
     @classmethod
     def read(cls, path: str | os.PathLike[str]) -> "GridMap":
         """Reads a file that holds a drawing or a Moving AI map."""
-        return cls._from_text(read_text(path, what="map", limit=_MAX_BYTES, error=MapError), os.fspath(path))
+        try:
+            return cls._from_text(read_text(path, "map", _MAX_BYTES), os.fspath(path))
+        except TextFileError as error:
+            raise MapError(str(error)) from None
 
     @classmethod
     def parse(cls, text: str) -> "GridMap":
@@ -135,12 +138,6 @@ class GridMap:
         return f"from line {self._line(0)}, column 1 to line {self._line(self.height - 1)}, column {self.width}"
 
 
-class Parsed(NamedTuple):
-    rows: list[Line]  # of "#" and "."
-    station: XY | None
-    items: dict[str, XY]
-
-
 def _parse(text: str, source: str) -> Parsed:
     lines = list(enumerate(text.replace("\xa0", " ").split("\n"), 1))
     filled = [line for line in lines if line[1].strip()]
@@ -194,7 +191,7 @@ def _drawing(lines: list[Line], filled: list[Line], source: str) -> Parsed:
                 first = f"line {rows[station[1]][0]}, column {station[0] + 1}"
                 raise _error_at(source, number, x + 1, f"a second station; the first is at {first}. Keep one P.")
     by_letter = dict(sorted(items.items(), key=lambda item: item[0][0]))
-    return Parsed([(number, re.sub("[^#]", ".", row)) for number, row in rows], station, by_letter)
+    return [(number, re.sub("[^#]", ".", row)) for number, row in rows], station, by_letter
 
 
 def _drawn_rows(lines: list[Line], filled: list[Line], source: str) -> list[Line]:
@@ -230,7 +227,7 @@ def _moving_ai(lines: list[Line], source: str) -> Parsed:
         if odd := re.search("[^#.]", row):
             problem = f"{odd[0]!a} has no meaning in a Moving AI map. Use . G or S for floor, and @ O T or W for walls."
             raise _error_at(source, number, odd.start() + 1, problem)
-    return Parsed(rows, None, {})
+    return rows, None, {}
 
 
 def _header(lines: list[Line], source: str) -> tuple[int, int, int]:

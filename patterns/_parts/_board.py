@@ -7,7 +7,7 @@ from attrs import frozen
 
 from ...actors import Actor, Ask, Ref, on, sender, spawn
 from ...runtime import CallboardError, record
-from ._building import check_count
+from ...runtime._core import check_count
 from ._handle import Handle, Subscribers, check_subscriber, check_text
 
 
@@ -94,7 +94,7 @@ class Blackboard(Handle):
         lasts, nobody else can write the key.
         """
         _check(key, author)
-        return await self.ref.ask(Claim(key, author))
+        return await self.ref.ask(ClaimKey(key, author))
 
     async def release(self, key: str, author: str) -> bool:
         """Frees the key for another claim. False if `author` did not hold it."""
@@ -106,7 +106,8 @@ class Blackboard(Handle):
         return await self._change(Complete(key, value, author))
 
     async def _change(self, message: "Write | Append | Complete") -> Entry:
-        _check(message.key, message.author)
+        check_text("A key", message.key)
+        check_text("An author", message.author)
         return await self.ref.ask(message)
 
 
@@ -165,7 +166,7 @@ class Unsubscribe(Ask[None]):
 
 
 @frozen
-class Claim(Ask[bool]):
+class ClaimKey(Ask[bool]):
     key: str
     author: str
 
@@ -240,7 +241,7 @@ class Board(Actor):
         self.subscribers.remove(message.subscriber)
 
     @on
-    def claim(self, message: Claim) -> bool:
+    def claim(self, message: ClaimKey) -> bool:
         if message.key in self.completed or self._holder(message.key) not in (None, message.author):
             return False
         self.claims[message.key] = message.author, sender()
@@ -253,7 +254,7 @@ class Board(Actor):
         return held
 
     def _holder(self, key: str) -> str | None:
-        # Looked at on use, and not by watching, so that no claim can slip in ahead of the news of a death.
+        # Checked on use: if the holder were watched, a claim could arrive before its `Stopped` message.
         author, actor = self.claims.get(key, (None, None))
         if actor is not None and not actor.alive:
             del self.claims[key]

@@ -17,9 +17,9 @@ def listed(members: Iterable[Any]) -> tuple[Any, ...]:
     return tuple(members)
 
 
-def check_count(name: str, value: object, least: int = 1) -> None:
-    if type(value) is not int or value < least:
-        raise ValueError(f"{name} must be a whole number, {least} or more, not {value!r}.")
+def check_timeout(timeout: object) -> None:
+    if timeout is not None and not (isinstance(timeout, (int, float)) and timeout > 0):
+        raise ValueError(f"timeout must be a number of seconds above zero, not {timeout!r}.")
 
 
 def check_known(what: str, name: object, known: Iterable[str]) -> None:

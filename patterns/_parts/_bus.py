@@ -5,7 +5,7 @@ from typing import Any
 from attrs import frozen
 
 from ...actors import Actor, Ask, Ref, on, spawn
-from ._building import check_count
+from ...runtime._core import check_count
 from ._handle import Handle, Subscribers, check_subscriber, check_text
 
 

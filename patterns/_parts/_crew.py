@@ -5,7 +5,7 @@ from typing import Any
 
 from attrs import frozen
 
-from ...actors import Choice, Context, Member, Note, Outcome, Plan, Seat, Stop, Subtask, member_names
+from ...actors import Context, Member, Note, Outcome, Plan, Seat, Stop, Subtask, member_names
 from ...runtime import record
 from ._building import menu, shared_names, summary
 from ._stops import cause, flag_if_stopped, usable
@@ -65,8 +65,8 @@ def report(outcome: Outcome, kind: str) -> Note:
     return outcome.note(kind) if usable(outcome) else Note(outcome.member, "failure", cause(outcome))
 
 
-def record_choice(choice: Choice, options: Iterable[str]) -> None:
-    record("route", choice=choice.name, reasoning=choice.reasoning, options=tuple(options), fallback=False)
+def record_route(name: str, reasoning: str, options: Iterable[str]) -> None:
+    record("route", choice=name, reasoning=reasoning, options=tuple(options), fallback=False)
 
 
 def sentences(*reasons: str) -> str:

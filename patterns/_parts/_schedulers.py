@@ -5,7 +5,8 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Generic, TypeVar
 
-from ._building import check_count, listed
+from ...runtime._core import check_count
+from ._building import listed
 
 T = TypeVar("T")
 

@@ -1,8 +1,8 @@
-"""What a pattern does about a member that did not finish."""
+"""What a pattern makes of a member's outcome."""
 
 from typing import Any
 
-from ...actors import Outcome, Stop
+from ...actors import Note, Outcome, Stop
 from ...runtime import record
 
 
@@ -14,6 +14,11 @@ def usable(outcome: Outcome) -> bool:
 def cause(outcome: Outcome) -> str:
     verb = "failed" if outcome.stop is Stop.FAILED else f"stopped ({outcome.stop})"
     return f"{outcome.member} {verb}: {outcome.reason}" if outcome.reason else f"{outcome.member} {verb}."
+
+
+def notes_of(outcome: Outcome, kind: str) -> list[Note]:
+    history = outcome.detail if isinstance(outcome.detail, tuple) else ()
+    return [note for note in history if isinstance(note, Note) and note.kind == kind]
 
 
 def flag_if_stopped(outcome: Outcome) -> None:

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 from itertools import islice
-from typing import Protocol
 
 from attrs import frozen
 
@@ -44,20 +43,13 @@ class TeamFileWarning(UserWarning):
     """Something in a team file that is allowed, and may not be what was meant."""
 
 
-class Place(Protocol):
-    @property
-    def line(self) -> int: ...
-    @property
-    def column(self) -> int: ...
-
-
-@frozen
+@frozen(eq=False)
 class At:
     line: int = 0
     column: int = 0
 
 
-class Report:
+class FileReport:
     """What has been found in one file. What an alias repeats is reported once."""
 
     def __init__(self, file: str) -> None:
@@ -66,20 +58,20 @@ class Report:
         self.warnings: set[Problem] = set()
         self.count = 0  # of errors, with repeats
 
-    def problem(self, at: Place, message: str) -> Problem:
+    def problem(self, at: At, message: str) -> Problem:
         return Problem(self.file, at.line, at.column, message)
 
-    def error(self, at: Place, message: str) -> None:
+    def error(self, at: At, message: str) -> None:
         self.count += 1
         self.errors.add(self.problem(at, message))
         if len(self.errors) >= MOST_PROBLEMS:
             last = self.problem(At(), f"Stopped after {MOST_PROBLEMS} mistakes. Is it the right file?")
             raise TeamFileError([*sorted(self.errors), last])
 
-    def warn(self, at: Place, message: str) -> None:
+    def warn(self, at: At, message: str) -> None:
         self.warnings.add(self.problem(at, message))
 
-    def refusal(self, at: Place, message: str) -> TeamFileError:
+    def refusal(self, at: At, message: str) -> TeamFileError:
         """For a mistake past which nothing can be read."""
         return TeamFileError(sorted({*self.errors, self.problem(at, message)}))
 
@@ -109,7 +101,7 @@ def listing(names: Iterable[str]) -> str:
     return ", ".join(shown if len(shown) <= _MOST_LISTED else [*shown[:_MOST_LISTED], "..."]) or "none"
 
 
-def suggestion(word: str, known: Iterable[str]) -> str:
+def suggestion(word: str, known: Iterable[str], otherwise: str = "", cutoff: float = 0.6) -> str:
     names = list(islice(known, 500))
-    close = closest(word, names)
-    return f"Did you mean {quoted(close)}?" if close else f"Use one of: {listing(names)}."
+    close = closest(word, names, cutoff)
+    return f"Did you mean {quoted(close)}?" if close else otherwise or f"Use one of: {listing(names)}."

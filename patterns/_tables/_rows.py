@@ -14,7 +14,7 @@ from typing import Any
 
 from attrs import frozen
 
-from ._problems import At, Report, TeamFileError, folded, listing, quoted, suggestion
+from ._problems import At, FileReport, TeamFileError, folded, listing, quoted, suggestion
 from ._text_files import encoding_of
 from ._yaml import Node, compose
 
@@ -48,12 +48,12 @@ def read_rows(path: str | os.PathLike[str], *, columns: Collection[str] = ()) ->
     JSON or YAML is a row with the one column "text". Mistakes are raised together, as a `TeamFileError`
     after the last good row, so go through a file once before acting on it.
     """
-    report = Report(os.fspath(path))
+    report = FileReport(os.fspath(path))
     yield from _rows(path, report, columns)
     report.check()
 
 
-def _rows(path: str | os.PathLike[str], report: Report, columns: Collection[str]) -> Iterator[Row]:
+def _rows(path: str | os.PathLike[str], report: FileReport, columns: Collection[str]) -> Iterator[Row]:
     """A YAML mapping gives a row for each entry, with the columns "key" and "value"."""
     try:
         with open(path, "rb") as file:
@@ -70,7 +70,7 @@ def _rows(path: str | os.PathLike[str], report: Report, columns: Collection[str]
         raise report.refusal(At(), f"Cannot read the file: {problem.strerror}. Check the path.") from None
 
 
-def _lines(file: io.BufferedReader, report: Report) -> Iterator[str]:
+def _lines(file: io.BufferedReader, report: FileReport) -> Iterator[str]:
     encoding = encoding_of(file.peek(8))
     with io.TextIOWrapper(file, encoding, "surrogateescape") as text:
         number, fenced = 0, False
@@ -114,7 +114,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-def _json_lines(lines: Iterable[str], report: Report) -> Iterator[Row]:
+def _json_lines(lines: Iterable[str], report: FileReport) -> Iterator[Row]:
     for number, line in enumerate(lines, 1):
         if line.strip() and not line.startswith(_COMMENT):
             try:
@@ -126,14 +126,14 @@ def _json_lines(lines: Iterable[str], report: Report) -> Iterator[Row]:
                 yield from _row(number, data, report)
 
 
-def _row(line: int, data: Any, report: Report) -> Iterator[Row]:
+def _row(line: int, data: Any, report: FileReport) -> Iterator[Row]:
     if isinstance(data, (dict, str)):
         yield Row(line, data if isinstance(data, dict) else {"text": data})
     else:
         report.error(At(line), 'A row must be text, or a mapping such as {"request": "..."}.')
 
 
-def _document(lines: Iterable[str], report: Report, is_json: bool) -> Iterator[Row]:
+def _document(lines: Iterable[str], report: FileReport, is_json: bool) -> Iterator[Row]:
     parts, size = [], 0
     for line in lines:
         parts.append(line)
@@ -154,7 +154,7 @@ def _document(lines: Iterable[str], report: Report, is_json: bool) -> Iterator[R
         report.error(root, f"A table is a list of rows or a mapping, not {root.describe()}.")
 
 
-def _compose_json(text: str, report: Report) -> Node:
+def _compose_json(text: str, report: FileReport) -> Node:
     """YAML keeps the lines, and reads all JSON but its pairs of surrogates. Only its account of a slip is no help."""
     try:
         return compose(_SURROGATE_PAIR.sub(_unescaped, text), report, MOST_CHARACTERS)
@@ -230,7 +230,7 @@ def _header(records: list[tuple[int, list[str]]], columns: set[str]) -> tuple[in
     return 0, False
 
 
-def _table(head: list[str], lines: Iterable[str], report: Report, columns: set[str]) -> Iterator[Row]:
+def _table(head: list[str], lines: Iterable[str], report: FileReport, columns: set[str]) -> Iterator[Row]:
     delimiter, start = _layout(head, columns)
     names: list[str] = []
     for line, cells in _records(("\n" if n < start else text for n, text in enumerate(lines, 1)), delimiter):
@@ -262,7 +262,7 @@ def read_route_table(
     route to a list of requests. Given the team's `routes`, any other is a mistake, and
     another letter case is not. Mistakes are raised together, as a `TeamFileError` after the last good row.
     """
-    report, empty = Report(os.fspath(path)), True
+    report, empty = FileReport(os.fspath(path)), True
     wanted = (request_column,) if request_column else _REQUEST, (route_column,) if route_column else _ROUTE
     known = {_plain(name): name for name in routes or ()}
     for row in _rows(path, report, [*wanted[0], *wanted[1]]):
@@ -289,7 +289,7 @@ def _plain(name: str) -> str:
 
 
 def _pairs(
-    row: Row, wanted: tuple[tuple[str, ...], ...], report: Report, *, first: bool
+    row: Row, wanted: tuple[tuple[str, ...], ...], report: FileReport, *, first: bool
 ) -> list[tuple[object, object]]:
     values = row.values
     if list(values) == ["key", "value"]:

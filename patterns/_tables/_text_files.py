@@ -4,6 +4,8 @@ import codecs
 import os
 import re
 
+from ._problems import At
+
 # UTF-32's little-endian mark begins with UTF-16's, so it is tried first.
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -14,32 +16,37 @@ _MARKS = (
 _LINE_END = re.compile(r"\r{0,2}\n|\r")  # CRLF that was converted twice has two CRs
 
 
-def read_text(path: str | os.PathLike[str], *, what: str, limit: int, error: type[Exception] = ValueError) -> str:
-    """The text of a UTF-8, UTF-16 or UTF-32 file, as `clean_text` leaves it.
+class TextFileError(ValueError):
+    def __init__(self, message: str, at: At | None = None) -> None:
+        super().__init__(message)
+        self.at = at or At()
 
-    A file that cannot be read, is not text or has more than `limit` bytes raises `error`, with
-    a message that calls it "the <what>".
-    """
-    name = f"the {what} {os.fspath(path)}"
+
+def read_text(path: str | os.PathLike[str], what: str, limit: int) -> str:
+    """The text of a UTF-8, UTF-16 or UTF-32 file of at most `limit` bytes, as `clean_text` leaves it."""
+    cannot = f"Cannot read the {what} {os.fspath(path)}"
     try:
         with open(path, "rb") as file:
             data = file.read(limit + 1)  # a pipe has no size to ask for
     except OSError as problem:
-        raise error(f"Cannot read {name}: {problem.strerror}. Check the path.") from None
+        raise TextFileError(f"{cannot}: {problem.strerror}. Check the path.") from None
     if len(data) > limit:
-        raise error(f"Cannot read {name}: it is larger than the limit of {limit:,} bytes. Is it the right file?")
+        raise TextFileError(f"{cannot}: it is larger than the limit of {limit:,} bytes. Is it the right file?")
     encoding = encoding_of(data)
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as problem:
         before = clean_text(data[: problem.start].decode(encoding, "replace"))
-        line, column = before.count("\n") + 1, len(before.rpartition("\n")[2]) + 1
-        raise error(
-            f"Cannot read {name}: line {line}, column {column} is not {encoding.upper()} text. Save it as UTF-8."
-        ) from None
+        at = place_in(before, len(before))
+        said = f"{cannot}: line {at.line}, column {at.column} is not {encoding.upper()} text. Save it as UTF-8."
+        raise TextFileError(said, at) from None
     if "\0" in text:
-        raise error(f"Cannot read {name}: it is a binary file, not text. Is it the right file?")
+        raise TextFileError(f"{cannot}: it is a binary file, not text. Is it the right file?")
     return clean_text(text)
+
+
+def place_in(text: str, offset: int) -> At:
+    return At(text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset))
 
 
 def clean_text(text: str) -> str:

@@ -8,8 +8,8 @@ from typing import Any
 
 from attrs import frozen
 
-from ._problems import At, Report, quoted
-from ._text_files import clean_text, read_text
+from ._problems import At, FileReport, quoted
+from ._text_files import clean_text, place_in, read_text
 
 MOST_BYTES = 1_000_000
 MOST_DEPTH = 40
@@ -33,12 +33,10 @@ _ADVICE = {
 
 
 @frozen(eq=False)
-class Node:
+class Node(At):
     """`value` is text, a list of nodes, or a dict from a key's text to its node and its value's."""
 
-    value: "str | list[Node] | dict[str, tuple[Node, Node]]"
-    line: int
-    column: int
+    value: "str | list[Node] | dict[str, tuple[Node, Node]]" = ""
     style: str = ""  # a scalar's quote or block sign
     anchored: bool = False
 
@@ -65,15 +63,14 @@ class Node:
         return None if self.null else {"true": True, "false": False}.get(value.lower(), value)
 
 
-def text_of(path: str | os.PathLike[str], what: str, limit: int = MOST_BYTES) -> str:
+def text_of(path: str | os.PathLike[str], what: str) -> str:
     try:
-        return read_text(path, what=what, limit=limit)
+        return read_text(path, what, MOST_BYTES)
     except ValueError as error:
-        place = re.search(r": line (\d+), column (\d+) is not", str(error))
-        raise Report(os.fspath(path)).refusal(At(*map(int, place.groups())) if place else At(), str(error)) from None
+        raise FileReport(os.fspath(path)).refusal(getattr(error, "at", At()), str(error)) from None
 
 
-def compose(text: str, report: Report, limit: int = MOST_BYTES) -> Node:
+def compose(text: str, report: FileReport, limit: int = MOST_BYTES) -> Node:
     """With aliases written out, it may hold `limit` / 10 values and `limit` * 4 characters."""
     if not isinstance(text, str):
         raise TypeError(f"Give the file's text, not a {type(text).__name__}. To read a file, give its path to read.")
@@ -81,7 +78,7 @@ def compose(text: str, report: Report, limit: int = MOST_BYTES) -> Node:
         raise report.refusal(At(), f"The text is longer than the limit of {limit:,} characters.")
     text = _unpasted(clean_text(text))
     if odd := _UNPRINTABLE.search(text):
-        raise report.refusal(_place(text, odd.start()), f"YAML cannot hold the character {odd[0]!a}. Remove it.")
+        raise report.refusal(place_in(text, odd.start()), f"YAML cannot hold the character {odd[0]!a}. Remove it.")
     import yaml
 
     try:
@@ -102,10 +99,6 @@ def _unpasted(text: str) -> str:
     return _LAYOUT.sub(lambda found: found[0].replace("\xa0", " "), text) if "\xa0" in text else text
 
 
-def _place(text: str, offset: int) -> At:
-    return At(text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset))
-
-
 def _at(mark: Any) -> At:
     return At(mark.line + 1, mark.column + 1) if mark else At()
 
@@ -124,7 +117,7 @@ def _syntax(error: Any, text: str) -> tuple[At, str]:
     return at, f"This is not YAML: {said[:200]}{since}. {advice}"
 
 
-def _without_tabs(text: str, error: Any, report: Report, limit: int) -> Node | None:
+def _without_tabs(text: str, error: Any, report: FileReport, limit: int) -> Node | None:
     """Reports the tabs that indent, and reads on with spaces for them, so that other mistakes are found too."""
     import yaml
 
@@ -161,14 +154,14 @@ def _block_lines(node: Node) -> set[int]:
     return {line for part in parts for line in _block_lines(part)}
 
 
-def _document(text: str, report: Report, limit: int) -> Node:
+def _document(text: str, report: FileReport, limit: int) -> Node:
     composer, roots = _composer()(text, report, limit), list[Node]()
     while composer.check_node():
         if not (root := composer.built[composer.get_node()][0]).null:
             roots.append(root)
         if len(roots) > 1:
             raise report.refusal(root, "A second YAML document starts here. Remove the ---, or split the file.")
-    return roots[0] if roots else Node("", 1, 1)
+    return roots[0] if roots else Node(1, 1)
 
 
 @cache
@@ -179,7 +172,7 @@ def _composer() -> Any:
     loader: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
     class Composer(_Limits, *([] if loader is yaml.BaseLoader else [yaml.composer.Composer]), loader):  # type: ignore[misc]
-        def __init__(self, text: str, report: Report, limit: int) -> None:
+        def __init__(self, text: str, report: FileReport, limit: int) -> None:
             loader.__init__(self, text)
             yaml.composer.Composer.__init__(self)
             _Limits.__init__(self, report, limit)
@@ -190,7 +183,7 @@ def _composer() -> Any:
 class _Limits:
     """Counts as it composes, so that a file beyond a limit is refused before the rest is read."""
 
-    def __init__(self, report: Report, limit: int) -> None:
+    def __init__(self, report: FileReport, limit: int) -> None:
         self.report, self.limit = report, limit
         self.depth = self.deepest = self.values = self.characters = 0
         self.built: dict[Any, tuple[Node, int, int, int]] = {}  # with its values, characters and depth
@@ -213,7 +206,7 @@ class _Limits:
         else:
             self.values += 1
             self.characters += len(raw.value) if isinstance(raw.value, str) else 0
-            node = Node(self._value(raw), at.line, at.column, getattr(raw, "style", "") or "", bool(event.anchor))
+            node = Node(at.line, at.column, self._value(raw), getattr(raw, "style", "") or "", bool(event.anchor))
             self.built[raw] = node, self.values - values, self.characters - characters, self.deepest - self.depth
             if raw.tag not in _CORE_TAGS:
                 self.report.error(at, f"The tag {quoted(raw.tag)} is not read. Put text that starts with ! in quotes.")

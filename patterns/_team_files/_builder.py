@@ -1,7 +1,6 @@
 """From a checked file to the objects that Python would have made."""
 
 import datetime
-import os
 from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -10,8 +9,8 @@ from attrs import define, field
 
 from ...actors import Agent, Approval, Budget, Model, Pattern, Scripted, Tool, Toolset
 from ...runtime import effect
-from .._tables._problems import At, Place, Report, closest, listing, quoted, suggestion
-from ._checks import Roster
+from .._tables._problems import At, FileReport, listing, quoted, suggestion
+from ._checks import Roster, no_agent
 from ._kinds import Fields
 from ._models import make_model, model_chain, overridden
 from ._templates import expand, not_set, render
@@ -32,11 +31,11 @@ class Builder:
     top: Fields
     roster: Roster
     folder: Path
-    report: Report
-    warn: Callable[[Place, str], None]
+    report: FileReport
+    warn: Callable[[At, str], None]
     tools: dict[str, Tool | Toolset]
     variables: Mapping[str, Any]
-    environment: Mapping[str, str] | None
+    environment: Mapping[str, str]
     model: Any
     model_options: Mapping[str, Any]
     policies: Mapping[str, Any] | None
@@ -50,7 +49,7 @@ class Builder:
         agents = self.roster.agents
         for id in [*(self.policies or ()), *filter(None, [entry])]:
             if id not in agents:
-                self.report.error(At(), f"No agent has the id {quoted(str(id))}. {suggestion(str(id), agents)}")
+                self.report.error(At(), no_agent(str(id), agents))
         if (entry := entry or self.roster.entry) is None:
             said = f"Several agents could be given the task: {listing(self.roster.tops)}. Name one as the entry"
             raise self.report.refusal(agents[self.roster.tops[1]].node, f"{said}, as in entry: {self.roster.tops[0]}")
@@ -99,20 +98,17 @@ class Builder:
             self.report.error(keys.node, str(error))
             return agent
 
-    def _fill(self, text: str, at: Place) -> str:
-        return expand(text, self._environment(), self._unset(at))
+    def _fill(self, text: str, at: At) -> str:
+        return expand(text, self.environment, self._unset(at))
 
     def _filled(self, fields: Fields, key: str) -> str:
         return self._fill(fields.get(key, ""), fields.at(key))
 
-    def _environment(self) -> Mapping[str, str]:
-        return os.environ if self.environment is None else self.environment
-
-    def _unset(self, at: Place) -> Callable[[str], None]:
+    def _unset(self, at: At) -> Callable[[str], None]:
         tell = self.report.error if self.policies is None else self.warn
         return lambda name: tell(at, not_set(name))
 
-    def _unset_private(self, at: Place) -> Callable[[str], None]:
+    def _unset_private(self, at: At) -> Callable[[str], None]:
         return lambda name: self.report.error(at, not_set(name)) if self.eager else None
 
     def _instructions(self, id: str, fields: Fields) -> str | Callable[[], Awaitable[str]]:
@@ -127,15 +123,14 @@ class Builder:
             if name == "date":
                 dated = True
                 return FIXED_DAY
-            close = closest(name, map(str, self.variables))
-            hint = f"Did you mean {quoted(close)}?" if close else "Give it among the variables."
+            hint = suggestion(name, map(str, self.variables), "Give it among the variables.")
             self.warn(at, f"The variable {quoted(name)} is not set, so it counts as empty. {hint}")
             return None
 
-        text = render(template, variable, self._environment(), self._unset(at))
+        text = render(template, variable, self.environment, self._unset(at))
         if not dated or self.policies is not None:
             return text
-        variables, environment = dict(self.variables), dict(self._environment())
+        variables, environment = dict(self.variables), dict(self.environment)
 
         async def with_date() -> str:
             return render(template, (variables | {"date": await _today()}).get, environment, lambda _: None)
@@ -147,7 +142,7 @@ class Builder:
             return self.policies.get(id, Scripted([]))
         if self.model is not None and not isinstance(self.model, str):
             return self.model
-        settings = self.top.get("settings", Fields(self.top.node))
+        settings = self.top.section("settings")
         at, errors = (fields if "model" in fields else settings).at("model"), self.report.count
         if self.model is None:
             chain = model_chain(fields, settings, lambda text: self._fill(text, at))
@@ -186,8 +181,7 @@ class Builder:
                     servers |= hosts
                     sought.append(name)
                 elif name in allow:
-                    close = closest(name, known, 0.7)
-                    hint = f"Did you mean {quoted(close)}?" if close else "Define it under tools, or pass it in."
+                    hint = suggestion(name, known, "Define it under tools, or pass it in.", 0.7)
                     self.warn(fields.at("tools", name), f"The tool {quoted(name)} is listed but was not found. {hint}")
         if len(access) == 1 and not (sought or access[0].deny or rules.guarded.allow):
             return [*tools, *servers.values()]

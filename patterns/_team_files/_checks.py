@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterator
 from graphlib import CycleError, TopologicalSorter
 
 from ...actors import Agent, Scripted, Toolset
-from .._tables._problems import Report, closest, folded, listing, quoted, suggestion
+from .._tables._problems import FileReport, closest, folded, listing, quoted, suggestion
 from .._tables._yaml import Node
-from ._kinds import Fields, Reading
+from ._kinds import Fields, KeyReport
 from ._models import check_model, model_fields
 from ._modes import MODE_NAMED, Mode
 from ._templates import environment_names, is_key, template_mistakes
@@ -22,16 +22,16 @@ _IMPORT = re.compile(r"[^\W\d]\w*(\.[^\W\d]\w*)*:[^\W\d]\w*(\.[^\W\d]\w*)*")
 
 
 class Roster:
-    def __init__(self, top: Fields, report: Report) -> None:
+    def __init__(self, top: Fields, report: FileReport) -> None:
         self.report = report
         self.agents: dict[str, Fields] = {}
         self.children: dict[str, dict[str, Node]] = {}
         self.leads: dict[str, tuple[Mode, Fields]] = {}
         self.uses: dict[str, dict[str, Node]] = {}
-        self._enrol(top)
-        self._adopt()
+        self._read_agents(top)
+        self._read_children()
         for id, agent in self.agents.items():
-            self._lead(id, agent)
+            self._read_mode(id, agent)
         self._measure()
         used = {member for members in self.uses.values() for member in members}
         self.tops = [id for id in self.leads if id not in used] or list(self.agents)
@@ -41,10 +41,10 @@ class Roster:
 
     def known(self, id: str, at: Node) -> bool:
         if id not in self.agents:
-            self.report.error(at, f"No agent has the id {quoted(id)}. {suggestion(id, self.agents)}")
+            self.report.error(at, no_agent(id, self.agents))
         return id in self.agents
 
-    def _enrol(self, top: Fields) -> None:
+    def _read_agents(self, top: Fields) -> None:
         agents = top.get("agents", [])
         if "agents" in top and not (top.at("agents").value and not top.at("agents").null):
             self.report.error(top.at("agents"), "There are no agents. Add one, as in agents: [{id: helper}].")
@@ -56,7 +56,7 @@ class Roster:
                 line = first.at("id").line
                 self.report.error(at, f"The id {quoted(agent['id'])} is repeated from line {line}. Rename one.")
 
-    def _adopt(self) -> None:
+    def _read_children(self) -> None:
         for id, agent in self.agents.items():
             spawn = agent.get("spawn", {})
             for child in spawn.get("allowed_targets", ()):
@@ -65,7 +65,7 @@ class Roster:
             if "parent_id" in agent and self.known(agent["parent_id"], agent.at("parent_id")):
                 self.children.setdefault(agent["parent_id"], {}).setdefault(id, agent.at("parent_id"))
 
-    def _lead(self, id: str, agent: Fields) -> None:
+    def _read_mode(self, id: str, agent: Fields) -> None:
         spawns, children = agent.get("spawn", {}).get("enabled", True), self.children.get(id, {})
         fields = agent.get("orchestration")
         if fields is None and children and spawns:
@@ -83,8 +83,8 @@ class Roster:
         if not spawns and mode.name == "meta-controller":
             self.report.error(agent.at("spawn"), "A meta-controller must spawn. Remove enabled: false, or the mode.")
         for child, at in children.items():
-            if child not in uses and mode.crew and spawns:
-                fields[mode.crew], uses[child] = [*fields.get(mode.crew, ()), child], at
+            if child not in uses and mode.children and spawns:
+                fields[mode.children], uses[child] = [*fields.get(mode.children, ()), child], at
             elif child not in uses and spawns:
                 never = f"{quoted(child)} is a child of {quoted(id)}, whose mode {fields['mode']} never asks it."
                 self.report.warn(at, f"{never} Name it in that orchestration.")
@@ -149,11 +149,15 @@ class Roster:
             )
 
 
-def check(top: Fields, roster: Roster, report: Reading, waive: Collection[str]) -> None:
+def no_agent(id: str, agents: Collection[str]) -> str:
+    return f"No agent has the id {quoted(id)}. {suggestion(id, agents)}"
+
+
+def check(top: Fields, roster: Roster, report: KeyReport, waive: Collection[str]) -> None:
     _check_foreign_keys(report, waive)
     _check_tools(top, report)
     _check_approval(top, roster, report)
-    settings = top.get("settings", Fields(top.node))
+    settings = top.section("settings")
     for holder in (settings, *top.get("agents", ())):
         if "model" in holder:
             check_model(holder, settings, report)
@@ -166,14 +170,14 @@ def check(top: Fields, roster: Roster, report: Reading, waive: Collection[str]) 
 
 def recorded_texts(top: Fields) -> Iterator[tuple[str, Node]]:
     """The texts that may read the environment and that reach a transcript."""
-    for holder in (top.get("settings", Fields(top.node)), *top.get("agents", ())):
+    for holder in (top.section("settings"), *top.get("agents", ())):
         for fields in (holder, *model_fields(holder)):
             for key in ("role", "description", "instructions", "provider", "name"):
                 if key in fields:
                     yield fields[key], fields.at(key)
 
 
-def _check_foreign_keys(report: Reading, waive: Collection[str]) -> None:
+def _check_foreign_keys(report: KeyReport, waive: Collection[str]) -> None:
     if report.ignored:
         names = ", ".join(dict.fromkeys(str(key.value) for key in report.ignored))
         report.warn(report.ignored[0], f"These keys are for Open Astra's chat platform, and are ignored: {names}.")
@@ -186,7 +190,7 @@ def _check_foreign_keys(report: Reading, waive: Collection[str]) -> None:
             report.error(key, f"{said} Remove it, or waive it to run without that protection.")
 
 
-def _check_tools(top: Fields, report: Reading) -> None:
+def _check_tools(top: Fields, report: KeyReport) -> None:
     for name, target in top.get("tools", {}).items():
         if not _IMPORT.fullmatch(target):
             report.error(top.at("tools", target), f"A tool is named as module:function, not as {quoted(target)}.")
@@ -200,8 +204,8 @@ def _check_tools(top: Fields, report: Reading) -> None:
             report.error(server.node, str(error).replace("=[...]", "").replace("=...", ""))
 
 
-def _check_approval(top: Fields, roster: Roster, report: Reading) -> None:
-    approval = top.get("approval", Fields(top.node))
+def _check_approval(top: Fields, roster: Roster, report: KeyReport) -> None:
+    approval = top.section("approval")
     if "expires" in approval and "timeout_ms" in approval:
         report.error(approval.at("expires"), "expires and timeoutMs say the same thing. Keep one.")
     servers = top.get("mcp_servers", {})

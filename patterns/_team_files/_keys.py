@@ -6,27 +6,26 @@ from typing import Any
 from .._tables._problems import folded
 from ._kinds import (
     COUNT,
+    DATA,
     DOLLARS,
     FLAG,
     ID,
     IDS,
     NAME,
     NAMES,
+    NUMBER,
     SECONDS,
     TEXT,
-    Data,
     Defined,
     Either,
     Key,
+    KeyReport,
     Kind,
     ListOf,
     MapOf,
-    Number,
-    Reading,
     Record,
-    Schema,
-    Whole,
     Word,
+    whole,
 )
 from ._modes import MODE_NAMED, MODES, Mode
 
@@ -41,7 +40,7 @@ _RESTRICTING = ("file_access", "quotas", "quota", "rate_limit", "rate_limits", "
 MODEL, BUDGET = Defined("model"), Defined("budget")
 
 _TUNING = (
-    Key("temperature", Number(), "The sampling temperature."),
+    Key("temperature", NUMBER, "The sampling temperature."),
     Key("max_output_tokens", COUNT, "The most tokens in one reply."),
     Key("max_context_tokens", COUNT, "The most tokens in one prompt."),
 )
@@ -58,13 +57,13 @@ MODEL.kind = Either(
         Key("base_url", NAME, "The server's address.", ("endpoint",)),
         Key("api_key", NAME, "The key, as ${NAME}."),
         *_TUNING,
-        Key("settings", Data(), "Goes into each request as it is."),
+        Key("settings", DATA, "Goes into each request as it is."),
         Key("price", _PRICE, "What its tokens cost."),
         Key("stream", FLAG, "Whether replies come in chunks."),
         Key("send_schema", FLAG, "Whether the server is sent the schema of a typed reply."),
         Key("timeout", SECONDS, "Seconds for one attempt."),
-        Key("retries", Whole(0), "Attempts after the first."),
-        Key("backoff", Number(), "Seconds before the first retry."),
+        Key("retries", whole(0), "Attempts after the first."),
+        Key("backoff", NUMBER, "Seconds before the first retry."),
         Key("max_in_flight", COUNT, "The most calls at once."),
         Key("fallback", MODEL, "The model that is asked if this one fails."),
     ),
@@ -72,10 +71,10 @@ MODEL.kind = Either(
 )
 BUDGET.kind = Record(
     Key("usd", DOLLARS, "The most dollars.", ("max_cost_usd_per_task",)),
-    Key("tokens", Whole(0), "The most tokens."),
-    Key("turns", Whole(0), "The most turns."),
-    Key("model_calls", Whole(0), "The most model calls."),
-    Key("seconds", Number(), "The most seconds."),
+    Key("tokens", whole(0), "The most tokens."),
+    Key("turns", whole(0), "The most turns."),
+    Key("model_calls", whole(0), "The most model calls."),
+    Key("seconds", NUMBER, "The most seconds."),
 )
 _BUDGET = Key("budget", BUDGET, "Caps on this agent and all below it, for one task.")
 
@@ -88,17 +87,26 @@ class _Orchestration(Kind):
     def __init__(self) -> None:
         self.mode = Key("mode", Word(*MODE_NAMED), f"One of: {', '.join(m.name for m in MODES)}.", required=True)
         self.records = {mode.names: self._record(mode) for mode in MODES}
+        cases = [
+            {
+                "if": {"properties": {"mode": {"enum": list(names)}}, "required": ["mode"]},
+                "then": record.schema | {"properties": record.schema["properties"] | {"mode": {}}},
+            }
+            for names, record in self.records.items()
+        ]
+        modes = {"mode": self.mode.kind.schema}
+        self.schema = {"type": "object", "properties": modes, "required": ["mode"], "allOf": cases}
 
     def _record(self, mode: Mode) -> Record:
         homes: dict[str, list[str]] = {}
         for other in MODES:
-            for name in (name for key in other.keys for name in (key.name, *key.also)):
+            for name in (name for key in other.keys for name in key.names):
                 homes.setdefault(name, []).append(other.name)
         own = ", ".join(key.name for key in (*mode.keys, _BUDGET))
         places = {name: f"to mode {' or '.join(of)}; {mode.name} takes {own}" for name, of in homes.items()}
         return Record(self.mode, *mode.keys, _BUDGET, elsewhere=places)
 
-    def _read(self, node: Any, name: str, report: Reading) -> Any:
+    def _read(self, node: Any, name: str, report: KeyReport) -> Any:
         said = next((value.value for key, (_, value) in node.value.items() if folded(key) == "mode"), "")
         mode = next((mode for mode in MODES if isinstance(said, str) and folded(said) in map(folded, mode.names)), None)
         if mode is not None:
@@ -107,15 +115,6 @@ class _Orchestration(Kind):
         written = list(map(folded, node.value))
         nearest = max(self.records.values(), key=lambda record: sum(key in record.by_spelling for key in written))
         return nearest.read(node, name, report)
-
-    def schema(self) -> Schema:
-        cases = [
-            {"if": {"properties": {"mode": {"enum": list(names)}}, "required": ["mode"]}, "then": record.schema()}
-            for names, record in self.records.items()
-        ]
-        for case in cases:
-            case["then"]["properties"]["mode"] = {}
-        return {"type": "object", "properties": {"mode": self.mode.kind.schema()}, "required": ["mode"], "allOf": cases}
 
 
 _TOOLS = Record(
@@ -140,7 +139,7 @@ _AGENT = Record(
     Key("spawn", _SPAWN, "Its children."),
     Key("orchestration", _Orchestration(), "The pattern that it leads."),
     Key("max_turns", COUNT, "The most turns for one request."),
-    Key("max_reasks", Whole(0), "How often it is asked again after an unreadable reply."),
+    Key("max_reasks", whole(0), "How often it is asked again after an unreadable reply."),
     _BUDGET,
     ignored=_PLATFORM,
     unenforced=_RESTRICTING,
@@ -163,8 +162,8 @@ _GATE = Record(
 )
 _APPROVAL = Record(
     Key("require_approval", ListOf(_GATE), "The calls that a person must allow."),
-    Key("expires", Number(), "Seconds to wait for the person."),
-    Key("timeout_ms", Number(), "Milliseconds to wait for the person."),
+    Key("expires", NUMBER, "Seconds to wait for the person."),
+    Key("timeout_ms", NUMBER, "Milliseconds to wait for the person."),
     Key("default", Word("deny", "allow"), "What stands if nobody answers in time.", ("default_on_timeout",)),
 )
 _SERVER = Record(
@@ -194,11 +193,5 @@ FILE = Record(
 
 def team_file_schema() -> dict[str, Any]:
     """The JSON Schema of a team file, for editors."""
-    return copy.deepcopy(
-        {
-            "$schema": "https://json-schema.org/draft/2020-12/schema",
-            "title": "Callboard team file",
-            **FILE.schema(),
-            "$defs": {defined.name: defined.kind.schema() for defined in (MODEL, BUDGET)},
-        }
-    )
+    head = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "Callboard team file"}
+    return copy.deepcopy(head | FILE.schema | {"$defs": {"model": MODEL.kind.schema, "budget": BUDGET.kind.schema}})

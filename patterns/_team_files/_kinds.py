@@ -1,24 +1,24 @@
 """The kinds of value that a key can take. Each reads a node, and gives its own JSON Schema."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from decimal import Decimal
-from functools import cached_property
 from typing import Any
 
 from attrs import frozen
 
-from .._tables._problems import Report, closest, folded, listing, quoted, suggestion
+from .._tables._problems import FileReport, closest, folded, listing, quoted, suggestion
 from .._tables._yaml import Node
 
 Schema = dict[str, Any]
 
 _WHOLE = re.compile(r"\+?[0-9]{1,3}(_[0-9]{3}){1,4}|\+?[0-9]{1,15}")
 _DECIMAL = re.compile(r"\+?([0-9]{1,15}(\.[0-9]{0,30})?|\.[0-9]{1,30})([eE][-+]?[0-9]{1,2})?")
+_HUMP = re.compile("_(.)")
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
-class Reading(Report):
+class KeyReport(FileReport):
     """A report that also gathers the keys which are known and not acted on."""
 
     def __init__(self, file: str) -> None:
@@ -28,170 +28,118 @@ class Reading(Report):
 
 
 class Kind:
-    """`read` gives None for what it has reported as wrong. A reader gives NotImplemented to have it so reported."""
+    """`read` gives None for what it has reported as wrong. `_read` gives NotImplemented to have it so reported."""
 
     wanted: str
+    schema: Schema
     shape: type = str
+    null_is_empty = False
 
-    def read(self, node: Node, name: str, report: Reading) -> Any:
-        reader = self._read if isinstance(node.value, self.shape) else self._read_other_shape
-        if (value := reader(node, name, report)) is NotImplemented:
+    def read(self, node: Node, name: str, report: KeyReport) -> Any:
+        if self.null_is_empty and node.null:
+            node = Node(node.line, node.column, self.shape())
+        value = self._read(node, name, report) if isinstance(node.value, self.shape) else NotImplemented
+        if value is NotImplemented:
             report.error(node, f"{name} must be {self.wanted}, but is {node.describe()}.{self._hint(node)}")
             return None
         return value
 
-    def _read(self, node: Any, name: str, report: Reading) -> Any:
+    def _read(self, node: Any, name: str, report: KeyReport) -> Any:
         raise NotImplementedError
-
-    def _read_other_shape(self, node: Node, name: str, report: Reading) -> Any:
-        return NotImplemented
 
     def _hint(self, node: Node) -> str:
         return " Only text can come from the environment." if "${" in node.describe() else ""
 
-    def schema(self) -> Schema:
-        raise NotImplementedError
+
+class Plain(Kind):
+    """A kind that one function of the node reads."""
+
+    def __init__(self, wanted: str, parse: Callable[[Any], Any], shape: type = str, **schema: Any) -> None:
+        self.wanted, self.parse, self.shape, self.schema = wanted, parse, shape, schema
+
+    def _read(self, node: Any, name: str, report: KeyReport) -> Any:
+        return self.parse(node)
 
 
-class Text(Kind):
-    wanted = "text"
-
-    def _read(self, node: Any, name: str, report: Reading) -> Any:
-        return node.value
+class Text(Plain):
+    def __init__(self, wanted: str, parse: Callable[[Any], Any]) -> None:
+        super().__init__(wanted, parse, type=["string", "number", "boolean"])  # an editor takes 010 for a number
 
     def _hint(self, node: Node) -> str:
         return ' If it holds ": " or starts with a bracket, put it in quotes.' if node.value else ""
 
-    def schema(self) -> Schema:
-        return {"type": ["string", "number", "boolean"]}  # an editor does not know that 010 stays text
+
+def _name(node: Any) -> Any:
+    text = node.value.strip()
+    return text if text and "\n" not in text else NotImplemented
 
 
-class Name(Text):
-    wanted = "a name on one line"
-
-    def _read(self, node: Any, name: str, report: Reading) -> Any:
-        text = node.value.strip()
-        return text if text and "\n" not in text else NotImplemented
-
-
-class Id(Name):
-    """The id of an agent that must be in the file."""
-
-    wanted = "an agent's id"
-
-
-class Whole(Kind):
-    def __init__(self, least: int = 1) -> None:
-        self.least, self.wanted = least, f"a whole number, {least} or more"
-
-    def _read(self, node: Any, name: str, report: Reading) -> Any:
+def whole(least: int) -> Plain:
+    def parse(node: Any) -> Any:
         text = node.value.strip().removesuffix(".0")
-        return int(text) if _WHOLE.fullmatch(text) and int(text) >= self.least else NotImplemented
+        return int(text) if _WHOLE.fullmatch(text) and int(text) >= least else NotImplemented
 
-    def schema(self) -> Schema:
-        return {"type": "integer", "minimum": self.least}
-
-
-class Number(Kind):
-    def __init__(self, *, exact: bool = False, zero: bool = True) -> None:
-        self.exact, self.zero = exact, zero
-        self.wanted = f"a number such as 1.5, {'zero or more' if zero else 'above zero'}"
-
-    def _read(self, node: Any, name: str, report: Reading) -> Any:
-        text = node.value.strip()
-        if not (_WHOLE.fullmatch(text) or _DECIMAL.fullmatch(text)) or not (self.zero or float(text)):
-            return NotImplemented
-        number = int(text) if _WHOLE.fullmatch(text) else float(text)
-        return Decimal(str(number)) if self.exact else number  # 1.50 is recorded as Python's 1.50 would be
-
-    def schema(self) -> Schema:
-        return {"type": "number", "minimum" if self.zero else "exclusiveMinimum": 0}
+    return Plain(f"a whole number, {least} or more", parse, type="integer", minimum=least)
 
 
-class Flag(Kind):
-    wanted = "true or false"
+def _number(node: Any) -> Any:
+    text = node.value.strip()
+    return int(text) if _WHOLE.fullmatch(text) else float(text) if _DECIMAL.fullmatch(text) else NotImplemented
 
-    def _read(self, node: Any, name: str, report: Reading) -> Any:
-        return _FLAGS.get(node.value.strip().lower(), NotImplemented)
 
-    def schema(self) -> Schema:
-        return {"type": "boolean"}
+def _above_zero(node: Any) -> Any:
+    return NotImplemented if (number := _number(node)) == 0 else number
+
+
+def _dollars(node: Any) -> Any:
+    number = _number(node)
+    return number if number is NotImplemented else Decimal(str(number))  # 1.50 is recorded as Python's 1.50 is
 
 
 class Word(Kind):
     def __init__(self, *words: str) -> None:
-        self.words, self.wanted = words, f"one of: {listing(words)}"
+        self.words, self.schema, self.wanted = words, {"enum": list(words)}, f"one of: {listing(words)}"
 
-    def _read(self, node: Any, name: str, report: Reading) -> Any:
+    def _read(self, node: Any, name: str, report: KeyReport) -> Any:
         word = next((word for word in self.words if folded(word) == folded(node.value)), None)
         if word is None:
             report.error(node, f"Unknown {name} {quoted(node.value)}. {suggestion(node.value, self.words)}")
         return word
 
-    def schema(self) -> Schema:
-        return {"enum": list(self.words)}
-
-
-class Data(Kind):
-    """A mapping that is passed on as it is."""
-
-    wanted, shape = "a mapping", dict
-
-    def _read(self, node: Any, name: str, report: Reading) -> Any:
-        return node.data()
-
-    def schema(self) -> Schema:
-        return {"type": "object"}
-
 
 class ListOf(Kind):
-    wanted, shape = "a list, as in [first, second]", list
+    wanted, shape, null_is_empty = "a list, as in [first, second]", list, True
 
     def __init__(self, item: Kind) -> None:
-        self.item = item
+        self.item, self.schema = item, {"type": "array", "items": item.schema}
 
-    def _read(self, node: Any, name: str, report: Reading) -> Any:
+    def _read(self, node: Any, name: str, report: KeyReport) -> Any:
         items = [self.item.read(item, f"An item of {name}", report) for item in node.value]
         return [item for item in items if item is not None]
-
-    def _read_other_shape(self, node: Node, name: str, report: Reading) -> Any:
-        return [] if node.null else NotImplemented
-
-    def schema(self) -> Schema:
-        return {"type": "array", "items": self.item.schema()}
 
 
 class MapOf(Kind):
     """A mapping whose keys are the user's own."""
 
-    wanted, shape = "a mapping, with a line of the form name: value for each", dict
+    wanted, shape, null_is_empty = "a mapping, with a line of the form name: value for each", dict, True
 
     def __init__(self, item: Kind) -> None:
-        self.item = item
+        self.item, self.schema = item, {"type": "object", "additionalProperties": item.schema}
 
-    def _read(self, node: Any, name: str, report: Reading) -> Any:
+    def _read(self, node: Any, name: str, report: KeyReport) -> Any:
         items = {key: self.item.read(item, f"{quoted(key)} in {name}", report) for key, (_, item) in node.value.items()}
         return {key: item for key, item in items.items() if item is not None}
-
-    def _read_other_shape(self, node: Node, name: str, report: Reading) -> Any:
-        return {} if node.null else NotImplemented
-
-    def schema(self) -> Schema:
-        return {"type": "object", "additionalProperties": self.item.schema()}
 
 
 class Either(Kind):
     """The first of several kinds that has the node's shape."""
 
     def __init__(self, *kinds: Kind) -> None:
-        self.kinds = kinds
+        self.kinds, self.schema = kinds, {"anyOf": [kind.schema for kind in kinds]}
 
-    def read(self, node: Node, name: str, report: Reading) -> Any:
+    def read(self, node: Node, name: str, report: KeyReport) -> Any:
         fitting = (kind for kind in self.kinds if isinstance(node.value, kind.shape))
         return next(fitting, self.kinds[0]).read(node, name, report)
-
-    def schema(self) -> Schema:
-        return {"anyOf": [kind.schema() for kind in self.kinds]}
 
 
 class Defined(Kind):
@@ -200,13 +148,10 @@ class Defined(Kind):
     kind: Kind
 
     def __init__(self, name: str) -> None:
-        self.name = name
+        self.schema = {"$ref": f"#/$defs/{name}"}
 
-    def read(self, node: Node, name: str, report: Reading) -> Any:
+    def read(self, node: Node, name: str, report: KeyReport) -> Any:
         return self.kind.read(node, name, report)
-
-    def schema(self) -> Schema:
-        return {"$ref": f"#/$defs/{self.name}"}
 
 
 @frozen
@@ -221,12 +166,13 @@ class Key:
     nullable: bool = False
 
     @property
-    def spellings(self) -> list[str]:
-        return [spelling for name in (self.name, *self.also) for spelling in spellings(name)]
+    def names(self) -> tuple[str, ...]:
+        return self.name, *self.also
 
 
-def spellings(name: str) -> list[str]:
-    return list(dict.fromkeys([name, re.sub(r"_(.)", lambda found: found[1].upper(), name)]))
+def _spellings(*names: str) -> list[str]:
+    """Each name in snake_case, and in camelCase if that differs."""
+    return list(dict.fromkeys(each for name in names for each in (name, _HUMP.sub(lambda m: m[1].upper(), name))))
 
 
 class Fields(dict[str, Any]):
@@ -235,6 +181,11 @@ class Fields(dict[str, Any]):
     def __init__(self, node: Node) -> None:
         self.node, self.nodes, self.sound = node, dict[str, Node](), True
         self._items: dict[str, dict[str, Node]] = {}
+
+    def section(self, key: str) -> "Fields":
+        """The record under a key, which is empty if it is left out."""
+        section: Fields = self.get(key, Fields(self.node))
+        return section
 
     def at(self, key: str, item: str | None = None) -> Node:
         """Where a key's value is written, or one item of it."""
@@ -261,7 +212,7 @@ def _scalars(node: Node) -> Iterator[Node]:
 class Record(Kind):
     """A mapping with known keys. `elsewhere` says where keys belong that are often put here by mistake."""
 
-    shape = dict
+    shape, null_is_empty = dict, True
 
     def __init__(
         self,
@@ -274,12 +225,10 @@ class Record(Kind):
         self.keys, self.ignored, self.unenforced, self.anchors = keys, tuple(ignored), tuple(unenforced), anchors
         self.elsewhere = {folded(name): place for name, place in (elsewhere or {}).items()}
         self.wanted = f"a mapping with keys such as {listing(key.name for key in keys[:3])}"
+        self.by_spelling = {folded(name): key for key in keys for name in key.names}
+        self.schema = self._schema()
 
-    @cached_property
-    def by_spelling(self) -> dict[str, Key]:
-        return {folded(name): key for key in self.keys for name in (key.name, *key.also)}
-
-    def _read(self, node: Any, name: str, report: Reading) -> Fields:
+    def _read(self, node: Any, name: str, report: KeyReport) -> Fields:
         fields, errors, meant = Fields(node), report.count, set[Key | None]()
         for text, (label, value) in node.value.items():
             key = self.by_spelling.get(folded(text))
@@ -298,16 +247,11 @@ class Record(Kind):
                     fields[key.name] = read
         for key in self.keys:
             if key.required and key.name not in fields.nodes and key not in meant:
-                report.error(
-                    node, f"{name} needs the key {' or '.join(map(repr, (key.name, *key.also)))}. {key.meaning}"
-                )
+                report.error(node, f"{name} needs the key {' or '.join(map(repr, key.names))}. {key.meaning}")
         fields.sound = report.count == errors
         return fields
 
-    def _read_other_shape(self, node: Node, name: str, report: Reading) -> Any:
-        return self._read(Node({}, node.line, node.column), name, report) if node.null else NotImplemented
-
-    def _unknown(self, text: str, label: Node, value: Node, report: Reading) -> Key | None:
+    def _unknown(self, text: str, label: Node, value: Node, report: KeyReport) -> Key | None:
         """Deals with a key that is none of ours, and gives the one that was probably meant."""
         word = folded(text)
         if word in map(folded, self.unenforced):
@@ -317,27 +261,33 @@ class Record(Kind):
         elif word in self.elsewhere:
             report.error(label, f"The key {quoted(text)} does not go here. It belongs {self.elsewhere[word]}.")
         elif not (self.anchors and (value.anchored or text.startswith(("x-", "$schema")))):
-            names = [name for key in self.keys for name in (key.name, *key.also)]
+            names = [name for key in self.keys for name in key.names]
             close = closest(text, [*names, *self.ignored, *self.unenforced], 0.7)
-            spelt = close and spellings(close)[0 if "_" in text else -1]
+            spelt = close and _spellings(close)[0 if "_" in text else -1]
             hint = f"Did you mean {spelt!r}?" if close else f"The keys here are: {listing(k.name for k in self.keys)}."
             report.error(label, f"Unknown key {quoted(text)}. {hint}")
             return self.by_spelling.get(folded(close or ""))
         return None
 
-    def schema(self) -> Schema:
+    def _schema(self) -> Schema:
         properties: Schema = {}
         for key in self.keys:
-            value = {"anyOf": [key.kind.schema(), {"type": "null"}]} if key.nullable else key.kind.schema()
-            properties |= {spelling: {"description": key.meaning, **value} for spelling in key.spellings}
+            value = {"anyOf": [key.kind.schema, {"type": "null"}]} if key.nullable else key.kind.schema
+            properties |= {spelling: {"description": key.meaning, **value} for spelling in _spellings(*key.names)}
         for names, meaning in ((self.ignored, "Ignored."), (self.unenforced, "Not enforced: an error unless waived.")):
-            properties |= {spelling: {"description": meaning} for name in names for spelling in spellings(name)}
+            properties |= {spelling: {"description": meaning} for spelling in _spellings(*names)}
         schema: Schema = {"type": "object", "properties": properties, "additionalProperties": False}
         if required := [key for key in self.keys if key.required]:
-            schema["allOf"] = [{"anyOf": [{"required": [name]} for name in key.spellings]} for key in required]
+            schema["allOf"] = [{"anyOf": [{"required": [name]} for name in _spellings(*key.names)]} for key in required]
         return {**schema, "patternProperties": {"^(x-|\\$schema$)": {}}} if self.anchors else schema
 
 
-TEXT, NAME, ID, FLAG = Text(), Name(), Id(), Flag()
+TEXT = Text("text", lambda node: node.value)
+NAME, ID = Text("a name on one line", _name), Text("an agent's id", _name)
 NAMES, IDS = ListOf(NAME), ListOf(ID)
-COUNT, SECONDS, DOLLARS = Whole(), Number(zero=False), Number(exact=True)
+FLAG = Plain("true or false", lambda node: _FLAGS.get(node.value.strip().lower(), NotImplemented), type="boolean")
+COUNT = whole(1)
+NUMBER = Plain("a number such as 1.5, zero or more", _number, type="number", minimum=0)
+DOLLARS = Plain(NUMBER.wanted, _dollars, **NUMBER.schema)
+SECONDS = Plain("a number such as 1.5, above zero", _above_zero, type="number", exclusiveMinimum=0)
+DATA = Plain("a mapping", Node.data, dict, type="object")

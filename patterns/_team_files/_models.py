@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from ...actors import Model, Price
 from ...runtime import Secret
-from .._tables._problems import Report, folded, quoted, suggestion
+from .._tables._problems import FileReport, closest, folded, quoted, suggestion
 from ._kinds import Fields
 from ._templates import Unset, environment_names, expand, private
 
@@ -31,6 +31,14 @@ _PROVIDERS = (*_NATIVE, *_COMPATIBLE)
 _LOCAL = [name for name, (_, variable) in _COMPATIBLE.items() if not variable]
 _HOSTED = [name for name in _COMPATIBLE if name not in _LOCAL]
 _TUNING = ("temperature", "max_output_tokens", "max_context_tokens")
+
+
+class ProviderError(ValueError):
+    """It is `foreign` if the provider is no misspelling of a known one."""
+
+    def __init__(self, message: str, foreign: bool = False) -> None:
+        super().__init__(message)
+        self.foreign = foreign
 
 
 def model_fields(holder: Fields, key: str = "model") -> Iterator[Fields]:
@@ -88,7 +96,7 @@ def make_model(
         provider = "openai"
     if provider is None:
         close = f" {suggestion(name.partition(':')[0], _PROVIDERS)}" if ":" in name else ""
-        raise ValueError(f'The model {quoted(name)} has no known provider. Write it as "openai:NAME".{close}')
+        raise ProviderError(f'The model {quoted(name)} has no known provider. Write it as "openai:NAME".{close}')
     if options and options.get("base_url"):  # the file's key is for the file's address
         spec = {key: value for key, value in spec.items() if key not in ("base_url", "api_key")}
     else:
@@ -103,8 +111,8 @@ def make_model(
 def _address(provider: str, url: str | None, key: str | None, unset: Callable[[str], None] | None) -> Spec:
     home, variable = _COMPATIBLE.get(provider, (None, ""))
     if url is None and provider not in _PROVIDERS:
-        hint = suggestion(provider, _PROVIDERS)
-        raise ValueError(f"Unknown provider {quoted(provider)}. {hint} Any other needs a base_url.")
+        said = f"Unknown provider {quoted(provider)}. {suggestion(provider, _PROVIDERS)} Any other needs a base_url."
+        raise ProviderError(said, foreign=not closest(provider, _PROVIDERS))
     if unset is None:
         return {"base_url": None if environment_names(url or "") else url}
     missing: list[str] = []
@@ -120,7 +128,7 @@ def _address(provider: str, url: str | None, key: str | None, unset: Callable[[s
     return {"base_url": url, "api_key": secret}
 
 
-def check_model(holder: Fields, settings: Fields, report: Report) -> None:
+def check_model(holder: Fields, settings: Fields, report: FileReport) -> None:
     written = list(model_fields(holder))
     for fields in written:
         if "api_key" in fields and not environment_names(fields["api_key"]):
@@ -133,11 +141,11 @@ def check_model(holder: Fields, settings: Fields, report: Report) -> None:
     if written[0].sound and settings.sound and not late and "name" in chain[0]:
         try:
             make_model(chain, None)
+        except ProviderError as error:
+            # The caller may replace a foreign provider, so only building refuses it.
+            (report.warn if error.foreign else report.error)(written[0].at("provider"), str(error))
         except (ValueError, TypeError) as error:
-            named = "base_url" if "base_url must" in str(error) else "provider" if "provider" in str(error) else ""
-            # A provider that is no misspelling may be replaced by the caller, so only building refuses it.
-            foreign = str(error).startswith("Unknown provider") and "Did you mean" not in str(error)
-            (report.warn if foreign else report.error)(written[0].at(named), str(error))
+            report.error(written[0].at("base_url" if "base_url must" in str(error) else ""), str(error))
 
 
 def overridden(chain: list[Spec], name: str) -> list[Spec]:

@@ -9,33 +9,29 @@ from typing import Any
 from attrs import frozen
 
 from ...actors import Call, Handoff, OneOf, Scripted, Unreadable, View, read_reply
-from .._tables._problems import closest, folded, quoted, suggestion
+from .._tables._problems import closest, folded, quoted
 from .._tables._yaml import Node, compose, text_of
-from ._kinds import DOLLARS, FLAG, NAME, TEXT, Fields, Key, Kind, Number, Reading, Record, Whole
+from ._checks import no_agent
+from ._kinds import DOLLARS, FLAG, NAME, NUMBER, TEXT, Fields, Key, KeyReport, Plain, Record, whole
 
 
-class _Raw(Kind):
-    def __init__(self, shape: type, wanted: str = "") -> None:
-        self.shape, self.wanted = shape, wanted
-
-    def _read(self, node: Any, name: str, report: Reading) -> Any:
-        return node
+def _tokens(node: Node) -> Any:
+    return "length" if node.value == "length" else whole(0).parse(node)
 
 
-class _Tokens(Whole):
-    def _read(self, node: Any, name: str, report: Reading) -> Any:
-        return "length" if node.value == "length" else super()._read(node, name, report)
+def _raw(shape: type, wanted: str = "") -> Plain:
+    return Plain(wanted, lambda node: node, shape)
 
 
-_LIST = _Raw(list, "a list")
+_LIST = _raw(list, "a list")
 _FIGURES = (
-    Key("latency", Number(), "Seconds that a turn takes."),
-    Key("tokens", _Tokens(0), 'Tokens that a turn uses, or "length".'),
+    Key("latency", NUMBER, "Seconds that a turn takes."),
+    Key("tokens", Plain(whole(0).wanted, _tokens), 'Tokens that a turn uses, or "length".'),
     Key("usd", DOLLARS, "Dollars that a turn costs."),
 )
 _ACTIONS = {
-    "reply": (Key("reply", _Raw(object), "The reply."),),
-    "call": (Key("call", NAME, "A tool's name."), Key("arguments", _Raw(dict, "a mapping"), "Its arguments.")),
+    "reply": (Key("reply", _raw(object), "The reply."),),
+    "call": (Key("call", NAME, "A tool's name."), Key("arguments", _raw(dict, "a mapping"), "Its arguments.")),
     "handoff": (Key("handoff", NAME, "Who takes over."), Key("note", TEXT, "What they are told.")),
     "oneof": (Key("one_of", _LIST, "Replies of which a run takes the first, and explore each."),),
     "raise": (Key("raise", TEXT, "The text of an error that the turn ends with."),),
@@ -56,7 +52,7 @@ def read_script(path: str | os.PathLike[str], *, agents: Collection[str] | None 
 
 def parse_script(text: str, name: str = "script.yml", *, agents: Collection[str] | None = None) -> dict[str, Scripted]:
     """`read_script`, from text. Raises `TeamFileError` with every mistake."""
-    report = Reading(name)
+    report = KeyReport(name)
     root = compose(text, report)
     if not isinstance(root.value, dict):
         said = (
@@ -66,13 +62,13 @@ def parse_script(text: str, name: str = "script.yml", *, agents: Collection[str]
     script = {}
     for id, (key, node) in root.value.items():
         if agents is not None and id not in agents:
-            report.error(key, f"No agent has the id {quoted(id)}. {suggestion(id, agents)}")
+            report.error(key, no_agent(id, agents))
         script[id] = _part(node, f"The script of {quoted(id)}", report)
     report.check()
     return script
 
 
-def _part(node: Node, name: str, report: Reading) -> Scripted:
+def _part(node: Node, name: str, report: KeyReport) -> Scripted:
     part = Fields(node)
     if isinstance(node.value, dict):
         part = _PART.read(node, name, report)
@@ -86,7 +82,7 @@ def _part(node: Node, name: str, report: Reading) -> Scripted:
     return Scripted([reply for reply, _ in lines], cycle=part.get("cycle", False), **figures)
 
 
-def _line(node: Node, report: Reading, records: dict[str, Record]) -> tuple[Any, dict[str, Any]]:
+def _line(node: Node, report: KeyReport, records: dict[str, Record]) -> tuple[Any, dict[str, Any]]:
     """A reply, and the figures that it has of its own."""
     if isinstance(node.value, list) and node.value and all(_action(each) in ("call", "handoff") for each in node.value):
         calls = [_line(each, report, _INNER)[0] for each in node.value]
@@ -105,11 +101,11 @@ def _line(node: Node, report: Reading, records: dict[str, Record]) -> tuple[Any,
     return _act(action, fields, report), fields
 
 
-def _act(action: str, fields: Fields, report: Reading) -> Any:
+def _act(action: str, fields: Fields, report: KeyReport) -> Any:
     if action == "call":
-        arguments = fields.get("arguments", Node({}, 0, 0))
+        arguments = fields.get("arguments", Node(value={}))
         typed, texts = arguments.data(), arguments.data(typed=False)
-        return Call(fields["call"], **typed) if typed == texts else _Call(fields["call"], arguments)
+        return Call(fields["call"], **typed) if typed == texts else _TypedCall(fields["call"], arguments)
     if action == "handoff":
         return Handoff(fields["handoff"], fields.get("note", ""))
     if action == "raise":
@@ -125,7 +121,7 @@ def _action(node: Node) -> str | None:
     return next((folded(key) for key in keys if folded(key) in _ACTIONS), None)
 
 
-def _check_spelling(node: Node, report: Reading) -> None:
+def _check_spelling(node: Node, report: KeyReport) -> None:
     """A misspelt action would otherwise pass for a typed value."""
     for text, (key, _) in node.value.items() if isinstance(node.value, dict) else ():
         close = "call" if text == "arguments" else closest(text, [keys[0].name for keys in _ACTIONS.values()], 0.85)
@@ -134,7 +130,7 @@ def _check_spelling(node: Node, report: Reading) -> None:
             return
 
 
-def _value(node: Node, report: Reading) -> Any:
+def _value(node: Node, report: KeyReport) -> Any:
     if node.value == "" and not node.style:
         report.error(node, 'A reply is empty. Write it, or "" for no text. Put text that starts with # in quotes.')
     return node.value if isinstance(node.value, str) else _Value(node)
@@ -159,7 +155,7 @@ class _Value:
 
 
 @frozen
-class _Call:
+class _TypedCall:
     """A call in which 42 is a number, unless the tool takes text there."""
 
     name: str

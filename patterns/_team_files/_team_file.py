@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from ...actors import Agent, Pattern, View
-from .._tables._problems import Place, Problem, Report, TeamFileWarning
+from .._tables._problems import At, FileReport, Problem, TeamFileWarning
 from .._tables._text_files import clean_text
 from .._tables._yaml import compose, text_of
 from ._builder import Builder
 from ._checks import Roster, check, recorded_texts
 from ._keys import FILE
-from ._kinds import Fields, Reading
+from ._kinds import Fields, KeyReport
 from ._templates import environment_names
 from ._tools import Source, named_tools
 
@@ -28,7 +28,7 @@ class TeamFile:
     """
 
     def __init__(self, text: str, name: str, waive: Iterable[str]) -> None:
-        report = Reading(name)
+        report = KeyReport(name)
         top: Fields | None = FILE.read(compose(text, report), "A team file", report)
         if top is not None:
             self._top, self._roster = top, Roster(top, report)
@@ -83,7 +83,7 @@ class TeamFile:
         The file's tools are imported, and its keys missed, only when a run needs them, so a replay needs no key.
         With `eager` both happen now. Warnings, the file's own too, go to `on_warning` or else to `warnings.warn`.
         """
-        report, told = Report(self.name), set[Problem]()
+        report, told = FileReport(self.name), set[Problem]()
         waiting: list[Problem] | None = list(self.warnings)
 
         def tell(problem: Problem) -> None:
@@ -91,7 +91,7 @@ class TeamFile:
                 told.add(problem)
                 (on_warning or _warn)(problem)
 
-        def warn(at: Place, message: str) -> None:
+        def warn(at: At, message: str) -> None:
             (tell if waiting is None else waiting.append)(report.problem(at, message))
 
         team = Builder(
@@ -102,7 +102,7 @@ class TeamFile:
             warn=warn,
             tools=named_tools(tools),
             variables=variables or {},
-            environment=environment,
+            environment=os.environ if environment is None else environment,
             model=model,
             model_options=model_options or {},
             policies=policies,

@@ -4,7 +4,7 @@ import pytest
 from support.grids import alive, board, cells
 
 from callboard.patterns import DistanceGrid, GridMap
-from callboard.patterns._grid._cell import Cell
+from callboard.patterns._grid._cell import GridCell
 from callboard.runtime import explore, simulate
 
 
@@ -32,7 +32,7 @@ def test_every_order_gives_the_same_ticks(main):
 def test_a_cell_that_mixes_up_two_ticks_would_be_found(monkeypatch):
     expected = simulate(glider).result
 
-    class Hasty(Cell):
+    class Hasty(GridCell):
         def hear(self, message):
             self.around[message.side] = message.value
             self.plan()
