@@ -10,18 +10,9 @@ from ..actors import Choice, Context, Member, Note, Outcome, Pattern, Stop
 from ..runtime._core import check_count
 from ._parts._board import Blackboard, Entry, detect_stall
 from ._parts._building import RangeOf, TurnRange, all_of, check_known, listed, one_of, repeated
-from ._parts._crew import (
-    DONE,
-    check_crew,
-    check_not_done,
-    conclude,
-    record_route,
-    report,
-    roster,
-    seat_crew,
-    sentences,
-)
+from ._parts._crew import DONE, check_crew, check_not_done, conclude, report, roster, seat_crew, sentences
 from ._parts._stops import cause, stopped_by, usable
+from ._stored import record_route, stored
 
 Precondition = Callable[[Mapping[str, Any]], object]
 
@@ -35,6 +26,7 @@ def _preconditions(preconditions: Mapping[str, Precondition]) -> dict[str, Preco
     return dict(preconditions)
 
 
+@stored
 @frozen
 class BlackboardControllerDetail:
     """The controller's choices in order, and each specialist's latest contribution."""
@@ -43,6 +35,7 @@ class BlackboardControllerDetail:
     board: dict[str, Any]
 
 
+@stored
 @frozen
 class BlackboardController(Pattern):
     """A controller reads the whole board, and chooses who acts next.

@@ -6,11 +6,13 @@ from ..actors import Context, Member, Note, Outcome, Pattern, Review, Stop, memb
 from ..runtime._core import check_count
 from ._parts._building import RangeOf, TurnRange, all_of, repeated
 from ._parts._stops import flag_if_stopped, stopped_by, usable
+from ._stored import stored
 
 _REVIEW = "Review the draft against the task. Approve it, or say what must be revised."
 _REVISE = "Revise your draft to meet the feedback. Give the whole new draft, and nothing else."
 
 
+@stored
 @frozen
 class CritiqueDetail:
     """Every draft, and its review."""
@@ -27,6 +29,7 @@ class CritiqueDetail:
         return bool(self.reviews) and self.reviews[-1].approved
 
 
+@stored
 @frozen
 class CritiqueRevise(Pattern):
     """The writer drafts, and the critic says `approve` or `revise: <feedback>`. A round is one draft and its review.

@@ -9,14 +9,15 @@ from typing import Literal
 from attrs import field, frozen
 
 from ..actors import Choice, Context, Member, Note, Outcome, Pattern, Seat, Stop, member_names, read_vote
-from ..runtime import record
 from ..runtime._core import check_count
 from ._parts._building import RangeOf, TurnRange, all_of, check_known, check_timeout, listed, repeated
 from ._parts._stops import cause, ended_by, flag_if_stopped, stopped_by, usable
+from ._stored import flag, record_vote, stored
 
 _VOTE_LINE = re.compile(r"\bvote[*_ ]*:(.*)", re.IGNORECASE)
 
 
+@stored
 @frozen
 class Statement:
     round: int  # from 1
@@ -24,6 +25,7 @@ class Statement:
     text: str
 
 
+@stored
 @frozen
 class DebateDetail:
     """What was said in a debate, and how it was decided."""
@@ -40,6 +42,7 @@ def _stances(stances: Mapping[str, str]) -> Mapping[str, str]:
     return MappingProxyType(dict(stances))
 
 
+@stored
 @frozen
 class Debate(Pattern):
     """In each round all participants speak at once, and each sees every earlier round. Then, by `decide`:
@@ -84,6 +87,7 @@ class Debate(Pattern):
         log = _DebateLog([seat.name for seat in speakers])
         context.keep(log.latest, log.detail)
 
+        @stored
         async def speak(seat: Seat, round: int) -> Outcome:
             brief = self._brief(seat.name, round)
             said = await context.ask(seat, task, instruction=brief, inputs=log.notes, timeout=self.timeout)
@@ -120,11 +124,11 @@ class Debate(Pattern):
         log.winner = tally[0][0] if tally else None
         tied = len(tally) > 1 and tally[0][1] == tally[1][1]
         reading = "no votes" if not tally else "a tie, which goes to the earliest ballot" if tied else "most votes"
-        record("vote", ballots=log.ballots, verdict=log.winner, reading=reading, reason="")
+        record_vote(log.ballots, log.winner, reading, "")
         if not tally:
             return Outcome(None, Stop.FAILED, f"No statement of the last round voted for: {', '.join(self.options)}.")
         if tied:
-            record("flag", text=f"The vote was {reading}.")
+            flag(f"The vote was {reading}.")
         first = next(voter for voter, vote in log.ballots if vote == log.winner)
         answer = log.winner if self.options else last[first]
         if not moderators:

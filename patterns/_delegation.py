@@ -10,30 +10,13 @@ from attrs import evolve, field, frozen
 from attrs.converters import optional
 
 from ..actors import Actor, Ask, Context, Member, Note, Outcome, Pattern, Plan, Ref, Seat, Stop, Tool, on, spawn, tool
-from ..runtime import record
 from ..runtime._core import check_count
 from ._parts._board import Blackboard, Entry, same
-from ._parts._building import (
-    RangeOf,
-    TurnRange,
-    all_of,
-    check_known,
-    listed,
-    one_of,
-    repeated,
-    shared_names,
-)
-from ._parts._crew import (
-    SubtaskResult,
-    check_crew,
-    joined,
-    report,
-    roster,
-    sentences,
-    steps_of,
-)
+from ._parts._building import RangeOf, TurnRange, all_of, check_known, listed, one_of, repeated, shared_names
+from ._parts._crew import SubtaskResult, check_crew, joined, report, roster, sentences, steps_of
 from ._parts._handle import Handle
 from ._parts._stops import cause, ended_by, stopped_by, usable
+from ._stored import flag, stored, stored_as
 
 _PLAN = """Split the task into at most {most} subtasks, and assign each to the best specialist.
 They work at the same time, and each sees only its own subtask, so put there all that it needs.
@@ -50,6 +33,7 @@ def _names(names: Iterable[str]) -> tuple[str, ...]:
     return names
 
 
+@stored
 @frozen(kw_only=True)
 class Grant:
     """The tools that a specialist may use, of its own (None for all), and the board keys that it may read and write.
@@ -124,17 +108,20 @@ def _board_tools(board: Blackboard, grant: Grant) -> list[Tool]:
     ]
 
 
+@stored
 @frozen
 class Hire(Ask[int]):
     wanted: int
 
 
+@stored
 class Quota(Actor):
     """Hands out places for sub-agents. Each also takes a place of every controller above."""
 
     def __init__(self, places: int, above: Ref | None) -> None:
         self.places, self.above = places, above
 
+    @stored
     @on
     async def hire(self, message: Hire) -> int:
         given = min(message.wanted, self.places)
@@ -150,6 +137,7 @@ def _grants(grants: Mapping[str, Grant]) -> dict[str, Grant]:
     return dict(grants)
 
 
+@stored
 @frozen
 class Conflict:
     """Different values under one key, as (author, value) pairs: each author's last."""
@@ -162,6 +150,7 @@ class Conflict:
         return f"Conflict on {self.key!r}: {said}"
 
 
+@stored
 @frozen
 class DelegationDetail:
     """Every subtask in the order of the plan, the dropped ones included."""
@@ -170,6 +159,7 @@ class DelegationDetail:
     conflicts: tuple[Conflict, ...]
 
 
+@stored
 @frozen
 class Delegation(Pattern):
     """A controller splits the task among sandboxed specialists, who work at once.
@@ -267,6 +257,7 @@ class _DelegationCall:
             count = hired[step.assignee]
             self.authors.append(prefix + (step.assignee if count == 1 else f"{step.assignee}#{count}"))
 
+    @stored_as("_Work._delegate")
     async def _delegate(self, index: int, quota: Ref, values: dict[str, Any]) -> Outcome:
         subtask, author, grants = self.subtasks[index], self.authors[index], self.sandbox.grants
         grant = self.team.grants.get(subtask.member)
@@ -306,7 +297,7 @@ class _DelegationCall:
             if not self.sandbox.may_read(self.board, conflict.key):  # a conflict must not leak what others wrote
                 pairs = [(who, value if who in self.authors else "(hidden)") for who, value in conflict.values]
                 conflict = self.conflicts[index] = Conflict(conflict.key, tuple(pairs))
-            record("flag", text=str(conflict))
+            flag(str(conflict))
             notes.append(Note("board", "conflict", str(conflict), conflict))
         return notes
 

@@ -8,10 +8,11 @@ from typing import Any
 from attrs import evolve, field, frozen
 
 from ..actors import Context, Member, Note, Outcome, Pattern, Stop, Verdict, member_names, read_vote
-from ..runtime import record
 from ._parts._building import RangeOf, TurnRange, all_of, check_timeout, listed
+from ._stored import flag, record_vote, stored
 
 
+@stored
 class Reading(StrEnum):
     """How a verdict stands to the votes."""
 
@@ -21,6 +22,7 @@ class Reading(StrEnum):
     NO_MAJORITY = "no majority"
 
 
+@stored
 @frozen
 class EnsembleDetail:
     """An ensemble's reports, votes and verdict.
@@ -71,6 +73,7 @@ def _label(value: Any) -> str:
     return str(value)
 
 
+@stored
 @frozen
 class Ensemble(Pattern):
     """Asks all members at once. None sees another's work; the aggregator sees all of it, in declared order.
@@ -109,7 +112,7 @@ class Ensemble(Pattern):
             late = all(report.stop is Stop.TIMEOUT for report in reports if not _reported(report))
             return Outcome(work, Stop.TIMEOUT if late else Stop.FAILED, problem, detail)
         for text in missing:
-            record("flag", text=f"No report from {text}")
+            flag(f"No report from {text}")
         result = await context.ask(
             context.spawn(self.aggregator, name=lead),
             task,
@@ -137,6 +140,7 @@ class Ensemble(Pattern):
         def so_far() -> list[Outcome]:
             return [ended[name] for name in names if name in ended]
 
+        @stored
         async def report(member: Member, name: str) -> Outcome:
             nonlocal spare
             seat = context.spawn(member, name=name)
@@ -160,7 +164,7 @@ class Ensemble(Pattern):
     def _judge(self, detail: EnsembleDetail, result: Outcome) -> EnsembleDetail:
         ballots = detail.ballots
         if not result.done or self.scale is None:
-            record("vote", ballots=ballots, verdict=None, reading="no verdict", reason=result.reason)
+            record_vote(ballots, None, "no verdict", result.reason)
             return detail
         verdict: Verdict = result.answer
         if detail.majority is None:
@@ -169,10 +173,10 @@ class Ensemble(Pattern):
             reading = Reading.AGREES
         else:
             reading = Reading.JUSTIFIED if verdict.reason.strip() else Reading.UNEXPLAINED
-        record("vote", ballots=ballots, verdict=verdict.value, reading=reading.value, reason=verdict.reason)
+        record_vote(ballots, verdict.value, reading.value, verdict.reason)
         if reading is Reading.UNEXPLAINED:
             text = f"{result.member} ruled {verdict.value} against a majority for {detail.majority}, with no reason."
-            record("flag", text=f"Unexplained override: {text}")
+            flag(f"Unexplained override: {text}")
         return evolve(detail, verdict=verdict, reading=reading)
 
 

@@ -7,29 +7,13 @@ from typing import Any
 from attrs import evolve, field, frozen
 
 from ..actors import Context, Member, Note, Outcome, Pattern, Plan, Review, Stop
-from ..runtime import record
 from ..runtime._core import check_count
 from ._parts._board import Blackboard, Entry, detect_stall
-from ._parts._building import (
-    RangeOf,
-    TurnRange,
-    all_of,
-    check_known,
-    listed,
-    one_of,
-    repeated,
-    shared_names,
-)
-from ._parts._crew import (
-    SubtaskResult,
-    check_crew,
-    joined,
-    seat_crew,
-    sentences,
-    steps_of,
-)
+from ._parts._building import RangeOf, TurnRange, all_of, check_known, listed, one_of, repeated, shared_names
+from ._parts._crew import SubtaskResult, check_crew, joined, seat_crew, sentences, steps_of
 from ._parts._schedulers import PriorityScheduler, RoundRobinScheduler
 from ._parts._stops import cause, flag_if_stopped, stopped_by, usable
+from ._stored import flag, stored, stored_as
 
 _PLAN = "Split the task into at most {most} subtasks that can be done at the same time, each on its own."
 _REVIEW = "Review the draft of this subtask."
@@ -37,6 +21,7 @@ _REVISE = "Revise your draft as the feedback says."
 _WORST_FIRST = (Stop.FAILED, Stop.BUDGET, Stop.TIMEOUT, Stop.STALLED, Stop.LIMIT)
 
 
+@stored
 @frozen
 class OrchestratorDetail:
     """The subtasks in the order of the plan, and the board: "plan", and "result/1", "review/1" and so on."""
@@ -45,6 +30,7 @@ class OrchestratorDetail:
     board: dict[str, Any]
 
 
+@stored
 @frozen
 class Orchestrator(Pattern):
     """A planner splits the task, executors claim its subtasks, and a critic reviews each.
@@ -128,6 +114,7 @@ class _OrchestratorCall:
             self._update(index, stop=stop, reason=f"No executor is left for {self.subtasks[index].task!r}.")
         return self._outcome()
 
+    @stored_as("_Work._take_turn")
     async def _take_turn(self, name: str) -> None:
         if name == self.planner.name and not self.planned:
             await self._plan()
@@ -155,6 +142,7 @@ class _OrchestratorCall:
                 self._update(index, member=name, revisions=0)
                 return
 
+    @stored_as("_Work._work")
     async def _work(self, name: str) -> Outcome:
         while name in self.claimed:
             index = self.claimed[name]
@@ -164,7 +152,7 @@ class _OrchestratorCall:
                 await self._claim(name)
             else:
                 self.retired[name] = failure
-                record("flag", text=f"{self.subtasks[index].task!r} is open again. {cause(failure)}")
+                flag(f"{self.subtasks[index].task!r} is open again. {cause(failure)}")
                 self.open = sorted([*self.open, index])
                 await self.board.release(_key(index), name)
         return Outcome(None)
@@ -202,7 +190,7 @@ class _OrchestratorCall:
         return await self.board.write(key, value, author)
 
     def _give_up(self, index: int, stop: Stop, reason: str) -> Outcome | None:
-        record("flag", text=reason)
+        flag(reason)
         self._update(index, stop=stop, reason=reason)  # its claim stays, so that nobody else takes it up
         return None
 

@@ -5,8 +5,10 @@ from attrs import field, frozen
 from ..actors import Context, Member, Outcome, Pattern
 from ._parts._building import RangeOf, TurnRange, all_of, listed, shared_names
 from ._parts._stops import ended_by, flag_if_stopped, stopped_by, usable
+from ._stored import stored
 
 
+@stored
 @frozen
 class PipelineDetail:
     """The outcome of each step."""
@@ -14,6 +16,7 @@ class PipelineDetail:
     steps: tuple[Outcome, ...]  # of those that ended, in order
 
 
+@stored
 @frozen
 class Pipeline(Pattern):
     """Gives the task to the first step, and each step's answer to the next as its task.

@@ -11,10 +11,12 @@ from ..actors import Outcome, Usage
 from ..runtime import Run, simulate
 from ._parts._building import check_known
 from ._router import Dispatcher, MetaController, Router, route_name
+from ._stored import stored
 
 _NO_CHOICE = "(no choice)"
 
 
+@stored
 @frozen
 class RouteResult:
     """One request of a table. `chosen` is None if no choice could be read, even if a fallback would serve it."""
@@ -34,11 +36,16 @@ class RouteResult:
         return cls(request, expected, chosen, outcome.detail.reasoning, outcome.usage)
 
 
+def _results(results: Iterable[RouteResult]) -> tuple[RouteResult, ...]:
+    return tuple(results)
+
+
+@stored
 @frozen(repr=False)
 class RouteReport:
     """The results of a table, added up. `str()` gives them as text."""
 
-    results: tuple[RouteResult, ...] = field(converter=tuple)
+    results: tuple[RouteResult, ...] = field(converter=_results)
 
     @property
     def misroutes(self) -> tuple[RouteResult, ...]:
@@ -93,6 +100,7 @@ def check_routes(
         raise ValueError(f"min_accuracy is a share from 0 to 1, such as 0.9, not {min_accuracy!r}.")
     rows = _rows(table, team.options)
 
+    @stored
     async def choose_each() -> list[RouteResult]:
         return [RouteResult.of(request, expected, await team.choose(request)) for request, expected in rows]
 

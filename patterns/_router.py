@@ -9,11 +9,12 @@ from attrs import evolve, field, frozen
 from attrs.converters import optional
 
 from ..actors import Agent, Choice, Context, Handoff, Member, Outcome, Pattern, Stop
-from ..runtime import record
 from ._parts._building import RangeOf, TurnRange, all_of, check_known, menu, one_of, shared_names, summary
 from ._parts._stops import cause, ended_by, notes_of, stopped_by
+from ._stored import flag, record_route, stored
 
 
+@stored
 @frozen
 class RouteDetail:
     """The choice of a router or a meta-controller, and what came of it."""
@@ -80,6 +81,7 @@ class Dispatcher(Pattern):
     def options(self) -> tuple[str, ...]:
         return tuple(self._parts()[1])
 
+    @stored
     async def run(self, task: str, context: Context) -> Outcome:
         chooser, members = self._parts()
         choice = await self._choose(task, context)
@@ -92,6 +94,7 @@ class Dispatcher(Pattern):
             return Outcome(None, Stop.FAILED, f"{name} tried to hand off, but must answer. To allow it, use a Swarm.")
         return ended_by(outcome)
 
+    @stored
     async def choose(self, request: str) -> Outcome:
         """Makes the choice and runs nothing else. The answer is the name that was chosen."""
         return await _ChoiceOnly(self._choose, name=self.name, budget=self.budget)(request)
@@ -110,13 +113,11 @@ class Dispatcher(Pattern):
             detail = RouteDetail(reply.answer.name, reply.answer.reasoning, False, raw)
         elif self.fallback is not None and not context.out_of_budget:
             detail = RouteDetail(self.fallback, cause(reply), True, raw)
-            record("flag", text=f"Fell back to {self.fallback}, because {cause(reply)}")
+            flag(f"Fell back to {self.fallback}, because {cause(reply)}")
         else:
             context.keep(None, RouteDetail(replies=raw))
             return stopped_by(reply)
-        record(
-            "route", choice=detail.choice, reasoning=detail.reasoning, options=self.options, fallback=detail.fallback
-        )
+        record_route(detail.choice, detail.reasoning, self.options, detail.fallback)
         context.keep(None, detail)
         return Outcome(detail.choice, detail=detail)
 
@@ -125,6 +126,7 @@ class Dispatcher(Pattern):
         return all_of(of(chooser), one_of(*map(of, members.values())))
 
 
+@stored
 @frozen
 class _ChoiceOnly(Pattern):
     choose: Callable[[str, Context], Awaitable[Outcome]]
@@ -133,6 +135,7 @@ class _ChoiceOnly(Pattern):
         return await self.choose(task, context)
 
 
+@stored
 @frozen
 class Router(Dispatcher):
     """The router picks one of `routes`, whose member answers the request directly and cannot pass it on.
@@ -150,6 +153,7 @@ class Router(Dispatcher):
         return self.router, self.routes
 
 
+@stored
 @frozen
 class MetaController(Dispatcher):
     """The controller picks one of `strategies`, each a whole way of working, and that one does the task.

@@ -6,13 +6,14 @@ from typing import Any
 from attrs import evolve, frozen
 
 from ..actors import Agent, Context, Member, Note, Outcome, Pattern, Plan, Tool, Toolset, member_names
-from ..runtime import record
 from ..runtime._core import check_count
 from ._debate import Debate
 from ._parts._building import RangeOf, TurnRange, all_of, repeated, shared_names
 from ._parts._stops import cause, ended_by, flag_if_stopped, stopped_by, usable
+from ._stored import flag, stored
 
 
+@stored
 @frozen
 class Solo(Pattern):
     member: Member
@@ -30,12 +31,14 @@ class Solo(Pattern):
         return of(self.member)
 
 
+@stored
 @frozen
 class PlanningDetail:
     steps: tuple[str, ...]
     answers: tuple[str | None, ...]  # None where a step has none
 
 
+@stored
 @frozen
 class Planning(Pattern):
     planner: Member
@@ -60,6 +63,7 @@ class Planning(Pattern):
         steps += self._capped([step.task for step in plan.answer.steps])
         worker = context.spawn(self.worker, name=names[1])
 
+        @stored
         async def answer(number: int) -> Outcome:
             whole = Note(self.name, "context", f"The question is one part of this task: {task}")
             outcome = await context.ask(worker, steps[number], instruction="Answer only this part.", inputs=[whole])
@@ -83,13 +87,14 @@ class Planning(Pattern):
         if len(steps) <= self.max_steps:
             return steps
         last = self.max_steps - 1
-        record("flag", text=f"The plan has {len(steps)} steps, so the last {len(steps) - last} are asked as one.")
+        flag(f"The plan has {len(steps)} steps, so the last {len(steps) - last} are asked as one.")
         return [*steps[:last], "\n".join(steps[last:])]
 
     def turn_range(self, of: RangeOf) -> TurnRange:
         return all_of(of(self.planner), repeated(of(self.worker), 1, self.max_steps), of(self.writer))
 
 
+@stored
 @frozen
 class ForAndAgainst(Debate):
     def _names(self) -> list[str]:

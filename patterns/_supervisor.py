@@ -6,23 +6,13 @@ from typing import Any
 from attrs import field, frozen
 
 from ..actors import Choice, Context, Handoff, Member, Note, Outcome, Pattern, Review, Stop, member_names
-from ..runtime import record
 from ..runtime._core import check_count
 from ._parts._board import Blackboard, Entry, detect_stall
 from ._parts._building import RangeOf, TurnRange, all_of, check_known, listed, one_of, repeated
 from ._parts._bus import MessageBus, Post
-from ._parts._crew import (
-    DONE,
-    check_crew,
-    check_not_done,
-    conclude,
-    record_route,
-    report,
-    roster,
-    seat_crew,
-    sentences,
-)
+from ._parts._crew import DONE, check_crew, check_not_done, conclude, report, roster, seat_crew, sentences
 from ._parts._stops import cause, flag_if_stopped, stopped_by, usable
+from ._stored import flag, record_route, stored
 
 _DECIDE = """Choose the worker who should act next, or "done" if the latest result answers the task.
 The worker sees only the task and your reasoning, so put there all that it needs.
@@ -30,6 +20,7 @@ The worker sees only the task and your reasoning, so put there all that it needs
 _SCORE = "Review this answer, and give it a score from 0 to 1."
 
 
+@stored
 @frozen
 class SupervisorDetail:
     """A supervisor's record. `turns` counts the supervisor's decisions, and `posts` is what went over the bus."""
@@ -38,6 +29,7 @@ class SupervisorDetail:
     posts: tuple[Post, ...]
 
 
+@stored
 @frozen
 class MapDetail:
     """Each worker's outcome and score, in declared order. A score is None if there was no answer, or no review."""
@@ -47,6 +39,7 @@ class MapDetail:
     winner: str | None
 
 
+@stored
 @frozen
 class Supervisor(Pattern):
     """The supervisor reads all work so far, and replies "<worker>: <note>" or "done". The latest result is the answer.
@@ -127,6 +120,7 @@ def _title(worker: str, note: str) -> str:
     return f"{worker}: {note}" if note else worker
 
 
+@stored
 @frozen
 class Map(Pattern):
     """The highest score wins, and of equals the first worker. A review without a score counts as 1 or 0."""
@@ -161,5 +155,5 @@ class Map(Pattern):
                 scores[outcome.member] = float(review.answer.approved if score is None else score)
             else:
                 troubles.append(cause(review))
-                record("flag", text=f"The answer of {outcome.member} has no score. {troubles[-1]}")
+                flag(f"The answer of {outcome.member} has no score. {troubles[-1]}")
         return Outcome(best(), Stop.DONE if scores else Stop.FAILED, sentences(*troubles))

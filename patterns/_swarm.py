@@ -10,8 +10,10 @@ from ..actors import Context, Handoff, Member, Note, Outcome, Pattern, Stop, mem
 from ..runtime._core import check_count
 from ._parts._building import RangeOf, TurnRange, check_known, listed, menu, summary
 from ._parts._stops import ended_by, notes_of
+from ._stored import stored
 
 
+@stored
 @frozen
 class Hop:
     source: str
@@ -19,6 +21,7 @@ class Hop:
     note: str
 
 
+@stored
 @frozen
 class SwarmDetail:
     """Who held the conversation, and how it got there."""
@@ -36,6 +39,7 @@ def _targets(handoffs: Mapping[str, Iterable[str]] | None) -> Mapping[str, tuple
     return MappingProxyType({source: listed(targets) for source, targets in handoffs.items()})
 
 
+@stored
 @frozen
 class Swarm(Pattern):
     """The member that holds the conversation answers it, or passes it on with a `Handoff`.

@@ -12,7 +12,8 @@ from typing import Any
 from attrs import define, field, frozen
 
 from ...actors import Actor, Ref, on, sender
-from ...runtime import now, record
+from ...runtime import now
+from .._stored import record_cell, stored, stored_as
 from ._map import XY
 
 Rule = Callable[[Any, tuple[Any, ...]], Any]
@@ -21,6 +22,7 @@ Rule = Callable[[Any, tuple[Any, ...]], Any]
 SIDES = (1, 0), (-1, 0), (0, 1), (0, -1), (1, 1), (-1, -1), (-1, 1), (1, -1)
 
 
+@stored
 @frozen
 class Begin:
     """A cell's value at tick 0, where that is not the blank one."""
@@ -28,6 +30,7 @@ class Begin:
     value: Any
 
 
+@stored
 @frozen
 class Changed:
     """The neighbour on this side has a new value."""
@@ -36,6 +39,7 @@ class Changed:
     value: Any
 
 
+@stored
 @frozen
 class Cleared:
     """The neighbour on this side is blank, or new, and wants to know the receiver's value."""
@@ -43,11 +47,13 @@ class Cleared:
     side: int
 
 
+@stored
 @frozen
 class SetWall:
     wall: bool
 
 
+@stored_as("Tick")
 @frozen
 class CellTick:
     pass
@@ -65,6 +71,7 @@ class Display:
     changes: int = 0
 
 
+@stored_as("Cell")
 class GridCell(Actor):
     __slots__ = ("around", "blank", "display", "due", "neighbours", "next", "place", "rule", "value", "wall")
 
@@ -116,7 +123,7 @@ class GridCell(Actor):
 
     def show(self, value: Any) -> None:
         display, place = self.display, self.place
-        record("cell", x=place[0], y=place[1], value=None if value == inf else value)
+        record_cell(place, None if value == inf else value)
         self.value = display.values[place] = value
         display.last_change = now()
         display.changes += 1

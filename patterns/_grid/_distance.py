@@ -9,7 +9,8 @@ from math import inf
 from attrs import field, frozen
 
 from ...actors import Ask, on
-from ...runtime import CallboardError, record
+from ...runtime import CallboardError
+from .._stored import record_path, stored
 from ._cell import CellTick, Changed, GridCell
 from ._grid import Grid, GridState, check_map
 from ._map import XY, GridMap, MapError
@@ -19,6 +20,7 @@ def distance_rule(value: float, neighbours: tuple[float, ...]) -> float:
     return 0 if value == 0 else 1 + min(neighbours)
 
 
+@stored
 @frozen
 class WhichWay(Ask[int | None]):
     """A carrier asks for the side that leads downhill. There is none at the station, or in a cut-off cell."""
@@ -27,6 +29,7 @@ class WhichWay(Ask[int | None]):
 _changed = lru_cache(64)(Changed)  # a whole wave front says the same few things
 
 
+@stored
 class DistanceCell(GridCell):
     __slots__ = ()
 
@@ -61,6 +64,7 @@ class DistanceCell(GridCell):
         return self.around.index(lowest) if lowest < self.value else None
 
 
+@stored
 @frozen
 class GridPath:
     """A carrier's walk, from its start to the station. `cells` and `moves` are None if it is cut off."""
@@ -109,7 +113,7 @@ class DistanceGrid(Grid[float]):
             (x, y), (dx, dy) = walk[-1], self._sides[side]
             walk.append((x + dx, y + dy))
         path = GridPath(name, start, tuple(walk) if walk[-1] == self._station else None)
-        record("path", name=name, cells=path.cells)
+        record_path(name, path.cells)
         self._paths.append(path)
         return path
 

@@ -7,8 +7,9 @@ from typing import Any, ClassVar, Generic, TypeVar
 from attrs import field, frozen
 
 from ...actors import Ref, spawn
-from ...runtime import CallboardError, now, record
+from ...runtime import CallboardError, now
 from ...runtime._core import check_count
+from .._stored import flag, record_grid, stored
 from ._cell import SIDES, Begin, Display, GridCell, SetWall
 from ._map import XY, GridMap
 
@@ -17,6 +18,7 @@ V = TypeVar("V")
 MAX_TICKS = 10_000
 
 
+@stored
 @frozen
 class GridState(Generic[V]):
     """The free cells' values, `ticks` after the start or the last change of walls.
@@ -82,7 +84,7 @@ class Grid(Generic[V]):
         await self._between_ticks()
         while not self._settled():
             if max_ticks is not None and self._ticks() >= max_ticks:
-                record("flag", text=f"The grid had not settled after max_ticks={max_ticks}, and was stopped.")
+                flag(f"The grid had not settled after max_ticks={max_ticks}, and was stopped.")
                 self._stop()
                 break
             await sleep(1)
@@ -113,9 +115,9 @@ class Grid(Generic[V]):
         await sleep(1e-9)  # the clock moves only when the news has spread
 
     def _begin(self) -> None:
-        map, self._origin = self._map, int(now())
+        self._origin = int(now())
         name = getattr(self._rule, "__name__", type(self._rule).__name__).removesuffix("_rule")
-        record("grid", rule=name, width=map.width, height=map.height, rows=map.rows, station=map.station)
+        record_grid(name, self._map)
 
     def _spawn(self, places: Iterable[XY]) -> None:
         """Gives each new cell its neighbours' addresses, once they all have one and before any mail moves."""

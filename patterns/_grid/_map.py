@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from attrs import evolve, field, frozen
 
 from ...runtime import CallboardError
+from .._stored import stored
 from .._tables._text_files import TextFileError, clean_text, read_text
 
 XY = tuple[int, int]
@@ -25,6 +26,7 @@ class MapError(CallboardError, ValueError):
     """A map cannot be read, or a place on it cannot be used."""
 
 
+@stored
 @frozen
 class GridMap:
     """A rectangle of floor (".") and walls ("#"). A place is (x, y), from zero at the top left; x is the column."""

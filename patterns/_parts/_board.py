@@ -6,8 +6,9 @@ from typing import Any
 from attrs import frozen
 
 from ...actors import Actor, Ask, Ref, on, sender, spawn
-from ...runtime import CallboardError, record
+from ...runtime import CallboardError
 from ...runtime._core import check_count
+from .._stored import record_write, stored, stored_as
 from ._handle import Handle, Subscribers, check_subscriber, check_text
 
 
@@ -15,6 +16,7 @@ class WriteRefused(CallboardError):
     """The board turned a write down, and is unchanged."""
 
 
+@stored
 @frozen
 class Entry:
     """One write. `changed` is False if the key had this value already. If `appended`, `value` is one item of a list."""
@@ -39,6 +41,7 @@ def same(one: object, other: object) -> bool:
     return one is other or (type(one) is type(other) and one == other)  # 1 is not True
 
 
+@stored
 @frozen(init=False)
 class Blackboard(Handle):
     """Starts a board as a child of the caller. Each method is one message to it, and so is atomic."""
@@ -116,6 +119,7 @@ def _check(key: object, author: object) -> None:
     check_text("An author", author)
 
 
+@stored
 @frozen
 class Write(Ask[Entry]):
     key: str
@@ -124,6 +128,7 @@ class Write(Ask[Entry]):
     version: int | None
 
 
+@stored
 @frozen
 class Append(Ask[Entry]):
     key: str
@@ -131,6 +136,7 @@ class Append(Ask[Entry]):
     author: str
 
 
+@stored
 @frozen
 class Complete(Ask[Entry]):
     key: str
@@ -138,45 +144,53 @@ class Complete(Ask[Entry]):
     author: str
 
 
+@stored
 @frozen
 class Read(Ask[tuple[Any, int]]):
     key: str
 
 
+@stored
 @frozen
 class ReadAll(Ask[dict[str, Any]]):
     pass
 
 
+@stored
 @frozen
 class ReadLog(Ask[list[Entry]]):
     key: str | None
     since: int
 
 
+@stored
 @frozen
 class Subscribe(Ask[None]):
     subscriber: Ref
     key: str | None
 
 
+@stored
 @frozen
 class Unsubscribe(Ask[None]):
     subscriber: Ref
 
 
+@stored_as("Claim")
 @frozen
 class ClaimKey(Ask[bool]):
     key: str
     author: str
 
 
+@stored
 @frozen
 class Release(Ask[bool]):
     key: str
     author: str
 
 
+@stored
 class Board(Actor):
     def __init__(self) -> None:
         self.log: list[Entry] = []
@@ -278,6 +292,6 @@ class Board(Actor):
     def _log(self, entry: Entry) -> Entry:
         self.log.append(entry)
         self.writes.setdefault(entry.key, []).append(entry)
-        record("board", seq=entry.seq, key=entry.key, value=entry.value, author=entry.author, appended=entry.appended)
+        record_write(entry)
         self.subscribers.tell(entry.key, entry)
         return entry

@@ -6,9 +6,11 @@ from attrs import frozen
 
 from ...actors import Actor, Ask, Ref, on, spawn
 from ...runtime._core import check_count
+from .._stored import stored
 from ._handle import Handle, Subscribers, check_subscriber, check_text
 
 
+@stored
 @frozen
 class Post:
     """One message on a bus. `model_calls` is how many it took to write it."""
@@ -21,6 +23,7 @@ class Post:
     model_calls: int = 0
 
 
+@stored
 @frozen(init=False)
 class MessageBus(Handle):
     """Starts a bus as a child of the caller. Posts are numbered as they reach it, and no clock is read."""
@@ -56,6 +59,7 @@ class MessageBus(Handle):
         await self.ref.ask(StopListening(subscriber))
 
 
+@stored
 @frozen
 class Send(Ask[Post]):
     sender: str
@@ -65,6 +69,7 @@ class Send(Ask[Post]):
     model_calls: int
 
 
+@stored
 @frozen
 class ReadPosts(Ask[list[Post]]):
     kind: str | None
@@ -72,22 +77,26 @@ class ReadPosts(Ask[list[Post]]):
     recipient: str | None
 
 
+@stored
 @frozen
 class CountCalls(Ask[int]):
     pass
 
 
+@stored
 @frozen
 class Listen(Ask[None]):
     subscriber: Ref
     recipient: str | None
 
 
+@stored
 @frozen
 class StopListening(Ask[None]):
     subscriber: Ref
 
 
+@stored
 class Bus(Actor):
     def __init__(self) -> None:
         self.posts: list[Post] = []

@@ -6,13 +6,14 @@ from typing import Any
 from attrs import frozen
 
 from ...actors import Context, Member, Note, Outcome, Plan, Seat, Stop, Subtask, member_names
-from ...runtime import record
+from .._stored import flag, stored
 from ._building import menu, shared_names, summary
 from ._stops import cause, flag_if_stopped, usable
 
 DONE = "done"
 
 
+@stored
 @frozen
 class SubtaskResult:
     """What became of one subtask. `member` is empty if nobody took it, and `stop` is None until it has ended."""
@@ -65,10 +66,6 @@ def report(outcome: Outcome, kind: str) -> Note:
     return outcome.note(kind) if usable(outcome) else Note(outcome.member, "failure", cause(outcome))
 
 
-def record_route(name: str, reasoning: str, options: Iterable[str]) -> None:
-    record("route", choice=name, reasoning=reasoning, options=tuple(options), fallback=False)
-
-
 def sentences(*reasons: str) -> str:
     return " ".join(dict.fromkeys(reason if reason.endswith(".") else f"{reason}." for reason in reasons if reason))
 
@@ -87,5 +84,5 @@ def steps_of(plan: Plan, cap: int, setting: str) -> tuple[Sequence[Subtask], lis
         for step in plan.steps[cap:]
     ]
     for subtask in dropped:
-        record("flag", text=subtask.reason)
+        flag(subtask.reason)
     return plan.steps[:cap], dropped

@@ -6,10 +6,12 @@ from attrs import frozen
 
 from ...actors import Outcome
 from ...runtime import Transcript
+from .._stored import stored
 
 Window = tuple[str, float, float]  # a member, its start and its end
 
 
+@stored
 @frozen(repr=False)
 class Overlap:
     """True if all the windows were open at once. `reason` says when, or why not."""

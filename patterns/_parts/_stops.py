@@ -3,7 +3,7 @@
 from typing import Any
 
 from ...actors import Note, Outcome, Stop
-from ...runtime import record
+from .._stored import flag
 
 
 def usable(outcome: Outcome) -> bool:
@@ -24,7 +24,7 @@ def notes_of(outcome: Outcome, kind: str) -> list[Note]:
 def flag_if_stopped(outcome: Outcome) -> None:
     """For a pattern that goes on regardless, so that the stop is still seen."""
     if not outcome.done:
-        record("flag", text=cause(outcome))
+        flag(cause(outcome))
 
 
 def stopped_by(outcome: Outcome, answer: Any = None) -> Outcome:

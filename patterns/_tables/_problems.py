@@ -8,6 +8,7 @@ from itertools import islice
 from attrs import frozen
 
 from ...runtime import CallboardError
+from .._stored import stored
 
 MOST_PROBLEMS = 200
 
@@ -15,6 +16,7 @@ _SEPARATORS = re.compile(r"[\s_-]+")
 _MOST_LISTED = 20
 
 
+@stored
 @frozen(order=True)
 class Problem:
     """A mistake or a warning. `line` and `column` count from 1, and are 0 for the file as a whole."""

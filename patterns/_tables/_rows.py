@@ -14,6 +14,7 @@ from typing import Any
 
 from attrs import frozen
 
+from .._stored import stored
 from ._problems import At, FileReport, TeamFileError, folded, listing, quoted, suggestion
 from ._text_files import encoding_of
 from ._yaml import Node, compose
@@ -30,6 +31,7 @@ _SURROGATE_PAIR = re.compile(r"\\\\|\\ud[89ab]..\\ud[c-f]..", re.IGNORECASE)  # 
 _UNDECODED = re.compile("[\0\udc80-\udcff]")
 
 
+@stored
 @frozen
 class Row:
     """One row of a table.

@@ -143,7 +143,8 @@ class Builder:
         if self.model is not None and not isinstance(self.model, str):
             return self.model
         settings = self.top.section("settings")
-        at, errors = (fields if "model" in fields else settings).at("model"), self.report.count
+        at: At = (fields if "model" in fields else settings).at("model")
+        errors = self.report.count
         if self.model is None:
             chain = model_chain(fields, settings, lambda text: self._fill(text, at))
         else:

@@ -153,7 +153,8 @@ def no_agent(id: str, agents: Collection[str]) -> str:
     return f"No agent has the id {quoted(id)}. {suggestion(id, agents)}"
 
 
-def check(top: Fields, roster: Roster, report: KeyReport, waive: Collection[str]) -> None:
+def check(top: Fields, report: KeyReport, waive: Collection[str]) -> Roster:
+    roster = Roster(top, report)
     _check_foreign_keys(report, waive)
     _check_tools(top, report)
     _check_approval(top, roster, report)
@@ -166,15 +167,7 @@ def check(top: Fields, roster: Roster, report: KeyReport, waive: Collection[str]
     for text, at in recorded_texts(top):
         for name in filter(is_key, environment_names(text)):
             report.error(at, f"${{{name}}} looks like a key, and this text is recorded. Use it in api_key or a server.")
-
-
-def recorded_texts(top: Fields) -> Iterator[tuple[str, Node]]:
-    """The texts that may read the environment and that reach a transcript."""
-    for holder in (top.section("settings"), *top.get("agents", ())):
-        for fields in (holder, *model_fields(holder)):
-            for key in ("role", "description", "instructions", "provider", "name"):
-                if key in fields:
-                    yield fields[key], fields.at(key)
+    return roster
 
 
 def _check_foreign_keys(report: KeyReport, waive: Collection[str]) -> None:
@@ -232,3 +225,12 @@ def _check_approval(top: Fields, roster: Roster, report: KeyReport) -> None:
             if name not in names and (close := closest(name, names, 0.85)):
                 said = f"{quoted(name)} is denied, but nothing else names it. Did you mean {quoted(close)}?"
                 report.warn(agent.at("tools", name), said)
+
+
+def recorded_texts(top: Fields) -> Iterator[tuple[str, Node]]:
+    """The texts that may read the environment and that reach a transcript."""
+    for holder in (top.section("settings"), *top.get("agents", ())):
+        for fields in (holder, *model_fields(holder)):
+            for key in ("role", "description", "instructions", "provider", "name"):
+                if key in fields:
+                    yield fields[key], fields.at(key)

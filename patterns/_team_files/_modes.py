@@ -15,6 +15,7 @@ from .._orchestrator import Orchestrator
 from .._parts._schedulers import PriorityScheduler, RoundRobinScheduler
 from .._pipeline import Pipeline
 from .._router import MetaController, Router
+from .._stored import stored
 from .._strategies import direct_answer, multi_step_planning, search_agent
 from .._supervisor import Supervisor
 from .._swarm import Swarm
@@ -104,6 +105,7 @@ def _orchestrator(lead: Agent, executors: Any, critic: Any = None, **keys: Any) 
     return Orchestrator(lead, executors, critic or lead, **keys)
 
 
+@stored
 @frozen
 class _After:
     names: tuple[str, ...]

@@ -11,7 +11,7 @@ from .._tables._problems import At, FileReport, Problem, TeamFileWarning
 from .._tables._text_files import clean_text
 from .._tables._yaml import compose, text_of
 from ._builder import Builder
-from ._checks import Roster, check, recorded_texts
+from ._checks import check, recorded_texts
 from ._keys import FILE
 from ._kinds import Fields, KeyReport
 from ._templates import environment_names
@@ -31,8 +31,7 @@ class TeamFile:
         report = KeyReport(name)
         top: Fields | None = FILE.read(compose(text, report), "A team file", report)
         if top is not None:
-            self._top, self._roster = top, Roster(top, report)
-            check(top, self._roster, report, [waive] if isinstance(waive, str) else list(waive))
+            self._top, self._roster = top, check(top, report, [waive] if isinstance(waive, str) else list(waive))
         report.check()
         self._folder = Path(os.path.abspath(name)).parent
         self.name, self.text = name, clean_text(text)

@@ -15,7 +15,8 @@ from typing import Any
 from attrs import evolve, frozen
 
 from ...actors import Approval, MCPTools, Tool, Toolset, tool
-from ...runtime import Secret, record
+from ...runtime import Secret
+from .._stored import flag, stored
 from ._kinds import Fields
 from ._templates import Unset, environment_names, private
 
@@ -28,6 +29,7 @@ def listed_tools(agent: Fields) -> tuple[list[str] | None, list[str]]:
     return (tools, []) if isinstance(tools, list) else (tools.get("allow"), tools.get("deny", []))
 
 
+@stored
 @frozen
 class Access:
     """A tool is named by its own name, its server's, or "*"."""
@@ -39,6 +41,7 @@ class Access:
         return not self.allow.isdisjoint(("*", *names)) and self.deny.isdisjoint(("*", *names))
 
 
+@stored
 @frozen
 class Rules:
     """An agent's own access, that of each parent above it, and the calls that wait for a person."""
@@ -53,6 +56,7 @@ class Rules:
         return [evolve(found, approval=self.approval) if self.guarded.covers(found.name, server) else found]
 
 
+@stored
 @frozen(eq=False)
 class Chosen(Toolset):
     """Those tools of some sources that the rules let through. Each of `sought` should be among them."""
@@ -65,7 +69,7 @@ class Chosen(Toolset):
         found = [(each, name) for name, source in self.sources for each in await source.tools()]
         for name in self.sought:
             if all(each.name != name for each, _ in found):
-                record("flag", text=f"The tool {name!r} is listed, but no server has it.")
+                flag(f"The tool {name!r} is listed, but no server has it.")
         return [allowed for each, server in found for allowed in self.rules.apply(each, server)]
 
 
