@@ -9,8 +9,7 @@ from ._ensemble import Ensemble, EnsembleDetail, Reading
 from ._parts._overlap import Overlap, check_overlap
 from ._parts._votes import consensus_vote, weighted_vote
 from ._pipeline import Pipeline, PipelineDetail
-from ._route_check import RouteReport, RouteResult, check_routes
-from ._router import MetaController, RouteDetail, Router
+from ._router import MetaController, RouteDetail, Router, RouteReport, RouteResult, check_routes
 from ._strategies import debate, direct_answer, multi_step_planning, search_agent
 from ._swarm import Swarm, SwarmDetail
 

@@ -1,5 +1,3 @@
-"""A controller reads the whole board after every contribution, and chooses who acts next."""
-
 from collections.abc import Callable, Mapping
 from types import MappingProxyType
 from typing import Any

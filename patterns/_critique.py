@@ -1,5 +1,3 @@
-"""A writer and a critic, in a loop."""
-
 from attrs import frozen
 
 from ..actors import Context, Member, Note, Outcome, Pattern, Review, Stop, member_names

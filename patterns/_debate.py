@@ -1,5 +1,3 @@
-"""Participants argue in rounds, and a moderator or a vote decides."""
-
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence

@@ -1,8 +1,8 @@
-"""A controller splits the task among sandboxed specialists, and writes the result from what they put on the board."""
+"""Delegation, and the sandbox that narrows from each controller to those below it."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
 from typing import Any
 
@@ -54,7 +54,7 @@ def _covers(granted: tuple[str, ...], key: str) -> bool:
 
 @frozen
 class Sandbox:
-    """What the controllers above have laid down for a sub-agent."""
+    """The limits that the controllers above have set for a sub-agent."""
 
     author: str = ""
     grants: tuple[tuple[Blackboard, Grant], ...] = ()
@@ -70,15 +70,6 @@ class Sandbox:
         """What it may read of these values, as inputs."""
         keys = sorted(key for key in values if self.may_read(board, key))
         return [Note("board", "board", f"{key}: {Outcome(values[key]).text}") for key in keys]
-
-    @contextmanager
-    def entered(self) -> Iterator[None]:
-        """Whoever is spawned in the block inherits it, through any patterns in between."""
-        token = _SANDBOX.set(self)
-        try:
-            yield
-        finally:
-            _SANDBOX.reset(token)
 
 
 _SANDBOX: ContextVar[Sandbox] = ContextVar("sandbox", default=Sandbox())  # noqa: B039 (frozen)
@@ -263,8 +254,8 @@ class _DelegationCall:
         grant = self.team.grants.get(subtask.member)
         sandbox = Sandbox(author, grants if grant is None else (*grants, (self.board, grant)), quota)
         inputs = [] if grant is None else sandbox.notes(self.board, values)
-        with sandbox.entered():
-            work = await self.context.ask(self.seats[subtask.member], subtask.task, inputs=inputs, remember=False)
+        _SANDBOX.set(sandbox)  # for this task alone, and for all who are spawned from it
+        work = await self.context.ask(self.seats[subtask.member], subtask.task, inputs=inputs, remember=False)
         answer, reason = work.answer if usable(work) else None, "" if work.done else cause(work)
         self.subtasks[index] = evolve(subtask, answer=answer, stop=work.stop, reason=reason)
         if answer is not None and self.sandbox.may_write(self.board, self._key(subtask)):
@@ -303,7 +294,7 @@ class _DelegationCall:
 
 
 def _conflicts(history: Sequence[Entry], authors: list[str]) -> list[Conflict]:
-    """Those in which one of these authors has a part, in an order that does not show who wrote first."""
+    """Those that involve these authors, in an order that does not depend on who wrote first."""
     said: dict[str, dict[str, Any]] = {}
     for entry in history:
         said.setdefault(entry.key, {})[entry.author] = entry.value

@@ -1,5 +1,3 @@
-"""Members answer the same question at once, and an aggregator joins their reports."""
-
 from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum, StrEnum
 from types import MappingProxyType
@@ -10,6 +8,10 @@ from attrs import evolve, field, frozen
 from ..actors import Context, Member, Note, Outcome, Pattern, Stop, Verdict, member_names, read_vote
 from ._parts._building import RangeOf, TurnRange, all_of, check_timeout, listed
 from ._stored import flag, record_vote, stored
+
+_VOTE = 'End your report with a line "Vote: X", where X is one of: {}.'
+_COMBINE = "Combine the reports into one answer."
+_JUDGE = "Weigh the reports and the tally, and give your verdict."
 
 
 @stored
@@ -162,9 +164,8 @@ class Ensemble(Pattern):
         return EnsembleDetail(tuple(reports), tuple(votes.items()), tuple(tally.items()), majority)
 
     def _judge(self, detail: EnsembleDetail, result: Outcome) -> EnsembleDetail:
-        ballots = detail.ballots
         if not result.done or self.scale is None:
-            record_vote(ballots, None, "no verdict", result.reason)
+            record_vote(detail.ballots, None, "no verdict", result.reason)
             return detail
         verdict: Verdict = result.answer
         if detail.majority is None:
@@ -173,16 +174,11 @@ class Ensemble(Pattern):
             reading = Reading.AGREES
         else:
             reading = Reading.JUSTIFIED if verdict.reason.strip() else Reading.UNEXPLAINED
-        record_vote(ballots, verdict.value, reading.value, verdict.reason)
+        record_vote(detail.ballots, verdict.value, reading.value, verdict.reason)
         if reading is Reading.UNEXPLAINED:
             text = f"{result.member} ruled {verdict.value} against a majority for {detail.majority}, with no reason."
             flag(f"Unexplained override: {text}")
         return evolve(detail, verdict=verdict, reading=reading)
-
-
-_VOTE = 'End your report with a line "Vote: X", where X is one of: {}.'
-_COMBINE = "Combine the reports into one answer."
-_JUDGE = "Weigh the reports and the tally, and give your verdict."
 
 
 def _reported(report: Outcome) -> bool:

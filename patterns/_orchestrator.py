@@ -1,5 +1,3 @@
-"""A planner splits the task, executors claim the subtasks on a board, and a critic reviews each."""
-
 import copy
 from functools import partial
 from typing import Any

@@ -1,5 +1,3 @@
-"""Members in sequence."""
-
 from attrs import field, frozen
 
 from ..actors import Context, Member, Outcome, Pattern

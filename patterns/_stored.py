@@ -8,7 +8,6 @@ from ..runtime._core import Form
 
 T = TypeVar("T")
 
-_PATTERN = "name description budget"
 _FIELDS = {
     # Messages to the board, the bus, the grid's cells and a delegation's quota.
     "Write": "key value author version",
@@ -63,22 +62,6 @@ _FIELDS = {
     "RouteReport": "results",
     "RouteResult": "request expected chosen reasoning usage",
     "Row": "line values",
-    # A pattern is named in its `start` event, and written out if it is a run's argument.
-    "BlackboardController": f"{_PATTERN} controller specialists preconditions max_calls stall_window",
-    "CritiqueRevise": f"{_PATTERN} writer critic max_rounds",
-    "Debate": f"{_PATTERN} participants moderator rounds stances decide options timeout",
-    "ForAndAgainst": f"{_PATTERN} participants moderator rounds stances decide options timeout",
-    "Delegation": f"{_PATTERN} controller specialists max_sub_agents grants allow board",
-    "Ensemble": f"{_PATTERN} members aggregator scale timeout quorum fail_fast",
-    "Map": f"{_PATTERN} workers critic",
-    "MetaController": f"{_PATTERN} fallback descriptions controller strategies",
-    "Orchestrator": f"{_PATTERN} planner executors critic scheduler max_revisions max_subtasks stall_window _order",
-    "Pipeline": f"{_PATTERN} steps",
-    "Planning": f"{_PATTERN} planner worker writer max_steps",
-    "Router": f"{_PATTERN} fallback descriptions router routes",
-    "Solo": f"{_PATTERN} member instruction allow",
-    "Supervisor": f"{_PATTERN} supervisor workers max_turns stall_window critic",
-    "Swarm": f"{_PATTERN} members handoffs start share max_handoffs",
     # What a pattern may hold.
     "Grant": "tools read write",
     "Access": "allow deny",
@@ -86,6 +69,26 @@ _FIELDS = {
     "Rules": "access guarded approval",
     "_After": "names",
 }
+# Named in `start` events, and written out as a run's argument, after the fields that all patterns have.
+_PATTERNS = {
+    "BlackboardController": "controller specialists preconditions max_calls stall_window",
+    "CritiqueRevise": "writer critic max_rounds",
+    "Debate": "participants moderator rounds stances decide options timeout",
+    "ForAndAgainst": "participants moderator rounds stances decide options timeout",
+    "Delegation": "controller specialists max_sub_agents grants allow board",
+    "Ensemble": "members aggregator scale timeout quorum fail_fast",
+    "Map": "workers critic",
+    "MetaController": "fallback descriptions controller strategies",
+    "Orchestrator": "planner executors critic scheduler max_revisions max_subtasks stall_window _order",
+    "Pipeline": "steps",
+    "Planning": "planner worker writer max_steps",
+    "Router": "fallback descriptions router routes",
+    "Solo": "member instruction allow",
+    "Supervisor": "supervisor workers max_turns stall_window critic",
+    "Swarm": "members handoffs start share max_handoffs",
+}
+_FIELDS |= {name: f"name description budget {own}" for name, own in _PATTERNS.items()}
+# Actors, an enum and others of which only the name is stored.
 _NAMES = (
     *("Board", "Bus", "Cell", "DistanceCell", "Quota", "Reading", "_ChoiceOnly"),
     # Coroutines, as a deadlock's report and a schedule name them.

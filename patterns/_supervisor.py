@@ -1,5 +1,3 @@
-"""A supervisor hands out one piece of work at a time, until it says "done"."""
-
 import math
 from typing import Any
 
@@ -75,13 +73,13 @@ class Supervisor(Pattern):
 
     async def run(self, task: str, context: Context) -> Outcome:
         workers, (supervisor,) = seat_crew(context, self.workers, self.supervisor)
-        brief, options = _DECIDE.format(roster=roster(self.workers)), [*workers, DONE]
         state: list[Note] = []
         posts: list[Post] = []
         writes: list[Entry] = []
         troubles: list[str] = []
         answer, turns = None, 0
         context.keep(None, lambda: SupervisorDetail(turns, tuple(posts)))
+        brief, options = _DECIDE.format(roster=roster(self.workers)), [*workers, DONE]
         with Blackboard() as board, MessageBus() as bus:
             while turns < self.max_turns:
                 decision = await context.ask(

@@ -1,5 +1,3 @@
-"""Members that pass one conversation among themselves."""
-
 from collections.abc import Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Literal

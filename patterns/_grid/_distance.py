@@ -51,9 +51,9 @@ class DistanceCell(GridCell):
                 neighbour.tell(_changed(side ^ 1, value))
 
     def is_stale(self) -> bool:
-        """A distance that no lower neighbour bears out is withdrawn, not raised.
+        """A distance with no lower neighbour is withdrawn, not raised.
 
-        Raised, it would rest on neighbours that rest on it, and they would count upwards for ever.
+        If raised, cells that depend on each other would count upwards for ever.
         The withdrawals spread before the next tick, so every distance left is that of a real walk.
         """
         return bool(0 < self.value < inf and min(self.around) >= self.value)

@@ -71,7 +71,7 @@ def sentences(*reasons: str) -> str:
 
 
 def conclude(answer: Any, last_word: str, troubles: Sequence[str]) -> Outcome:
-    """How a pattern ends on "done": with the latest work, or with the lead's own words if it asked for none."""
+    """The outcome on "done": the latest work, or the lead's own words if there was none."""
     if answer is None and troubles:
         return Outcome(None, Stop.FAILED, sentences(*troubles))
     return Outcome(last_word if answer is None else answer, reason=sentences(*troubles))

@@ -27,7 +27,7 @@ class Handle:
 
 
 class Subscribers:
-    """Who wants to be told of what. The topic None stands for all."""
+    """Subscribers by topic. The topic None stands for all."""
 
     def __init__(self) -> None:
         self._by_topic: dict[str | None, dict[Ref, None]] = {}

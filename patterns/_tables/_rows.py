@@ -157,7 +157,7 @@ def _document(lines: Iterable[str], report: FileReport, is_json: bool) -> Iterat
 
 
 def _compose_json(text: str, report: FileReport) -> Node:
-    """YAML keeps the lines, and reads all JSON but its pairs of surrogates. Only its account of a slip is no help."""
+    """Read as YAML, which keeps lines but rejects surrogate pairs. The JSON parser explains a mistake better."""
     try:
         return compose(_SURROGATE_PAIR.sub(_unescaped, text), report, MOST_CHARACTERS)
     except TeamFileError:

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from attrs import define, field
+from attrs import Factory, define
 
 from ...actors import Agent, Approval, Budget, Model, Pattern, Scripted, Tool, Toolset
 from ...runtime import effect
@@ -26,7 +26,7 @@ async def _today() -> str:
     return datetime.date.today().isoformat()
 
 
-@define(slots=False, kw_only=True)
+@define(kw_only=True)
 class Builder:
     top: Fields
     roster: Roster
@@ -40,10 +40,10 @@ class Builder:
     model_options: Mapping[str, Any]
     policies: Mapping[str, Any] | None
     eager: bool
-    _members: dict[tuple[str, Above], Agent | Pattern] = field(factory=dict, init=False)
-    _models: dict[str, Model] = field(factory=dict, init=False)
-    _sources: dict[str, Tool | Toolset | None] = field(factory=dict, init=False)
-    _without_model: dict[str, None] = field(factory=dict, init=False)
+    _members: dict[tuple[str, Above], Agent | Pattern] = Factory(dict)
+    _models: dict[str, Model] = Factory(dict)
+    _sources: dict[str, Tool | Toolset | None] = Factory(dict)
+    _without_model: set[str] = Factory(set)
 
     def build(self, entry: str | None) -> Agent | Pattern:
         agents = self.roster.agents
@@ -150,7 +150,7 @@ class Builder:
         else:
             chain, at = overridden(model_chain(fields, settings, str), self.model), At()
         if "name" not in chain[0]:
-            self._without_model[id] = None
+            self._without_model.add(id)
         elif self.report.count == errors:
             try:
                 if (key := repr(chain)) not in self._models:  # shared, so that max_in_flight holds for all

@@ -106,7 +106,7 @@ class Roster:
             seen.add((key, member))
 
     def _try(self, id: str, mode: Mode, fields: Fields) -> None:
-        """Makes the pattern with blank members, so that its own rules are checked without being written again."""
+        """Makes the pattern with blank members, so that it checks its own rules."""
         blanks = {name: Agent(name, Scripted([]), tools=[Toolset()]) for name in (id, *self.uses[id])}
         try:
             mode.pattern(blanks[id], fields, blanks.__getitem__)

@@ -81,10 +81,6 @@ def _delegation(lead: Agent, specialists: Any, grants: Any = (), **keys: Any) ->
     return Delegation(lead, specialists, grants={id: Grant(**grants[id]) for id in grants}, **keys)
 
 
-def _ensemble(lead: Agent, **keys: Any) -> Pattern:
-    return Ensemble(aggregator=lead, **keys)
-
-
 def _critique_revise(lead: Agent, **keys: Any) -> Pattern:
     if "writer" not in keys and "critic" not in keys:
         raise ValueError("Name a writer or a critic. The agent that carries the mode is the other.")
@@ -93,10 +89,6 @@ def _critique_revise(lead: Agent, **keys: Any) -> Pattern:
 
 def _pipeline(lead: Agent, **keys: Any) -> Pattern:
     return Pipeline(**keys)
-
-
-def _swarm(lead: Agent, members: Any, **keys: Any) -> Pattern:
-    return Swarm([lead, *members], **keys)
 
 
 def _orchestrator(lead: Agent, executors: Any, critic: Any = None, **keys: Any) -> Pattern:
@@ -170,7 +162,7 @@ MODES = (
     ),
     Mode(
         "ensemble",
-        _ensemble,
+        lambda lead, **keys: Ensemble(aggregator=lead, **keys),
         Key("members", IDS, "Who reports to this agent.", required=True),
         Key("scale", Either(NAMES, MapOf(NAME)), "The values to vote on, or each value's direction."),
         Key("quorum", COUNT, "The fewest reports that will do."),
@@ -187,7 +179,7 @@ MODES = (
     Mode("pipeline", _pipeline, Key("steps", IDS, "Who works, in order.", required=True)),
     Mode(
         "swarm",
-        _swarm,
+        lambda lead, members, **keys: Swarm([lead, *members], **keys),
         Key("members", IDS, "Who can hold the conversation, beside this agent and its children."),
         Key("handoffs", MapOf(NAMES), "Who may pass to whom; by default, anyone to anyone."),
         Key("start", NAME, "Who holds the conversation first; by default, this agent."),
