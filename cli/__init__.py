@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 __all__ = ["BatchComparison", "BatchReport", "Page", "batch", "compare_batches", "view"]
 
 if TYPE_CHECKING:
-    from ._batch._api import BatchComparison, BatchReport, batch, compare_batches
+    from ._api import BatchComparison, BatchReport, batch, compare_batches
     from ._viewer._page import Page, view
 else:
     # `callboard --help` and every start of pytest import this package, and need none of the library.
@@ -14,7 +14,7 @@ else:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         from importlib import import_module
 
-        return getattr(import_module("._viewer._page" if name in ("Page", "view") else "._batch._api", __name__), name)
+        return getattr(import_module("._viewer._page" if name in ("Page", "view") else "._api", __name__), name)
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})

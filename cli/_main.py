@@ -10,27 +10,32 @@ from typing import Any
 
 import click
 
-from ._advice import in_flags
-from ._terminal import BadInput, explain, warn
+from ._errors import BadInput, explain, in_flags
+from ._render._terminal import warn
+from ._text import safe
 
-# Each module holds a click command with the subcommand's name.
+# Each module of `_commands` holds a click command with the subcommand's name.
 _COMMANDS = {
-    "init": ("._init", "Write a starter team, script and test."),
-    "check": ("._check", "Validate a team, draw it, and count its turns."),
-    "run": ("._run", "Give a team a request."),
-    "replay": ("._replay", "Replay a recording, and show the first difference."),
-    "show": ("._show", "Show a run as a conversation."),
-    "diff": ("._diff", "Show the turns that differ between two runs."),
-    "view": ("._view", "Write one HTML file that explains a run, or compares two."),
-    "runs": ("._runs", "List a journal's runs, and what they wait for."),
-    "resume": ("._resume", "Go on with a run in a journal."),
-    "answer": ("._answer", "Answer a waiting run's question."),
-    "routes": ("._routes", "Check a router's choices against a table."),
-    "explore": ("._explore", "Search for an order or a fault that breaks a team."),
-    "batch": ("._batch._command", "Run a team over every row of a file, here or on workers."),
-    "compare": ("._batch._command", "Compare two batches, row by row."),
+    "init": ("._teams", "Write a starter team, script and test."),
+    "check": ("._teams", "Validate a team, draw it, and count its turns."),
+    "run": ("._running", "Give a team a request."),
+    "replay": ("._recordings", "Replay a recording, and show the first difference."),
+    "show": ("._recordings", "Show a run as a conversation."),
+    "diff": ("._recordings", "Show the turns that differ between two runs."),
+    "view": ("._recordings", "Write one HTML file that explains a run, or compares two."),
+    "runs": ("._recordings", "List a journal's runs, and what they wait for."),
+    "resume": ("._running", "Go on with a run in a journal."),
+    "answer": ("._running", "Answer a waiting run's question."),
+    "routes": ("._testing", "Check a router's choices against a table."),
+    "explore": ("._testing", "Search for an order or a fault that breaks a team."),
+    "batch": ("._batches", "Run a team over every row of a file, here or on workers."),
+    "compare": ("._batches", "Compare two batches, row by row."),
     "grid": ("._grid", "Settle a map of cell actors, and draw the paths to its station."),
 }
+
+
+class _ExitWithMessage(click.ClickException):
+    exit_code = 2
 
 
 class _Commands(click.Group):
@@ -40,7 +45,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        command: click.Command = getattr(importlib.import_module(_COMMANDS[cmd_name][0], __package__), cmd_name)
+        module = importlib.import_module(_COMMANDS[cmd_name][0], f"{__package__}._commands")
+        command: click.Command = getattr(module, cmd_name)
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -56,10 +62,12 @@ class _Commands(click.Group):
                 warnings.simplefilter("default", UserWarning)
                 warnings.showwarning = lambda message, *_, **__: warn(message)
                 return super().invoke(ctx)
+        except BadInput as error:
+            raise _ExitWithMessage(str(error)) from None
         except Exception as error:
             if os.environ.get("CALLBOARD_TRACEBACK") or not _is_mistake(error):
                 raise
-            raise BadInput(in_flags(explain(error))) from None
+            raise _ExitWithMessage(safe(in_flags(explain(error)))) from None
 
 
 def _is_mistake(error: Exception) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 
 import pytest
 
-WROTE = "callboard wrote"  # the name of a report's property, which also gets back from an xdist worker
+_WROTE = "callboard wrote"  # the name of a report's property, which also gets back from an xdist worker
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -31,7 +31,7 @@ def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> Generator[None, object, o
     marker = pyfuncitem.get_closest_marker("callboard")
     if marker is None:
         return (yield)
-    from ._pytest_marker import on_the_kernel
+    from ._pytest._marker import on_the_kernel
 
     # Other async plugins see a plain function, and leave it alone.
     test = pyfuncitem.obj
@@ -45,22 +45,22 @@ def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> Generator[None, object, o
 @pytest.fixture
 def golden(request: pytest.FixtureRequest) -> Callable[..., None]:
     """golden(value, name="") compares a run, a transcript, its turns() or a text with a stored file."""
-    from ._pytest_files import Golden
+    from ._pytest._files import GoldenFixture
 
-    return Golden(request.node)
+    return GoldenFixture(request.node, _WROTE)
 
 
 @pytest.fixture
 def recording(request: pytest.FixtureRequest) -> Callable[..., Any]:
     """recording(main, *args) replays a stored run. With --callboard-record it runs live, and stores that."""
-    from ._pytest_files import Recording
+    from ._pytest._files import RecordingFixture
 
-    return Recording(request.node)
+    return RecordingFixture(request.node, _WROTE)
 
 
 def pytest_terminal_summary(terminalreporter: Any) -> None:
     reports = (report for reports in terminalreporter.stats.values() for report in reports)
-    files = {value for report in reports for name, value in getattr(report, "user_properties", ()) if name == WROTE}
+    files = {value for report in reports for name, value in getattr(report, "user_properties", ()) if name == _WROTE}
     if files:
         terminalreporter.section("Callboard wrote these files: read them, and commit them")
         for file in sorted(files):

@@ -1,3 +1,1 @@
 """Many runs, on many workers."""
-
-__all__: list[str] = []

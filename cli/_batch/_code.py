@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from ...runtime import CallboardError
-from .._source import TeamSource, _module
-from .._terminal import BadInput
+from .._errors import BadInput
+from .._teams._source import TeamSource
 
 # A module stays as it was imported, whatever happens to its file. So a file is read once for each import.
 _known: dict[Path, tuple[object, str, list[str]]] = {}
@@ -54,7 +54,7 @@ def dask_worker() -> Any:
 
 def _worker(name: str) -> str:
     name = name or str(getattr(dask_worker(), "name", ""))
-    return f"The worker {name} (process {os.getpid()} on {socket.gethostname()})".replace("  ", " ")
+    return f"The worker{name and ' '}{name} (process {os.getpid()} on {socket.gethostname()})"
 
 
 @cache
@@ -72,9 +72,8 @@ def library() -> tuple[str, str]:
 def team_code(source: TeamSource) -> dict[str, str]:
     """A digest of each module that is named, and of all that it imports from the same project."""
     code: dict[str, str] = {}
-    for text in [source.name] if source.text is None else source.tools:
-        where = text if text.endswith(".py") or ":" not in text else text.rpartition(":")[0]
-        if where and (file := getattr(module := _module(where), "__file__", None)):
+    for module in source.modules():
+        if file := getattr(module, "__file__", None):
             name = Path(file).stem if module.__name__ in ("__main__", "__mp_main__") else module.__name__
             _gather(name, Path(file).parents[name.count(".") + file.endswith("__init__.py")], code)
     for name in _tool_modules(source.text or ""):

@@ -6,8 +6,9 @@ from typing import Any
 
 from attrs import frozen
 
-from .._terminal import BadInput, count
-from ._report import BatchReport, Tally, figures, read_results, shortened, table
+from .._errors import BadInput
+from .._text import count, shortened
+from ._report import BatchReport, ResultTally, figures, read_results, table
 
 
 @frozen
@@ -46,7 +47,7 @@ def _side(mark: str, line: dict[str, Any]) -> str:
 
 
 def compare(first: str | os.PathLike[str], second: str | os.PathLike[str], examples: int) -> BatchComparison:
-    tallies, changed, better, worse = (Tally(), Tally()), 0, 0, 0
+    tallies, changed, better, worse = (ResultTally(), ResultTally()), 0, 0, 0
     worsened: list[Any] = []
     others: list[Any] = []
     for old, new in zip_longest(read_results(first), read_results(second)):

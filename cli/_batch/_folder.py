@@ -1,38 +1,150 @@
-"""A batch's folder. Its database says what is done and spent; the files of results are written from that."""
+"""A batch's folder, and the form of all that is stored in it. Every release must be able to go on with one.
+
+The database says what is done and spent; the files of results are written from that.
+"""
 
 import hashlib
 import json
 import os
 import sqlite3
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
-from .._terminal import BadInput
-from ._chunk import Note, Spool, no_run
+from ...actors import Usage
+from .._errors import BadInput
+from .._stored import RunSettings, totals
+from .._teams._source import TeamSource
 from ._code import differing
-from ._inputs import Input
+from ._inputs import InputRow
 
 FORMAT = 1
 
-_DATABASE = "batch.db"
-_OURS = ("results.jsonl", "results.csv", "recordings", "running")
+RESULTS, SHEET = "results.jsonl", "results.csv"
+RESULT_KEYS = {"row", "request", "answer", "stop", "reason", "usage", "seconds"}  # the least that a result has
+_DATABASE, _RECORDINGS, _SPOOLS = "batch.db", "recordings", "running"
+_LATER_COLUMNS = ("stop", "reason", "turns", "model_calls", "tokens", "usd", "seconds", "digest", "recording")
 _PER_FOLDER = 1000
 _TABLES = (
     "facts (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
     "inputs (row INTEGER PRIMARY KEY, request TEXT NOT NULL, expected TEXT NOT NULL, fields TEXT)",
-    # `short` and `acted` are as in a `Note`.
+    # `short` and `acted` are as in a `RowUpdate`.
     "results (row INTEGER PRIMARY KEY, stop TEXT, usd TEXT, short INTEGER, acted INTEGER, result TEXT NOT NULL)",
     "chunks (name TEXT PRIMARY KEY, share TEXT NOT NULL, local INTEGER NOT NULL)",
 )
 
 
 def recording_of(row: int) -> str:
-    return f"recordings/{row // _PER_FOLDER:03}/{row:06}.jsonl"
+    return f"{_RECORDINGS}/{row // _PER_FOLDER:03}/{row:06}.jsonl"
 
 
-class Folder:
+def sheet_columns(expects: bool, scores: bool) -> list[str]:
+    wanted = {"expected": expects, "score": expects or scores, "score_error": scores}
+    return ["row", "request", "answer", *(name for name in wanted if wanted[name]), *_LATER_COLUMNS]
+
+
+def no_run(reason: str, stop: str = "failed", usage: Usage | None = None) -> dict[str, Any]:
+    """The result of a row that has no run."""
+    used = totals(Usage() if usage is None else usage)
+    return {"answer": None, "stop": stop, "reason": reason, "usage": used, "seconds": None, "digest": None}
+
+
+def option_digests(source: TeamSource, settings: RunSettings, seed: int) -> dict[str, str]:
+    """A digest of each thing that shapes a row's result, and so must not change in mid-batch."""
+    options = {
+        "entry": settings.entry,
+        "variables": settings.variables,
+        "environment": settings.environment,
+        "waive": settings.waive,
+        "model": settings.model,
+        "max-output-tokens": settings.max_output_tokens,
+        "price": settings.price,
+        "script": settings.script,
+        "max-tokens": settings.max_tokens,
+        "max-turns": settings.max_turns,
+        "max-seconds": settings.max_seconds,
+        "seed": seed,
+        "tools": list(source.tools),
+        "team": source.name.rpartition(":")[2] if source.text is None else source.text,
+        "base-url": settings.own_server,
+    }
+    # Those that are not set are left out, so that a later release can add more.
+    given = {name: value for name, value in options.items() if value or type(value) is int}
+    return {name: hashlib.sha256(ascii(value).encode()).hexdigest() for name, value in given.items()}
+
+
+class RowUpdate(TypedDict):
+    """The latest on one row, and a line of a spool. With no `need` or `result`, it is about to make a call."""
+
+    row: int
+    usd: str  # spent, or reserved for calls under way
+    need: NotRequired[str]  # what such a row should be given
+    short: NotRequired[bool]  # its allowance was too small
+    acted: NotRequired[bool]  # it began an effect other than a repeatable model call
+    unrepeatable: NotRequired[bool]  # the call is marked repeatable=False
+    result: NotRequired[dict[str, Any]]
+    transcript: NotRequired[str]
+
+
+class Recalled(Exception):
+    """The batch has taken the chunk back."""
+
+
+class Spool:
+    """A file through which a worker that shares the batch's disk reports at once, so that its death loses little.
+
+    The batch makes it, and takes the chunk back by renaming it.
+    """
+
+    def __init__(self, path: str) -> None:
+        self.path, self._read = path, 0
+
+    def check(self) -> None:
+        if not os.path.exists(self.path):
+            raise Recalled
+
+    def write(self, update: RowUpdate | None) -> None:
+        """If this returns, the batch is sure to read the update. None only shows that the worker sees the file."""
+        try:
+            with open(os.open(self.path, os.O_WRONLY | os.O_APPEND), "wb") as file:
+                file.write(json.dumps(update).encode() + b"\n")
+        except FileNotFoundError:
+            raise Recalled from None
+        self.check()
+
+    @property
+    def seen(self) -> bool:
+        return self._read > 0
+
+    def news(self) -> Iterator[RowUpdate]:
+        if not os.path.exists(self.path):
+            return
+        with open(self.path, "rb") as file:
+            file.seek(self._read)
+            for line in file:
+                if not line.endswith(b"\n"):  # half written, for now or for good
+                    return
+                try:
+                    update = json.loads(line)
+                except ValueError:  # torn by a power cut; its row is run again
+                    update = None
+                if update is not None:
+                    yield update
+                self._read += len(line)  # only now, so that Ctrl-C in the caller loses no update
+
+    def recall(self) -> None:
+        path, self.path = self.path, f"{self.path.removesuffix('.closed')}.closed"
+        if os.path.exists(path):
+            os.replace(path, self.path)
+
+    def remove(self) -> None:
+        if os.path.exists(self.path):
+            os.remove(self.path)
+
+
+class BatchFolder:
     """Holds the folder's lock until it is closed, or its process dies."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
@@ -40,7 +152,7 @@ class Folder:
         if self.path.is_file():
             raise BadInput(f"{path} is a file. Give --out a folder.")
         self.path.mkdir(parents=True, exist_ok=True)
-        taken = [name for name in _OURS if (self.path / name).exists()]
+        taken = [name for name in (RESULTS, SHEET, _RECORDINGS, _SPOOLS) if (self.path / name).exists()]
         if taken and not (self.path / _DATABASE).exists():
             raise BadInput(f"{path} has a {taken[0]} of its own, and no {_DATABASE}. Give --out another folder.")
         self._db = sqlite3.connect(self.path / _DATABASE, timeout=0.5)
@@ -80,7 +192,7 @@ class Folder:
         self._db.execute("REPLACE INTO facts VALUES (?, ?)", (name, json.dumps(value)))
 
     def start_or_resume(
-        self, options: dict[str, Any], code: dict[str, str], inputs: Iterable[Input], fields: bool
+        self, options: dict[str, Any], code: dict[str, str], inputs: Iterable[InputRow], fields: bool
     ) -> int:
         """Starts the batch, or makes sure that it is the one that was started here. Gives the number of rows."""
         begun = self.fact("id") is not None
@@ -96,7 +208,7 @@ class Folder:
             self._db.execute("INSERT INTO inputs VALUES (?, ?, ?, ?)", (rows, request, expected, values))
             digest.update(request.encode())
             if not row.request:
-                self.save(Note(row=rows, usd="0", result=no_run("The row has no request.")))
+                self.save(RowUpdate(row=rows, usd="0", result=no_run("The row has no request.")))
         if begun and self.fact("requests") != digest.hexdigest():
             raise self._another("other requests")
         if not begun:
@@ -124,13 +236,13 @@ class Folder:
         found = self._db.execute(f"{query} ORDER BY row LIMIT ?", (after, most))
         return [(row, json.loads(request)) for row, request in found]
 
-    def save(self, note: Note) -> None:
-        if "transcript" in note:
-            path, data = self.path / recording_of(note["row"]), note["transcript"].encode()
+    def save(self, update: RowUpdate) -> None:
+        if "transcript" in update:
+            path, data = self.path / recording_of(update["row"]), update["transcript"].encode()
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(data)
-        result, short, acted = note["result"], note.get("short", False), note.get("acted", False)
-        values = note["row"], result["stop"], note["usd"], short, acted, json.dumps(result)
+        result, short, acted = update["result"], update.get("short", False), update.get("acted", False)
+        values = update["row"], result["stop"], update["usd"], short, acted, json.dumps(result)
         self._db.execute("REPLACE INTO results VALUES (?, ?, ?, ?, ?, ?)", values)
 
     def rows(self, after: int) -> Iterator[tuple[int, str, Any, Any, dict[str, Any] | None, Decimal]]:
@@ -141,8 +253,8 @@ class Folder:
             request, expected, fields, result = (text and json.loads(text) for text in texts)
             yield row, request, expected, fields, result, Decimal(usd or 0)
 
-    def lend(self, name: str, share: Decimal | None, local: bool) -> Spool:
-        """Notes a chunk's share before any worker has it."""
+    def assign(self, name: str, share: Decimal | None, local: bool) -> Spool:
+        """Stores a chunk's share before any worker has it."""
         self._db.execute("INSERT INTO chunks VALUES (?, ?, ?)", (name, str(share or 0), local))
         self.commit()
         path = Path(self._spool(name).path)
@@ -151,9 +263,13 @@ class Folder:
         return self._spool(name)
 
     def _spool(self, name: str) -> Spool:
-        return Spool(os.path.abspath(self.path / "running" / name))
+        return Spool(os.path.abspath(self.path / _SPOOLS / name))
 
-    def lent(self) -> list[tuple[str, Decimal, bool, Spool]]:
+    def tidy(self) -> None:
+        with suppress(OSError):  # a spool is left for the next start
+            (self.path / _SPOOLS).rmdir()
+
+    def assigned(self) -> list[tuple[str, Decimal, bool, Spool]]:
         found = self._db.execute("SELECT name, share, local FROM chunks").fetchall()
         return [(name, Decimal(share), bool(local), self._spool(name)) for name, share, local in found]
 

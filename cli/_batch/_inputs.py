@@ -4,7 +4,6 @@ import math
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from difflib import get_close_matches
 from itertools import chain, islice
 from typing import Any
 
@@ -12,7 +11,7 @@ from attrs import frozen
 
 from ...actors import Outcome
 from ...patterns import read_rows
-from .._terminal import BadInput
+from .._errors import BadInput, did_you_mean
 
 Inputs = str | os.PathLike[str] | Iterable[str | Mapping[str, Any]]
 
@@ -21,13 +20,13 @@ _HEAD = 100  # rows that show what the columns are, since in JSON Lines any row 
 
 
 @frozen
-class Input:
+class InputRow:
     request: str  # empty if the row has none
     expected: Any
     values: Mapping[str, Any]
 
 
-def read_inputs(inputs: Inputs, column: str | None, expect: str | None) -> Iterator[Input]:
+def read_inputs(inputs: Inputs, column: str | None, expect: str | None) -> Iterator[InputRow]:
     wanted = [*([column] if column else _USUAL), *([expect] if expect else [])]
     if isinstance(inputs, Mapping):
         raise TypeError("inputs is a file's path, or rows, each of which is text or a mapping; not one mapping.")
@@ -43,9 +42,9 @@ def read_inputs(inputs: Inputs, column: str | None, expect: str | None) -> Itera
     unfilled = [name for name in (column, expect) if name]
     for values in chain(head, rows):
         unfilled = [name for name in unfilled if _cell(values, name) is None]
-        yield Input(Outcome(_cell(values, column)).text.strip(), _cell(values, expect) if expect else None, values)
+        yield InputRow(Outcome(_cell(values, column)).text.strip(), _cell(values, expect) if expect else None, values)
     for name in unfilled:
-        close = "".join(f" Did you mean {it!r}?" for it in get_close_matches(name, names, 1) if it != name)
+        close = "" if name in names else did_you_mean(name, names)
         raise BadInput(f"{where}: no row has anything under {name!r}. The columns: {', '.join(names)}.{close}")
 
 

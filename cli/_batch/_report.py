@@ -10,11 +10,12 @@ from typing import Any
 
 from attrs import frozen
 
-from .._terminal import BadInput, count
+from .._errors import BadInput
+from .._text import count, shortened
+from ._folder import RESULT_KEYS, RESULTS
 
 _MARKS = {"median": 0.5, "p95": 0.95, "max": 1.0}
 _SHOWN = 3
-_KEYS = {"row", "request", "answer", "stop", "reason", "usage", "seconds"}
 
 
 @frozen
@@ -45,10 +46,10 @@ class BatchReport:
         return read_results(self.out)
 
     def __str__(self) -> str:
-        lines = table([(label, text) for label, text in figures(self).items()])
+        lines = table(list(figures(self).items()))
         if self.lost_usd:
             lines.append(f"Attempts that left no result spent up to {_dollars(self.lost_usd)} more.")
-        return "\n".join([*lines, *self.problems, f"Results: {self.out / 'results.jsonl'}"])
+        return "\n".join([*lines, *self.problems, f"Results: {self.out / RESULTS}"])
 
 
 def figures(report: BatchReport, stops: Sequence[str] = ()) -> dict[str, str]:
@@ -75,12 +76,7 @@ def table(rows: Sequence[Sequence[str]]) -> list[str]:
     return ["   ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
-def shortened(value: object, most: int) -> str:
-    text = " ".join(str(value).split())
-    return text if len(text) <= most else f"{text[: most - 3]}..."
-
-
-class Tally:
+class ResultTally:
     def __init__(self) -> None:
         self.rows = self._scored = self._score_errors = 0
         self._stops, self._usage, self._seconds = Counter[str](), Counter[str](), Counter[float]()
@@ -120,7 +116,7 @@ class Tally:
 
 
 def read_results(out: str | os.PathLike[str]) -> Iterator[dict[str, Any]]:
-    path = Path(out) if Path(out).is_file() else Path(out, "results.jsonl")
+    path = Path(out) if Path(out).is_file() else Path(out, RESULTS)
     try:
         with path.open("rb") as file:
             for number, text in enumerate(file, 1):
@@ -128,7 +124,7 @@ def read_results(out: str | os.PathLike[str]) -> Iterator[dict[str, Any]]:
                     line = json.loads(text) if text.strip() else None
                 except ValueError:
                     line = {}
-                if line is not None and not (isinstance(line, dict) and line.keys() >= _KEYS):
+                if line is not None and not (isinstance(line, dict) and line.keys() >= RESULT_KEYS):
                     raise BadInput(f"{path}, line {number}, is no row's result. Run the batch again to rewrite it.")
                 if line is not None:
                     yield line

@@ -10,29 +10,25 @@ from contextlib import ExitStack, suppress
 from decimal import Decimal
 from typing import Any
 
-from .._terminal import explain
-from ._chunk import no_run
-from ._folder import Folder, recording_of
-from ._report import Tally
+from .._errors import explain
+from ._folder import RESULTS, SHEET, BatchFolder, no_run, recording_of, sheet_columns
+from ._report import ResultTally
 
 Score = Callable[[Any, Mapping[str, Any]], float | bool | None]
 
-_LATER_COLUMNS = ("stop", "reason", "turns", "model_calls", "tokens", "usd", "seconds", "digest", "recording")
 _FORMULA = re.compile(r"[\t\r\n]|[\s\0\ufeff]*[=+\-@＝＋－＠]")
 _LINE_BREAKS = re.compile("[\x85\u2028\u2029]")  # at which some readers would split a line
 
 
-class Results:
-    def __init__(self, folder: Folder, expects: bool, score: Score | None, files: ExitStack) -> None:
+class ResultWriter:
+    def __init__(self, folder: BatchFolder, expects: bool, score: Score | None, files: ExitStack) -> None:
         self._folder, self._expects, self._score = folder, expects, score
-        self.tally, self.usd = Tally(), Decimal(0)
+        self.tally, self.usd = ResultTally(), Decimal(0)
         self._lines, self._sheet = (
             files.enter_context((folder.path / name).open("w", encoding=code, errors="backslashreplace", newline=""))
-            for name, code in (("results.jsonl", "utf-8"), ("results.csv", "utf-8-sig"))
+            for name, code in ((RESULTS, "utf-8"), (SHEET, "utf-8-sig"))
         )
-        wanted = {"expected": expects, "score": expects or score is not None, "score_error": score is not None}
-        scored = [name for name in wanted if wanted[name]]
-        self._columns = ["row", "request", "answer", *scored, *_LATER_COLUMNS]
+        self._columns = sheet_columns(expects, score is not None)
         self._table = csv.writer(self._sheet, quoting=csv.QUOTE_NONNUMERIC)
         self._table.writerow(self._columns)
 

@@ -13,10 +13,9 @@ from contextlib import contextmanager, nullcontext, suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
-from .._source import TeamSource
-from .._terminal import BadInput
-from ._code import library, run_checked, team_code
-from ._work import claim
+from .._errors import BadInput
+from .._teams._source import TeamSource
+from ._code import dask_worker, library, run_checked, team_code
 
 DROPPED = "The cluster dropped its work, or its scheduler is gone. Mend that, and run the same command again."
 _SHARE_LOST = "A worker died, and its share of the caps cannot be spent twice. Run the command again."
@@ -83,6 +82,17 @@ class Workers(Executor):
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         self._closed = True
         self._relays.shutdown(wait, cancel_futures=True)
+
+
+def claim(lane: str, serial: int) -> bool:
+    """False if the task was begun before. Dask gives a dead worker's task to another, to spend its share again."""
+    if dask_worker() is None:
+        return True
+    client, key = sys.modules["distributed"].get_client(), ["callboard", lane]
+    if client.get_metadata(key, default=0) >= serial:
+        return False
+    client.set_metadata(key, serial)
+    return True
 
 
 def _once(key: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -181,16 +191,18 @@ class _Dask(Workers):
 
 
 def _refusal(check: tuple[Any, Any, Any], dask_worker: Any) -> str | None:
+    """Like `run_checked`, it is sent by name, which every release keeps."""
     try:
         run_checked(*check, _NO_OP, name=str(dask_worker.name))
     except BadInput as error:
-        return error.message
+        return str(error)
     return None
 
 
 @contextmanager
 def _connected(address: str) -> Iterator[Any]:
     try:
+        from dask import config
         from distributed import Client
     except ImportError:
         raise BadInput('--cluster needs Dask. In Callboard\'s folder, run: pip install ".[dask]"') from None
@@ -203,7 +215,7 @@ def _connected(address: str) -> Iterator[Any]:
         raise BadInput(f"Cannot reach a Dask scheduler at {address}: {error}. Check that it is running.") from None
     with client:
         try:
-            client.wait_for_workers(1, timeout=client._timeout)
+            client.wait_for_workers(1, timeout=config.get("distributed.comm.timeouts.connect"))
         except TimeoutError:
             raise BadInput(f"The scheduler has no workers. Start some with: dask worker {address}") from None
         yield client
@@ -234,5 +246,5 @@ def _workers(source: TeamSource, count: int | None, executor: Executor | None) -
     if executor is None:
         return _Pool(source, count or 1)
     if type(executor).__module__.startswith("distributed."):
-        return _Dask(source, vars(executor)["_client"], executor)
+        return _Dask(source, vars(executor)["_client"], executor)  # an executor has no public way to its client
     return Workers(source, executor, count or getattr(executor, "_max_workers", None) or os.cpu_count() or 1)

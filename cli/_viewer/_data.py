@@ -1,20 +1,23 @@
 """Turns transcripts into the data of a page. run.js reads it."""
 
-from collections import Counter
-from collections.abc import Sequence
-from itertools import zip_longest
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import accumulate, zip_longest
 from typing import Any
 
+from attrs import Factory, define
+
 from ...runtime import Event, Transcript
-from ._totals import costs, flagged
 from ._values import Values
-from ._waves import Wave, waves
 
 MAX_EVENTS = 150_000
 MAX_CELL_CHANGES = 1_000_000
 _MAX_FLAGS = 500
 _EDGE = 500  # events kept whole at each end of a summarised run, and on each side of a difference
 _ROUTINE = frozenset({"spawn", "message", "reply", "stop", "chunk", "cell"})
+_ALWAYS_FLAGGED = frozenset({"flag", "failure", "dead_letter"})
+_COUNTS = ("turns", "model_calls", "input_tokens", "output_tokens")
 
 
 def page_data(runs: Sequence[tuple[str, Transcript]], note: str = "") -> dict[str, Any]:
@@ -92,7 +95,7 @@ def _kept_causes(events: Sequence[Event], kept: Sequence[Event]) -> list[int]:
     return causes
 
 
-def _wave_data(wave: Wave, values: Values) -> dict[str, Any]:
+def _wave_data(wave: "Wave", values: Values) -> dict[str, Any]:
     def brief(events: list[Event]) -> list[dict[str, float]]:
         return [{"seq": it.seq, "tick": int(_seconds(it)), "row": values.add(it.encoded)} for it in events]
 
@@ -104,3 +107,115 @@ def _wave_data(wave: Wave, values: Values) -> dict[str, Any]:
         "changes": len(wave.cells),
         "cells": {"tick": [int(_seconds(event)) for event in cells], **fields},
     }
+
+
+def costs(events: Sequence[Event]) -> list[dict[str, Any]]:
+    """A row for each agent, over all events. `usd` is what is known, and `unpriced` is set if that is not all."""
+    rows: dict[str, dict[str, Any]] = defaultdict(lambda: dict.fromkeys((*_COUNTS, "usd", "unpriced"), 0))
+    for agent, usage in _spending(events):
+        if type(agent) is str and type(usage) is dict:
+            row = rows[agent]
+            for name in _COUNTS:
+                row[name] += _amount(usage.get(name))
+            row["unpriced"] |= usage.get("usd") is None
+            row["usd"] += _amount(_inside(usage.get("usd"), "$decimal"))
+    return [{"agent": agent, **row} for agent, row in rows.items()]
+
+
+def _spending(events: Sequence[Event]) -> Iterator[tuple[Any, Any]]:
+    """An outermost member's total has all that was spent below it. Until it finishes, its turns stand in."""
+    members: set[str] = set()
+    working: dict[str, list[tuple[Any, Any]]] = {}
+    for event in events:
+        if event.kind == "start":
+            members.add(event.actor)
+            if _outermost(event.actor, members) == event.actor:
+                working[event.actor] = []
+        elif event.kind == "turn":
+            turns = working.get(_outermost(event.actor, members), [])
+            turns.append((event.encoded.get("agent"), event.encoded.get("usage")))
+        elif event.kind == "finish" and working.pop(event.actor, None) is not None:
+            shares = map(_items, _items(_inside(event.encoded.get("usage"), "agents")))
+            yield from ((share[0], share[1]) for share in shares if len(share) == 2)
+    for turns in working.values():
+        yield from turns
+
+
+def _outermost(path: str, members: set[str]) -> str:
+    above = accumulate(path[:2000].split("/")[:-1], "{}/{}".format)
+    return next((outer for outer in above if outer in members), path)
+
+
+def _inside(data: Any, key: str) -> Any:
+    return data.get(key) if type(data) is dict else None
+
+
+def _items(data: Any) -> list[Any]:
+    items = _inside(data, "$tuple")
+    return items if type(items) is list else []
+
+
+def _amount(data: Any) -> float:
+    with suppress(TypeError, ValueError, OverflowError):
+        if 0 <= (amount := float(data)) < 1e18:
+            return amount
+    return 0
+
+
+def flagged(events: Sequence[Event]) -> list[int]:
+    """The events that a person should look at: questions that still wait, then the rest in order."""
+    asked: dict[str, int] = {}
+    found = []
+    for event in events:
+        kind, data = event.kind, event.encoded
+        if kind == "effect" and data.get("name") in ("question", "interrupted") and type(data.get("id")) is str:
+            asked[data["id"]] = event.seq
+        elif kind in ("result", "abandon") and type(data.get("id")) is str:
+            asked.pop(data["id"], None)
+        if (
+            kind in _ALWAYS_FLAGGED
+            or (kind == "finish" and data.get("stop", "done") != "done")
+            or (kind == "tool" and data.get("ok") is False)
+            or (kind == "result" and "error" in data)
+        ):
+            found.append(event.seq)
+    return [*asked.values(), *found]
+
+
+@define
+class Wave:
+    layouts: list[Event] = Factory(list)  # the first, and one for each change of walls
+    cells: list[Event] = Factory(list)
+    paths: list[Event] = Factory(list)
+    places: set[str] = Factory(set)
+
+
+def waves(events: Sequence[Event]) -> list[Wave]:
+    """Sorts the `grid`, `cell` and `path` events by the grid that they belong to. grid.js draws each."""
+    found: list[Wave] = []
+    by_maker: dict[str, Wave] = {}  # an actor's latest grid
+    by_cell: dict[str, Wave] = {}
+    for event in events:
+        if event.kind == "grid":
+            born = _spawned_after(event, events)
+            places = {path.rpartition("/")[2].partition("#")[0] for path in born}
+            wave = by_maker.get(event.actor) or (found[-1] if found and not born else None)
+            # A change of walls never gives a place a second actor, and a new grid does.
+            if wave is None or places & wave.places:
+                found.append(wave := Wave())
+            wave.layouts.append(event)
+            wave.places |= places
+            by_maker[event.actor] = wave
+            by_cell.update(dict.fromkeys(born, wave))
+        elif event.kind == "cell" and found:
+            by_cell.get(event.actor, found[-1]).cells.append(event)
+        elif event.kind == "path" and found:
+            by_maker.get(event.actor, found[-1]).paths.append(event)
+    return found
+
+
+def _spawned_after(event: Event, events: Sequence[Event]) -> list[str]:
+    end = event.seq
+    while end < len(events) and events[end].kind == "spawn":
+        end += 1
+    return [spawn.actor for spawn in events[event.seq : end]]

@@ -11,7 +11,7 @@ from string import Template
 from typing import Any
 
 from ...runtime import Failure, RecordingError, Run, Transcript
-from .._recordings import open_recording
+from .._teams._recordings import open_recording
 from ._data import page_data
 
 # They become one script, in this order.
@@ -54,13 +54,13 @@ def view(run: Viewable | Failure, other: Viewable | Failure | None = None) -> Pa
     """
     if isinstance(run, Failure) and other is None:
         if run.transcript == run.default_transcript:
-            return build([("Default run", run.transcript)], str(run))
-        return build([("Default run", run.default_transcript), ("Failing run", run.transcript)], str(run))
+            return build(["Default run"], [run.transcript], str(run))
+        return build(["Default run", "Failing run"], [run.default_transcript, run.transcript], str(run))
     sources = [run] if other is None else [run, other]
     transcripts = list(map(_transcript, sources))
     # A file goes by its name alone: the page may be shared, and its folder is nobody else's business.
     names = [Path(source).name if isinstance(source, (str, os.PathLike)) else "" for source in sources]
-    return build(list(zip(distinct(names), transcripts, strict=True)))
+    return build(names, transcripts)
 
 
 def _transcript(source: object) -> Transcript:
@@ -76,7 +76,7 @@ def _transcript(source: object) -> Transcript:
     )
 
 
-def distinct(names: list[str]) -> list[str]:
+def _labels(names: list[str]) -> list[str]:
     """Labels that tell the runs apart, from names that may be alike or empty."""
     places = ["Run"] if len(names) == 1 else ["First run", "Second run"]
     if len(set(names)) < len(names) and names[0]:
@@ -84,8 +84,9 @@ def distinct(names: list[str]) -> list[str]:
     return [name or place for name, place in zip(names, places, strict=True)]
 
 
-def build(runs: list[tuple[str, Transcript]], note: str = "") -> Page:
-    """The page for one or two transcripts, each with its label."""
+def build(names: list[str], transcripts: list[Transcript], note: str = "") -> Page:
+    """The page for one or two transcripts, each with its name."""
+    runs = list(zip(_labels(names), transcripts, strict=True))
     script = '"use strict";\n' + "\n".join(_source(f"{name}.js") for name in _SCRIPTS)
     style = "\n".join(_source(f"{name}.css") for name in _STYLES)
     data = json.dumps(page_data(runs, note), ensure_ascii=False, separators=(",", ":"))

@@ -11,8 +11,8 @@ from support.command import callboard, data, folder, write  # noqa: F401
 from support.model_server import ModelServer, Say
 
 from callboard.actors import Price
-from callboard.cli import _routing, batch
-from callboard.cli._batch import _batch, _workers
+from callboard.cli import batch
+from callboard.cli._batch import _job, _routing, _workers
 from callboard.cli._batch._chunk import Chunk
 
 PAY = "batch", "teams:payer", "in.jsonl", "--out", "out"  # a cent a row, or 40 if it is "dear"
@@ -79,7 +79,7 @@ class Losing(Executor):
 
 @pytest.fixture
 def no_shared_disk(monkeypatch):
-    monkeypatch.setattr(_batch, "Chunk", lambda **fields: Chunk(**{**fields, "spool": "on-another-machine"}))
+    monkeypatch.setattr(_job, "Chunk", lambda **fields: Chunk(**{**fields, "spool": "on-another-machine"}))
 
 
 def test_without_a_shared_disk_an_effect_that_must_not_repeat_is_not_begun(no_shared_disk):

@@ -15,8 +15,8 @@ from support.command import COMMAND, callboard, data, folder, hear_ctrl_c, refus
 from callboard.cli import batch
 from callboard.cli._batch import _workers
 from callboard.cli._batch._code import library, run_checked, team_code
-from callboard.cli._source import TeamSource
-from callboard.cli._terminal import BadInput
+from callboard.cli._errors import BadInput
+from callboard.cli._teams._source import TeamSource
 
 ACT = "batch", "teams:actor", "in.jsonl", "--out", "out"
 

@@ -11,11 +11,11 @@ from support.command import DEBATE, callboard, data, folder, refusal, write  # n
 from support.model_server import ModelServer, Status
 
 from callboard.actors import Budget
-from callboard.cli._program import Program
-from callboard.cli._routing import choose_all
-from callboard.cli._searching import Expecting, search
-from callboard.cli._settings import RunSettings
-from callboard.cli._source import TeamSource
+from callboard.cli._batch._routing import choose_all
+from callboard.cli._stored import RunSettings
+from callboard.cli._teams._program import TeamProgram
+from callboard.cli._teams._search import Expecting, search
+from callboard.cli._teams._source import TeamSource
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE = ROOT / "examples" / "keyword_routes.py"
@@ -136,7 +136,7 @@ def test_routes_asks_a_model_several_at_a_time_and_gives_up_on_a_broken_one():
 
 def test_the_choices_and_the_cap_are_the_same_on_workers():
     write({"mine.py": RACE})
-    program, rows = Program(TeamSource("mine:desk"), RunSettings()), [("x" * n, "a") for n in range(1, 251)]
+    program, rows = TeamProgram(TeamSource("mine:desk"), RunSettings()), [("x" * n, "a") for n in range(1, 251)]
     results, why = choose_all(program, rows)
     assert [it.chosen for it in results] == ["b", "a"] * 125 and not why
     assert choose_all(program, rows, executor=Pickling()) == (results, why)
@@ -186,7 +186,7 @@ def test_explore_finds_an_answer_that_depends_on_the_order():
     failure = data("explore", "mine:first", "--same-answer", code=1)["failure"]
     assert "'b', but by default 'a'" in failure["error"]
     callboard("explore", "mine:first", "--same-answer", "--schedule", failure["schedule"], code=1)
-    main = Expecting(Program(TeamSource("mine:first"), RunSettings()), ("done",))
+    main = Expecting(TeamProgram(TeamSource("mine:first"), RunSettings()), ("done",))
     spread = search(main, RunSettings("A request."), None, same_answer=True, executor=Pickling(), runs=100)
     assert spread.failure.schedule == failure["schedule"]
 

@@ -7,7 +7,8 @@ from click.testing import CliRunner
 from support.grids import SMALL, WAREHOUSE, public_maps
 
 from callboard.cli._main import main
-from callboard.cli._terminal import progress, safe
+from callboard.cli._render._terminal import progress_bar
+from callboard.cli._text import safe
 from callboard.runtime import Transcript
 
 
@@ -109,7 +110,7 @@ def test_progress_goes_to_standard_error_on_a_terminal_only(capsys, monkeypatch,
     monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setenv("FORCE_COLOR", "1")
-    with progress("[Cells]", 10) as advance:
+    with progress_bar("[Cells]", 10) as advance:
         advance(7)
     out, err = capsys.readouterr()
     assert out == ""

@@ -7,9 +7,9 @@ import pytest
 from support.command import DEBATE, callboard, data, folder, refusal, write  # noqa: F401
 from support.model_server import KEY, ModelServer, Say, Status
 
-from callboard.cli._program import Program
-from callboard.cli._settings import RunSettings, recorded_settings
-from callboard.cli._source import TeamSource
+from callboard.cli._stored import RunSettings, recorded_settings
+from callboard.cli._teams._program import TeamProgram
+from callboard.cli._teams._source import TeamSource
 from callboard.runtime import RecordingError, Transcript, encode, simulate
 
 RUN = ("run", "team.yml", "Monthly or annual?")
@@ -241,7 +241,7 @@ def test_the_settings_are_stored_as_they_always_will_be():
 
 def test_a_pickled_program_needs_no_file():
     settings = RunSettings("Hi", script=Path("script.yml").read_text())
-    program = Program(TeamSource.find("team.yml"), settings)
+    program = TeamProgram(TeamSource.find("team.yml"), settings)
     Path("team.yml").unlink()
     assert simulate(pickle.loads(pickle.dumps(program)), settings).transcript == simulate(program, settings).transcript
 

@@ -1,0 +1,184 @@
+"""Batches from Python. Like the command, they show their progress and warnings on standard error."""
+
+import asyncio
+import inspect
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from decimal import Decimal
+from typing import Any
+
+from attrs import field, frozen
+
+from ..actors import Budget, Member, Price
+from ._batch._compare import BatchComparison, compare
+from ._batch._inputs import Inputs
+from ._batch._job import BatchJob, Progress
+from ._batch._report import BatchReport
+from ._batch._results import Score
+from ._errors import BadInput
+from ._render._terminal import progress_bar, warn
+from ._stored import RunSettings
+from ._teams._program import completed
+from ._teams._source import TeamSource
+
+__all__ = ["BatchComparison", "BatchReport", "batch", "compare_batches"]
+
+FilePath = str | os.PathLike[str]
+
+
+def batch(
+    team: FilePath | Member,
+    inputs: Inputs,
+    out: FilePath,
+    *,
+    column: str | None = None,
+    expect: str | None = None,
+    score: Score | None = None,
+    workers: int | None = None,
+    cluster: str | None = None,
+    executor: Executor | None = None,
+    max_in_flight: int | None = None,
+    retry_failed: bool = False,
+    progress: Callable[[int], object] | None = None,
+    model: str | None = None,
+    base_url: str | None = None,
+    script: FilePath | None = None,
+    price: Price | None = None,
+    max_usd: Decimal | float | str | None = None,
+    max_tokens: int | None = None,
+    max_turns: int | None = None,
+    max_seconds: float | None = None,
+    max_output_tokens: int | None = None,
+    entry: str | None = None,
+    variables: Mapping[str, str] | None = None,
+    waive: Iterable[str] = (),
+    tools: Iterable[str] = (),
+    seed: int = 0,
+) -> BatchReport:
+    """Runs a team once for each row, as `callboard batch` does. The same call goes on with a batch that was stopped.
+
+    `team` is a team file or "module:name"; without workers it may be the team itself. `inputs` is a file, or rows
+    that are text or mappings. `score(answer, row)` gives a number. With an `executor`, `workers` says how many
+    tasks it runs at once, if it is of a kind that does not tell. `progress` is told how many rows are done.
+    Bad input raises `ValueError`; a row that fails raises nothing, and is in the report.
+    """
+    counts = {"workers": workers, "max_in_flight": max_in_flight, "max_output_tokens": max_output_tokens}
+    for name, count in counts.items():
+        if count is not None and (type(count) is not int or count < 1):
+            raise ValueError(f"{name} must be a whole number, 1 or more, not {count!r}.")
+    if executor is not None and not isinstance(executor, Executor):
+        raise TypeError(f"executor takes an Executor, such as a Dask client's get_executor(), not {executor!r}.")
+    if price is not None and not isinstance(price, Price):
+        raise TypeError(f"price is dollars for a million tokens, as in Price(input=0.15, output=0.60), not {price!r}.")
+    caps = Budget(usd=max_usd, tokens=max_tokens, turns=max_turns, seconds=max_seconds)
+    settings = RunSettings(
+        entry=entry,
+        variables={name: str(value) for name, value in sorted((variables or {}).items())},
+        waive=sorted(set(_texts(waive))),
+        model=model,
+        own_server=base_url is not None,
+        max_output_tokens=max_output_tokens,
+        price=None if price is None else _rates(price),
+        max_usd=None if caps.usd is None else f"{caps.usd:f}",
+        max_tokens=max_tokens,
+        max_turns=max_turns,
+        max_seconds=None if max_seconds is None else float(max_seconds),
+    )
+
+    def bar(rows: int) -> AbstractContextManager[Callable[[int], object]]:
+        return progress_bar("Rows", rows) if progress is None else nullcontext(progress)
+
+    with _as_value_error():
+        source = _source(team, _texts(tools), here=(workers, cluster, executor) == (None, None, None))
+        job = BatchJob(
+            source=source,
+            settings=completed(source, settings, None if script is None else os.fspath(script)),
+            base_url=base_url,
+            seed=seed,
+            inputs=inputs,
+            out=out,
+            column=column,
+            expect=expect,
+            score=score,
+            workers=workers,
+            cluster=cluster,
+            executor=executor,
+            max_in_flight=max_in_flight,
+            retry_failed=retry_failed,
+            on_warning=warn,
+        )
+        return _in_a_thread(job, bar) if _loop_is_running() else job.run(bar)
+
+
+def compare_batches(first: FilePath, second: FilePath, *, examples: int = 10) -> BatchComparison:
+    """Compares the folders of two batches over the same requests."""
+    with _as_value_error():
+        return compare(first, second, examples)
+
+
+@contextmanager
+def _as_value_error() -> Iterator[None]:
+    try:
+        yield
+    except BadInput as error:
+        raise ValueError(str(error)) from error.__cause__
+
+
+def _loop_is_running() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True
+
+
+def _in_a_thread(job: BatchJob, bar: Progress) -> BatchReport:
+    """A notebook's loop is running, and rows need one of their own. An interrupt comes to this thread."""
+    interrupted = False
+
+    @contextmanager
+    def watching(rows: int) -> Iterator[Callable[[int], object]]:
+        def advance(done: int) -> None:
+            if interrupted:
+                raise InterruptedError
+            shown(done)
+
+        with bar(rows) as shown:
+            yield advance
+
+    with ThreadPoolExecutor(1) as thread:
+        try:
+            return thread.submit(job.run, watching).result()
+        finally:
+            interrupted = True
+
+
+def _texts(texts: Iterable[str]) -> tuple[str, ...]:
+    return (texts,) if isinstance(texts, str) else tuple(texts)
+
+
+def _rates(price: Price) -> dict[str, str]:
+    rates = {name: getattr(price, name) for name in ("input", "output", "cache_read", "cache_write")}
+    return {name: f"{rate.normalize():f}" for name, rate in rates.items() if rate is not None}
+
+
+@frozen
+class _ObjectSource(TeamSource):
+    """A team that is given as an object, and so stays in this process."""
+
+    team: Any = field(default=None, eq=False)
+
+    def imported(self) -> Any:
+        return self.team
+
+
+def _source(team: Any, tools: tuple[str, ...], here: bool) -> TeamSource:
+    if isinstance(team, (str, os.PathLike)):
+        return TeamSource.find(os.fspath(team), tools)
+    if inspect.isclass(team) or not callable(team):
+        raise TypeError(f"team is a team file, 'module:name', an agent, a pattern or a function, not {team!r}.")
+    if not here or tools:
+        raise ValueError("Workers load the team themselves, and tools= is for a file. Give 'module:name' or a file.")
+    return _ObjectSource(f":{getattr(team, 'name', None) or getattr(team, '__name__', 'team')}", team=team)

@@ -1,0 +1,77 @@
+"""`batch` and `compare`."""
+
+import sys
+from contextlib import redirect_stdout
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+
+from .._render._terminal import progress_bar, say, say_json, warn
+from ._options import COUNT, json_option, quiet_option, run_options, seed_option, team_argument, worker_options
+
+
+@click.command()
+@team_argument
+@click.argument("inputs")
+@click.option("--out", required=True, metavar="DIR", help="The folder for results and recordings.")
+@click.option("--column", metavar="NAME", help="The column that holds the request.")
+@click.option("--expect", metavar="NAME", help="Score 1 for an answer that equals this column, and 0 otherwise.")
+@click.option("--score", metavar="MODULE:NAME", help="Score with this function of the answer and the row.")
+@worker_options
+@click.option(
+    "--max-in-flight",
+    type=COUNT,
+    metavar="N",
+    help="The most calls under way at once in the whole batch. By default, 16 for each worker.",
+)
+@click.option("--retry-failed", is_flag=True, help="Also run again the rows that failed, or ran short after acting.")
+@run_options
+@seed_option
+@json_option
+@quiet_option
+def batch(score: str | None, as_json: bool, quiet: bool, **options: Any) -> None:
+    """Run TEAM once for each row of INPUTS, a CSV or JSON Lines file.
+
+    The same command goes on with a batch that was stopped. --max-usd is for the whole batch, and the other caps are
+    for each row. The exit code is 0 if every row ends done, 2 for bad input, and otherwise 1.
+    """
+    from .._batch._job import BatchJob
+    from .._teams._source import import_named
+
+    try:
+        with redirect_stdout(sys.stderr):
+            job = BatchJob(score=None if score is None else import_named(score), on_warning=warn, **options)
+            report = job.run(partial(progress_bar, "Rows", show=not quiet))
+    except KeyboardInterrupt:
+        say("Interrupted. Finished rows are kept, and the same command goes on.", err=True)
+        raise SystemExit(1) from None
+    _show(report, as_json)
+    raise SystemExit(0 if report.done else 1)
+
+
+@click.command()
+@click.argument("first")
+@click.argument("second")
+@click.option("--examples", type=click.IntRange(min=0), default=10, metavar="N", help="How many rows to show.")
+@json_option
+def compare(first: str, second: str, examples: int, as_json: bool) -> None:
+    """Compare the folders of two batches over the same requests.
+
+    The exit code is 1 if any row's answer, stop or score differs.
+    """
+    from .._batch._compare import compare
+
+    comparison = compare(first, second, examples)
+    _show(comparison, as_json)
+    raise SystemExit(1 if comparison.changed or comparison.better or comparison.worse else 0)
+
+
+def _show(report: Any, as_json: bool) -> None:
+    from attrs import asdict
+
+    if as_json:
+        say_json(asdict(report, value_serializer=lambda _, __, it: str(it) if isinstance(it, Path) else it))
+    else:
+        say(str(report))

@@ -1,0 +1,148 @@
+"""The arguments and options that several subcommands share."""
+
+import functools
+import math
+import re
+import sys
+from collections.abc import Callable
+from decimal import Decimal, InvalidOperation
+from typing import Any
+
+import click
+
+from .._errors import BadInput
+from .._render._terminal import say
+
+Command = Callable[..., Any]
+COUNT = click.IntRange(min=1)
+
+
+def _together(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    return lambda command: functools.reduce(lambda inner, option: option(inner), reversed(options), command)
+
+
+def _dollars(text: str) -> str:
+    try:
+        amount = Decimal(text.strip().removeprefix("$"))
+    except InvalidOperation:
+        amount = Decimal("NaN")
+    if not amount.is_finite() or amount < 0 or abs(amount.adjusted()) > 20:
+        raise click.BadParameter(f"{text!a} is not an amount of dollars. Write it as in 0.50.")
+    return f"{abs(amount).normalize():f}"
+
+
+def one_line_id(text: str) -> str:
+    if not (text and text.isprintable()):
+        raise click.BadParameter(f"{text!a} is not an id. Give one line of text, such as order-17.")
+    return text
+
+
+def _price(text: str) -> dict[str, str]:
+    parts = re.split(r"\s*[,/:]\s*", text.strip())
+    if len(parts) > 2:
+        raise click.BadParameter(f"{text!a} is not a price. Give dollars for input and output, as in 0.15,0.60.")
+    return {"input": _dollars(parts[0]), "output": _dollars(parts[-1])}
+
+
+def _variable(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (name.strip() and equals):
+        raise click.BadParameter(f"{text!a} is not NAME=VALUE.")
+    return name.strip(), value
+
+
+def seconds(text: str) -> float:
+    try:
+        if 0 < (number := float(text)) < math.inf:
+            return number
+    except ValueError:
+        pass
+    raise click.BadParameter(f"{text!a} is not a number of seconds above zero.")
+
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+quiet_option = click.option("-q", "--quiet", is_flag=True, help="Show no progress.")
+seed_option = click.option("--seed", type=int, default=0, metavar="N", help="Seeds the run's random choices.")
+record_option = click.option("--record", metavar="FILE", help="Write the run's transcript to this file.")
+stream_option = click.option("--no-stream", is_flag=True, help="Ask models for whole replies.")
+base_url_option = click.option(
+    "--base-url", metavar="URL", help="A compatible server, such as http://127.0.0.1:8080/v1. It is sent no key."
+)
+run_id_option = click.option("--run-id", type=one_line_id, metavar="ID", help="Which run, if the journal has several.")
+run_ids_option = click.option(
+    "--run-id", "run_ids", type=one_line_id, metavar="ID", multiple=True, help="A journal's run; two to compare them."
+)
+resume_options = _together(run_id_option, base_url_option, record_option, stream_option, quiet_option, json_option)
+worker_options = _together(
+    click.option("--workers", type=COUNT, metavar="N", help="Use so many processes."),
+    click.option("--cluster", metavar="ADDRESS", help="Use the workers of this Dask scheduler."),
+)
+build_options = _together(
+    click.option("--entry", metavar="ID", help="The agent of a team file that gets the request."),
+    click.option("--var", "variables", type=_variable, multiple=True, metavar="NAME=VALUE", help="Fills {{NAME}}."),
+    click.option("--waive", multiple=True, metavar="KEY", help="Accept a restriction that is not enforced."),
+)
+_RUNNING = _together(
+    click.option("--model", metavar="PROVIDER:NAME", help="The model of every agent that has no script."),
+    base_url_option,
+    click.option("--script", metavar="FILE", help="YAML: each agent's id, with its list of replies. Offline."),
+    click.option("--price", type=_price, metavar="IN,OUT", help="Dollars for a million tokens read, and written."),
+    click.option("--max-usd", type=_dollars, metavar="DOLLARS", help="The most to spend."),
+    click.option("--max-tokens", type=COUNT, metavar="N", help="The most tokens, read and written, in all."),
+    click.option("--max-turns", type=COUNT, metavar="N", help="The most turns of all agents together."),
+    click.option("--max-seconds", type=seconds, metavar="S", help="The most time."),
+    click.option("--max-output-tokens", type=COUNT, metavar="N", help="The most that one reply may have."),
+)
+_TOOLS = click.option(
+    "--tools", multiple=True, metavar="MODULE[:NAME]", help="Python functions for a team file's tools (repeatable)."
+)
+# The options that are fields of RunSettings just as they are given.
+_AS_GIVEN = ("entry", "model", "price", "max_usd", "max_tokens", "max_turns", "max_seconds", "max_output_tokens")
+
+
+def team_argument(command: Command) -> Command:
+    """Adds TEAM and --tools. The command gets a `TeamSource` as `source`."""
+
+    @functools.wraps(command)
+    def with_source(*, team: str, tools: tuple[str, ...], **options: Any) -> Any:
+        from .._teams._source import TeamSource
+
+        return command(source=TeamSource.find(team, tools), **options)
+
+    return click.argument("team")(_TOOLS(with_source))
+
+
+def run_options(command: Command) -> Command:
+    """Adds all that shapes a run, below `team_argument`. The command gets `base_url` and `settings`."""
+
+    @functools.wraps(command)
+    def with_settings(*, variables: Any, waive: Any, script: str | None, **options: Any) -> Any:
+        from .._stored import RunSettings
+        from .._teams._program import completed
+
+        settings = RunSettings(
+            variables=dict(sorted(dict(variables).items())),
+            waive=sorted(set(waive)),
+            own_server=options["base_url"] is not None,
+            **{name: options.pop(name) for name in _AS_GIVEN},
+        )
+        return command(settings=completed(options["source"], settings, script), **options)
+
+    return _RUNNING(build_options(with_settings))
+
+
+def read_request(given: str | None) -> str:
+    if given is None or given == "-":
+        if sys.stdin is None or (given is None and sys.stdin.isatty()):
+            raise BadInput('Give the request after TEAM, in quotes, as in "Monthly or annual?", or pipe it in.')
+        if sys.stdin.isatty():
+            say("Type the request, and end it with Ctrl-D.", err=True)
+        data = sys.stdin.buffer.read()
+        try:
+            given = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        except UnicodeError as error:
+            raise BadInput(f"The request on standard input is not UTF-8 text ({error}).") from None
+        given = given.replace("\r\n", "\n").rstrip("\n")
+    if not given.strip():
+        raise BadInput("The request is empty. Give it after TEAM, in quotes, or on standard input.")
+    return given

@@ -1,0 +1,215 @@
+"""`runs`, `show`, `view`, `replay` and `diff`, which read transcripts and journals."""
+
+import gc
+from difflib import unified_diff
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from .._errors import BadInput, explain, in_flags
+from .._render._terminal import say, say_json, say_prose, warn
+from .._text import answer_text, clipped, count, indented, one_line, spent
+from ._options import json_option, run_id_option, run_ids_option, team_argument
+
+if TYPE_CHECKING:
+    from .._teams._results import RunDiff
+    from .._teams._source import TeamSource
+
+
+_STATUSES = ("running", "interrupted", "waiting", "done", "failed", "cancelled")
+
+
+@click.command()
+@click.argument("journal")
+@click.option("--status", type=click.Choice(_STATUSES, case_sensitive=False), help="Only the runs with this status.")
+@json_option
+def runs(journal: str, status: Any, as_json: bool) -> None:
+    """List the runs in a journal, oldest first, and the questions that they wait for. It changes nothing."""
+    from .._teams._recordings import open_journal
+    from .._teams._results import run_data
+
+    rows = [run_data(run) for run in open_journal(journal).runs(status)]
+    if as_json:
+        say_json({"runs": rows})
+    elif rows:
+        _print_runs(rows)
+    else:
+        say(f"{journal} has no {f'{status} ' if status else ''}runs.")
+
+
+def _print_runs(rows: list[dict[str, Any]]) -> None:
+    table = [("ID", "STATUS", "UPDATED (UTC)", "TEAM", "REQUEST")]
+    for row in rows:
+        when, request = row["updated_at"][:16].replace("T", " "), " ".join((row["request"] or "").split())
+        table.append((one_line(row["id"]), row["status"], when, row["team"], request))
+    widths = [max(len(cells[column]) for cells in table) + 2 for column in range(4)]
+    for cells, shown in zip(table, [None, *rows], strict=True):
+        start = "".join(cell.ljust(width) for cell, width in zip(cells, widths, strict=False))
+        say((start + clipped(cells[4], max(20, 80 - len(start)))).rstrip())
+        for question in shown["questions"] if shown else ():
+            expiry = f", until {question['expires_at'][:16].replace('T', ' ')}" if question["expires_at"] else ""
+            say(f"  waits for: {one_line(question['text'])}\n    ({question['expects']}{expiry}) {question['id']}")
+        if shown and shown["error"]:
+            say(f"  {one_line(shown['error'])}")
+
+
+@click.command()
+@click.argument("file")
+@click.option("--agent", "agents", multiple=True, metavar="NAME", help="Only what this agent did (repeatable).")
+@click.option("--kind", "kinds", multiple=True, metavar="KIND", help="Only events such as turn or tool (repeatable).")
+@click.option("--all", "everything", is_flag=True, help="Every event, messages and spawns included.")
+@run_id_option
+@json_option
+def show(
+    file: str, agents: tuple[str, ...], kinds: tuple[str, ...], everything: bool, run_id: str | None, as_json: bool
+) -> None:
+    """Show a run as a conversation. FILE is a transcript or a journal; none of your code is needed."""
+    from .._render._screen import print_lines
+    from .._render._story import Line, event_data, events_to_show, tell, verbatim
+    from .._teams._recordings import open_recording
+    from .._teams._results import request_in, result_in
+
+    transcript = open_recording(file, run_id)
+    events = events_to_show(transcript, agents, kinds, everything)
+    request, result = request_in(transcript.header["args"]), result_in(transcript)
+    if as_json:
+        say_json({"request": request, **result, "events": [event_data(event) for event in events]})
+        return
+    lines = [tell(event) or verbatim(event) for event in events]
+    if agents or kinds:
+        print_lines(lines)
+        return
+    answer = answer_text(result["answer"])
+    asked = [Line("Request", text=request)] if request is not None else []
+    print_lines([*asked, *lines, *([Line("Answer", text=answer)] if answer else [])])
+    say_prose(f"Its stop is {result['stop']}, after {spent(result['usage'])}.\n{indented(result['reason'])}".rstrip())
+
+
+@click.command()
+@click.argument("file")
+@click.argument("other", required=False)
+@click.option("-o", "--out", metavar="PAGE", default="run.html", show_default=True, help="The page to write.")
+@run_ids_option
+@json_option
+def view(file: str, other: str | None, out: str, run_ids: tuple[str, ...], as_json: bool) -> None:
+    """Write one HTML file that explains a run. It needs none of your code, and fetches nothing.
+
+    FILE is a transcript or a journal. With OTHER, the two runs stand side by side, opened at their first difference.
+    """
+    from .._teams._recordings import is_recording, open_recording, with_run_ids
+    from .._viewer._page import build
+
+    gc.disable()  # the events live to the end, and collecting would make reading them four times slower
+    click.get_current_context().call_on_close(gc.enable)
+    sources = with_run_ids(file, other, run_ids)
+    if is_recording(out) or Path(out).resolve() in [Path(path).resolve() for path, _ in sources]:
+        raise BadInput(f"The page would overwrite the recording {out}. Give -o another file.")
+    transcripts = [open_recording(*source) for source in sources]
+    names = [Path(path).name + ("" if run_id is None else f": {run_id}") for path, run_id in sources]
+    build(names, transcripts).write(out)
+    size = Path(out).stat().st_size
+    if as_json:
+        say_json({"page": out, "bytes": size})
+    else:
+        say(f"Wrote {out} ({size / 1e3:,.0f} kB). Open it in a browser.")
+
+
+@click.command()
+@click.argument("file")
+@team_argument
+@run_id_option
+@json_option
+def replay(file: str, source: "TeamSource", run_id: str | None, as_json: bool) -> None:
+    """Replay a recording with today's team, and show the first difference.
+
+    FILE is a transcript or a journal. It holds the request, the model, the script and the caps, so a replay needs
+    no key and no network.
+
+    The exit code is 0 if every event is the same, however the run ended, 1 if one differs, and 2 for bad input.
+    """
+    from ...runtime import ReplayError
+    from .._teams._launch import replayed
+    from .._teams._recordings import open_recording
+    from .._teams._results import difference_data, result_in
+
+    recorded = open_recording(file, run_id)
+    run = replayed(source, recorded, warn)
+    parted = run.error if isinstance(run.error, ReplayError) else None
+    result = result_in(recorded)
+    if as_json:
+        difference = None
+        if parted:
+            difference = {**difference_data(recorded.diff(run.transcript), "recorded", "new"), "text": str(parted)}
+        say_json({"same": not parted, "events": len(recorded), "difference": difference, **result})
+    elif parted:
+        where, heading, causes = str(parted).partition("\nWhat led there:\n")
+        say(where + heading + "\n".join(clipped(cause, 80) for cause in causes.split("\n")))
+        if parted.__cause__ is not None:
+            say(f"The new run failed: {in_flags(explain(parted.__cause__))}")
+    else:
+        say(f"The same as the recording, in all {count(len(recorded), 'event')}.")
+        say(f"Its stop is {result['stop']}, after {spent(result['usage'])}.")
+        if result["answer"] is not None:
+            say(f"\n{answer_text(result['answer'])}")
+    if parted:
+        raise SystemExit(1)
+
+
+@click.command()
+@click.argument("a")
+@click.argument("b", required=False)
+@run_ids_option
+@json_option
+def diff(a: str, b: str | None, run_ids: tuple[str, ...], as_json: bool) -> None:
+    """Show the turns that differ between two runs.
+
+    A and B are transcripts or journals; one journal does, with two --run-id. Each agent's turns are paired in order,
+    so it does not matter who finished first, or how long anything took.
+
+    The exit code is 0 if the turns and the ending are the same, 1 if they are not, and 2 for bad input.
+    """
+    from .._teams._recordings import open_recording, with_run_ids
+    from .._teams._results import diff_runs, difference_data
+
+    sources = with_run_ids(a, b, run_ids)
+    if len(sources) < 2:
+        raise BadInput("Give two runs: two files, or one journal and --run-id twice.")
+    found = diff_runs(*(open_recording(*source) for source in sources))
+    a, b = (path if run_id is None else f"{path}: {run_id}" for path, run_id in sources)
+    event = found.event
+    if as_json:
+        first_event = difference_data(event, "a", "b") or None
+        say_json({"same": found.same, "turns": found.turns, "ending": found.ending, "first_event": first_event})
+    elif found.same:
+        bytewise = "So are the bytes." if event is None else "The recordings differ elsewhere, as in times or settings."
+        say(f"The runs are the same in all {count(found.total, 'turn')}. {bytewise}")
+    elif event and not found.total:
+        say(event.describe(a, b))
+    else:
+        _print_diff(a, b, found)
+    if not found.same:
+        raise SystemExit(1)
+
+
+def _print_diff(a: str, b: str, found: "RunDiff") -> None:
+    say(f"- {a}\n+ {b}\n")
+    for turn in found.turns:
+        heading, ours, theirs = one_line(f"{turn['agent']}, turn {turn['turn']}"), turn["a"], turn["b"]
+        if ours and theirs:
+            say("\n".join([heading, *_changes(ours, theirs), ""]))
+        else:
+            only = ours or theirs
+            say(f"{heading}, only in {a if ours else b}\n{indented(only['reply'] or only['error'])}\n")
+    if found.ending:
+        say("\n".join(["The ending", *_changes(found.ending["a"], found.ending["b"]), ""]))
+    say(f"{len(found.turns):,} of {count(found.total, 'turn')} {'differs' if len(found.turns) == 1 else 'differ'}.")
+
+
+def _changes(ours: dict[str, str], theirs: dict[str, str]) -> list[str]:
+    lines = []
+    for part in (part for part in ours if ours[part] != theirs[part]):
+        left, right = (text.split("\n") if text else [] for text in (ours[part], theirs[part]))
+        changed = [line for line in list(unified_diff(left, right, n=0, lineterm=""))[2:] if line[0] != "@"]
+        lines += [f"  {part.replace('_', ' ')}:", *(f"  {line[0]} {line[1:]}" for line in changed)]
+    return lines

@@ -1,0 +1,74 @@
+"""`init` and `check`."""
+
+import shlex
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from .._render._terminal import say, say_json, warn
+from .._render._tree import draw_tree, turns_in_words
+from .._text import count
+from ._options import build_options, json_option, team_argument
+
+if TYPE_CHECKING:
+    from ...patterns import Problem
+    from .._teams._source import TeamSource
+
+
+@click.command()
+@click.argument("folder", default=".")
+@json_option
+def init(folder: str, as_json: bool) -> None:
+    """Write a starter team, script and test that pass offline, in FOLDER or here.
+
+    If one of the three files exists, none is written.
+    """
+    from .._teams._starter import write_starter
+
+    files = write_starter(folder)
+    if as_json:
+        say_json({"files": files})
+        return
+    team, script, test = map(shlex.quote, files)
+    say(f"Wrote {team}, {script} and {test}. Try:\n\n  callboard check {team}")
+    say(f'  callboard run {team} "Monthly or annual?" --script {script}\n  pytest {test}')
+
+
+@click.command()
+@team_argument
+@build_options
+@json_option
+def check(
+    source: "TeamSource",
+    entry: str | None,
+    variables: tuple[tuple[str, str], ...],
+    waive: tuple[str, ...],
+    as_json: bool,
+) -> None:
+    """Validate a team, draw it as a tree, and give the fewest and most turns that it can take.
+
+    It needs no model or key, and runs none of a team file's code. The exit code is 0 if the team is valid, with or
+    without warnings, and 2 if it is not.
+    """
+    from ...patterns import TeamFileError
+    from .._teams._outline import outline
+
+    warnings: list[Problem] = []
+    try:
+        tree, turns = outline(source, entry, dict(variables), waive, warnings.append)
+    except TeamFileError as error:
+        if as_json:
+            say_json({"ok": False, "problems": _as_data(error.problems), "warnings": []})
+        raise
+    if as_json:
+        say_json({"ok": True, "problems": [], "warnings": _as_data(warnings), "team": tree, "turns": turns})
+        return
+    say(f"{draw_tree(tree)}\n\n{turns_in_words(turns)}")
+    for warning in warnings:
+        warn(warning)
+    say(f"{source.name} is valid" + (f", with {count(len(warnings), 'warning')}." if warnings else "."))
+
+
+def _as_data(problems: Iterable["Problem"]) -> list[dict[str, Any]]:
+    return [{"file": it.file, "line": it.line, "column": it.column, "message": it.message} for it in problems]

@@ -1,0 +1,108 @@
+"""Shows a run while it goes, and says how it ended."""
+
+import asyncio
+import os
+import shlex
+import sys
+from contextlib import redirect_stdout
+from typing import Any
+
+from ...runtime import Run
+from .._errors import explain, in_flags
+from .._render._questions import Prompter, can_ask, wanted
+from .._render._screen import Screen, screen_for
+from .._render._terminal import say, say_json, say_prose
+from .._stored import Totals
+from .._teams._launch import Launch
+from .._teams._results import question_data, result_in
+from .._text import answer_text, indented, spent
+
+
+def watch(launch: Launch, quiet: bool, as_json: bool) -> None:
+    """Ends the process with exit code 1, unless the run ended `done`."""
+    screen, run, answer = Screen(), None, None
+    try:
+        with redirect_stdout(sys.stderr):
+            run = launch.simulated()
+            screen = screen_for(quiet, launch.journaled() or ())
+            if run is None:
+                run = asyncio.run(_live(launch, screen))
+            else:
+                for event in run.transcript:
+                    screen.follow(event)
+        if run.status == "done" and sys.stdout.isatty() and not as_json:
+            answer = result_in(run.transcript)["answer"]
+    except (KeyboardInterrupt, EOFError):
+        run = None
+    finally:
+        screen.close(answer)
+    if run is None:
+        _say_interrupted(launch, screen.tally.totals, as_json)
+    if run is None or _say_ending(launch, run, quiet, as_json) != "done":
+        raise SystemExit(1)
+
+
+async def _live(launch: Launch, screen: Screen) -> Run[Any]:
+    if not can_ask():
+        return await launch.live(on_event=screen.follow)
+    prompter = Prompter(screen)
+    return await launch.live(on_event=screen.follow, on_question=prompter.ask, remote=prompter.remote)
+
+
+def _say_ending(launch: Launch, run: Run[Any], quiet: bool, as_json: bool) -> str:
+    """Gives the run's stop."""
+    result = result_in(run.transcript)
+    if run.error is not None:
+        if os.environ.get("CALLBOARD_TRACEBACK"):
+            raise run.error
+        result["reason"] = explain(run.error)
+    result["reason"] = in_flags(result["reason"])
+    stop, usage = result["stop"], spent(result["usage"])
+    if run.status == "waiting":
+        _say_waiting(launch, run, usage)
+    elif stop != "done":
+        say_prose(f"Stopped ({stop}) after {usage}.\n{indented(result['reason'])}".rstrip(), err=True)
+        if run.status == "failed" and launch.journal is not None:
+            say(f"Once that is mended, go on with:\n  {_command(launch, 'resume')}", err=True)
+        if result["answer"] is not None and not as_json:
+            say("The best work so far follows.", err=True)
+    elif not quiet:
+        say_prose(f"Done in {usage}." + (f"\nRun id: {launch.run_id}" if launch.journal else ""), err=True)
+    if as_json:
+        questions = [question_data(question) for question in run.questions]
+        say_json({**result, "run_id": launch.run_id, "questions": questions, "digest": run.transcript.digest})
+    elif result["answer"] is not None:
+        if sys.stdout.isatty() and not quiet:
+            say(err=True)
+        # JSON that is broken into lines could not be copied.
+        (say_prose if isinstance(result["answer"], str) else say)(answer_text(result["answer"]))
+    return stop
+
+
+def _say_waiting(launch: Launch, run: Run[Any], usage: str) -> None:
+    say(f"Waiting for {'a person' if run.questions else 'a message'}, after {usage}.", err=True)
+    for question in run.questions:
+        which = ("--question", question.id) if len(run.questions) > 1 else ()
+        command = _command(launch, "answer", "yes" if question.expects == "bool" else "ANSWER", *which)
+        say_prose(indented(question.text), err=True)
+        say(f"Answer ({wanted(question)}) with:\n  {command}", err=True)
+
+
+def _say_interrupted(launch: Launch, usage: Totals, as_json: bool) -> None:
+    kept = f"\nThe recording is in {launch.record}." if launch.record and os.path.exists(launch.record) else ""
+    say_prose(f"\nInterrupted after {spent(usage)}.{kept}", err=True)
+    if launch.journaled() is not None:
+        say(f"Go on with:\n  {_command(launch, 'resume')}", err=True)
+    else:
+        say("To be able to resume a run, start it with --journal FILE.", err=True)
+    if as_json:
+        result = {"answer": None, "stop": "interrupted", "reason": "", "usage": usage}
+        say_json({**result, "run_id": launch.run_id, "questions": [], "digest": None})
+
+
+def _command(launch: Launch, name: str, *words: str) -> str:
+    """A command to copy."""
+    tools = [word for it in launch.source.tools for word in ("--tools", it)]
+    address = ("--base-url", "URL") if launch.own_server else ()  # not shown, since it may hold a password
+    line = "callboard", name, launch.journal, launch.source.name, *words, "--run-id", launch.run_id, *tools, *address
+    return shlex.join(word for word in line if word is not None)

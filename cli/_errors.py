@@ -1,0 +1,87 @@
+"""The user's mistakes, and how the command words an error."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+
+from ._text import safe
+
+HOW_TO_WAIT = "Give live() a journal, so that the run can wait, or on_question= or remote=."
+# The library words its advice for Python. At the command line the same is done with flags.
+
+_ADVICE = {
+    " or pass api_key=; for a local server, pass base_url=": "; for a local server, give --base-url",
+    "pass api_key=.": "for a server that needs one, set its address in the environment, not with --base-url.",
+    "heck base_url": "heck --base-url",
+    "name and base_url": "name and --base-url",
+    "Give the model a price, or cap tokens instead": "Give --price, which is 0 for a free model",
+    "The reply was cut off. Give a shorter one.": "The reply was cut off. Raise --max-output-tokens, or ask for less.",
+    "Call it 'request', or say which it is.": "Call it 'request', or give --request-column.",
+    "Call it 'route', or say which it is.": "Call it 'route', or give --route-column.",
+    "Add a reply, or pass cycle=True.": "Add a reply.",
+    HOW_TO_WAIT: "Run it at a terminal, or with --journal FILE, so that it can wait for `callboard answer`.",
+    "Give a model or a script for the run,": "Give --model or --script,",
+    "Give it among the variables.": "Give it with --var.",
+    "Define it under tools, or pass it in.": "Define it under tools, or give --tools.",
+    " Give live() a remote=.": " Start such a run from Python.",
+}
+
+
+class BadInput(Exception):
+    """Ends the command with a message on standard error, exit code 2 and no traceback."""
+
+    __module__ = "callboard.cli._terminal"  # the name by which every release unpickles a worker's refusal
+
+    def __init__(self, message: object) -> None:
+        super().__init__(safe(str(message)))
+
+
+def in_flags(text: str) -> str:
+    for python, flags in _ADVICE.items():
+        text = text.replace(python, flags)
+    return text
+
+
+def did_you_mean(name: str, known: list[str]) -> str:
+    from difflib import get_close_matches
+
+    return "".join(f" Did you mean {close!r}?" for close in get_close_matches(name, known, 1))
+
+
+def explain(error: BaseException) -> str:
+    """An error in a few lines, with the last place in the user's code that it passed."""
+    import traceback
+
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    ours = type(error).__module__.startswith("callboard.")
+    text = str(error) if ours else f"{type(error).__name__}: {error}".removesuffix(": ")
+    places = [
+        (frame.f_code.co_filename, line)
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if _is_users(frame.f_globals.get("__name__") or "", frame.f_code.co_filename)
+    ]
+    if ours or not places or isinstance(error, SyntaxError):  # which names its own place
+        return text
+    path, line = places[-1]
+    return f"{text} ({path.removeprefix(os.getcwd() + os.sep)}, line {line})"
+
+
+def _is_users(module: str, path: str) -> bool:
+    library = module.partition(".")[0] in {"callboard", *sys.stdlib_module_names}
+    return not (library or path.startswith("<") or "site-packages" in path)
+
+
+@contextmanager
+def users_code(doing: str) -> Iterator[None]:
+    """An error in the block is the user's mistake, and what it prints is no part of the command's result."""
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    except (Exception, SystemExit) as error:
+        click = sys.modules.get("click")  # which reports its own errors, also if the user's code raises one
+        worded = isinstance(error, BadInput) or (click and isinstance(error, click.ClickException))
+        if worded or os.environ.get("CALLBOARD_TRACEBACK"):
+            raise
+        raise BadInput(f"{doing} failed. {explain(error)}") from None

@@ -1,0 +1,1 @@
+"""What the plugin does for a test that uses it."""

@@ -1,0 +1,145 @@
+"""A run's events, told as a conversation."""
+
+from collections.abc import Callable, Iterable, Sequence
+from decimal import Decimal
+from math import isfinite
+from typing import Any, NamedTuple
+
+from ...runtime import Event, Transcript
+from ...runtime._core import show
+from .._errors import BadInput, in_flags
+from .._teams._results import as_words
+from .._text import count, dollars, indented, one_line
+
+Data = dict[str, Any]
+
+# To ask for one of these is no mistake, though the run has none.
+_KINDS = ("turn", "tool", "route", "vote", "board", "flag", "retry", "failure", "effect", "result", "dead_letter")
+
+
+class Line(NamedTuple):
+    """One entry: who spoke or acted, a remark beside the name, and the text below it."""
+
+    who: str
+    remark: str = ""
+    text: str = ""
+    warns: bool = False
+
+    def plain(self) -> str:
+        heading = one_line(f"{self.who}  {self.remark}".strip())
+        return f"{heading}\n{indented(self.text)}" if self.text.strip() else heading
+
+
+def speaker(event: Event) -> str:
+    if isinstance(agent := event.data.get("agent"), str):
+        return agent
+    author = event.data.get("author")
+    return (author if isinstance(author, str) else event.actor).rpartition("/")[2].partition("#")[0]
+
+
+def _turn(who: str, data: Data) -> Line:
+    usage = data["usage"]
+    tokens = usage["input_tokens"] + usage["output_tokens"]
+    parts = [f"turn {data['turn']}"]
+    if tokens:
+        parts.append(count(tokens, "token"))
+    if usage["usd"]:
+        parts.append(dollars(usage["usd"]))
+    if data["history"] and (last := data["history"][-1])["kind"] == "correction":
+        parts.append(f"its last reply was {'cut off' if 'cut off' in last['text'] else 'unreadable'}")
+    if data["reply"] is None:
+        return Line(who, f"({', '.join(parts)}) gave no reply", in_flags(data["error"] or ""), warns=True)
+    return Line(who, f"({', '.join(parts)})", data["reply"])
+
+
+def _tool(who: str, data: Data) -> Line:
+    verb = "got from" if data["ok"] else "got an error from"
+    return Line(who, f"{verb} {data['name']}", data["result"], warns=not data["ok"])
+
+
+def _vote(who: str, data: Data) -> Line:
+    ballots = ", ".join(f"{voter}: {'no vote' if value is None else value}" for voter, value in data["ballots"])
+    verdict = "no verdict" if data["verdict"] is None else data["verdict"]
+    return Line(who, f"counted the votes: {verdict} ({data['reading']})", f"{ballots}\n{data['reason']}")
+
+
+def _finish(who: str, data: Data) -> Line | None:
+    if data["stop"] == "done":
+        return None
+    return Line(who, f"stopped ({data['stop']})", in_flags(data["reason"]), warns=True)
+
+
+def _is_question(data: Data) -> bool:
+    return str(data["id"]).rsplit(":", 2)[1] == "question"
+
+
+def _answered(who: str, data: Data) -> Line:
+    if "error" in data:
+        return Line(who, "got no answer in time", warns=True)
+    value = data["value"]
+    return Line(who, f"was answered: {('no', 'yes')[value] if isinstance(value, bool) else as_words(value)}")
+
+
+_TELLERS: dict[str, Callable[[str, Data], Line | None]] = {
+    "turn": _turn,
+    "tool": _tool,
+    "vote": _vote,
+    "finish": _finish,
+    "route": lambda who, data: Line(who, f"{'fell back on' if data['fallback'] else 'routed to'} {data['choice']}"),
+    "board": lambda who, data: Line(who, f"wrote {data['key']} on the board"),
+    "flag": lambda who, data: Line(who, "raised a flag", in_flags(data["text"]), warns=True),
+    "retry": lambda who, data: Line(who, f"tries again in {data['wait']:g} s", in_flags(data["reason"]), warns=True),
+    "incomplete": lambda who, data: Line(who, "was cut short", data["text"], warns=True),
+    "failure": lambda who, data: Line(who, "failed", as_words(data["error"]), warns=True),
+    "effect": lambda who, data: Line(who, "asks a person", data["arguments"]["text"]) if _is_question(data) else None,
+    "result": lambda who, data: _answered(who, data) if _is_question(data) else None,
+}
+
+
+def tell(event: Event) -> Line | None:
+    """The event's place in the conversation, or None if it is only machinery."""
+    if event.kind not in _TELLERS:
+        return None
+    try:
+        line = _TELLERS[event.kind](speaker(event), event.data)
+        return line and line._replace(text=as_words(line.text))
+    except (LookupError, TypeError, ValueError, AttributeError):  # a user's own event may have a kind of ours
+        return verbatim(event)
+
+
+def verbatim(event: Event) -> Line:
+    return Line(speaker(event), event.kind, "\n".join(f"{name}: {show(it)}" for name, it in event.data.items()))
+
+
+def events_to_show(run: Transcript, agents: Sequence[str], kinds: Sequence[str], everything: bool) -> list[Event]:
+    _check("agent", agents, map(speaker, run))
+    _check("kind", [it for it in kinds if it not in _KINDS], (event.kind for event in run))
+    events = [event for event in run if not agents or speaker(event) in agents]
+    return [event for event in events if (event.kind in kinds if kinds else everything or tell(event))]
+
+
+def _check(what: str, wanted: Iterable[str], present: Iterable[str]) -> None:
+    known = sorted(set(present))
+    for name in wanted:
+        if name not in known:
+            raise BadInput(f"The run has no {what} {name!r}. It has: {', '.join(known[:40])}.")
+
+
+def event_data(event: Event) -> Data:
+    where = {"seq": event.seq, "time": event.time, "actor": event.actor, "agent": speaker(event)}
+    return {**where, "kind": event.kind, "data": _plain(event.data)}
+
+
+def _plain(value: Any) -> Any:
+    """As ordinary JSON, without the recording's tags."""
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items() if key != "$"}
+    if isinstance(value, (list, tuple)):
+        return [_plain(item) for item in value]
+    if isinstance(value, (set, frozenset)):
+        return _plain(sorted(value, key=repr))
+    if isinstance(value, (float, Decimal)):
+        return float(value) if isfinite(value) else str(value)
+    if isinstance(value, int) and value.bit_length() > 4096:
+        return hex(value)
+    return value if value is None or isinstance(value, (str, int)) else str(value)

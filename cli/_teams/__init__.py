@@ -1,0 +1,1 @@
+"""Loading and running a team, and reading what a run leaves. Nothing here prints."""

@@ -1,0 +1,164 @@
+"""Starts a run, goes on with one in a journal, or replays one."""
+
+import datetime
+import json
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import redirect_stdout
+from typing import Any
+
+from attrs import evolve, field, frozen
+
+from ...runtime import (
+    AnswerError,
+    Journal,
+    MissingStandIn,
+    Question,
+    RecordingError,
+    Run,
+    StoredRun,
+    Transcript,
+    live,
+    replay,
+    simulate,
+)
+from .._errors import BadInput
+from .._stored import RunSettings, recorded_settings
+from ._program import OnWarning, TeamProgram, completed, name_of
+from ._recordings import as_path, check_record, is_journal
+from ._results import plain_arguments
+from ._source import TeamSource
+
+_YES = ("y", "yes", "true", "allow", "approve")
+_NO = ("n", "no", "false", "deny", "refuse")
+
+
+@frozen(kw_only=True)
+class Launch:
+    """One run to make or to go on with."""
+
+    source: TeamSource
+    main: Callable[..., Any]
+    args: tuple[Any, ...]
+    try_simulating: bool = False
+    own_server: bool = False
+    seed: int | None = None
+    record: str | None = None
+    journal: str | None = None
+    run_id: str | None = None
+    answers: Mapping[str, Any] = field(factory=dict)
+
+    def simulated(self) -> Run[Any] | None:
+        """None if the run has to be live, as when it needs something from outside."""
+        if not self.try_simulating or self.journal is not None:
+            return None
+        keep = "memory" if self.record is None else as_path(self.record)
+        run: Run[Any] = simulate(self.main, *self.args, seed=self.seed or 0, check=False, record=keep)
+        return None if isinstance(run.error, MissingStandIn) else run
+
+    async def live(self, **listeners: Any) -> Run[Any]:
+        return await live(
+            self.main,
+            *self.args,
+            journal=self.journal,
+            run_id=self.run_id,
+            answers=self.answers,
+            record=self.record,
+            seed=self.seed,
+            check=False,
+            **listeners,
+        )
+
+    def journaled(self) -> Transcript | None:
+        if self.journal is None or self.run_id is None:
+            return None
+        try:
+            return Journal(self.journal).transcript(self.run_id)
+        except RecordingError:  # it has not begun; anything worse is for `live` to report
+            return None
+
+
+def _recorded_call(
+    source: TeamSource, args: Sequence[Any], base_url: str | None, stream: bool, **options: Any
+) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+    """The call that an earlier run made, from its header's arguments. `options` go to `TeamProgram`."""
+    if (settings := recorded_settings(args)) is not None:
+        return TeamProgram(source, settings, base_url, stream, **options), (settings,)
+    # Python started it, and called the team itself.
+    team = TeamProgram(source, completed(source, RunSettings(), None), base_url, **options).team
+    return team, plain_arguments(args)
+
+
+def replayed(source: TeamSource, recorded: Transcript, warn: OnWarning) -> Run[Any]:
+    main, args = _recorded_call(source, recorded.header["args"], None, False, offline=True, on_warning=warn)
+    with redirect_stdout(sys.stderr):
+        return replay(recorded, main, *args, check=False)
+
+
+def resuming(
+    source: TeamSource,
+    journal: str,
+    run: StoredRun,
+    answers: Mapping[str, Any],
+    warn: OnWarning,
+    *,
+    base_url: str | None,
+    no_stream: bool,
+    record: str | None,
+) -> Launch:
+    settings = recorded_settings(run.args)
+    if settings and settings.own_server and base_url is None and run.status not in ("done", "cancelled"):
+        raise BadInput("The run was started with --base-url, which a journal does not keep. Give it again.")
+    check_record(record, [journal])
+    main, args = _recorded_call(source, run.args, base_url, not no_stream, on_warning=warn)
+    if (name := name_of(main)) != run.main:
+        raise BadInput(f"The run {run.id} is of {run.main}, but {source.name} gives {name}. Name the same team.")
+    return Launch(
+        source=source,
+        main=main,
+        args=args,
+        own_server=base_url is not None,
+        record=record,
+        journal=journal,
+        run_id=run.id,
+        answers=answers,
+    )
+
+
+def with_starting_day(settings: RunSettings, journal: str, run_id: str) -> RunSettings:
+    """With the day on which the run began, if it has, so that the same command resumes it on any other."""
+    if settings.variables.get("date") != datetime.date.today().isoformat() or not is_journal(journal):
+        return settings
+    try:
+        before = recorded_settings(Journal(journal).run(run_id).args)
+    except LookupError:  # it has not begun
+        return settings
+    if before is None or "date" not in before.variables:
+        return settings
+    return evolve(settings, variables={**settings.variables, "date": before.variables["date"]})
+
+
+def pick_question(run: StoredRun, which: str | None) -> Question:
+    if not run.questions:
+        raise BadInput(f"The run {run.id} has no open question: its status is {run.status}.")
+    found = [question for question in run.questions if which in (None, question.id)]
+    if len(found) != 1:
+        problem = "has several open questions" if which is None else f"has no open question {which}"
+        listed = "".join(f"\n  {question.id}  {' '.join(question.text.split())}" for question in run.questions)
+        raise BadInput(f"The run {run.id} {problem}. Name one of these with --question:{listed}")
+    return found[0]
+
+
+def read_answer(question: Question, text: str) -> Any:
+    """A person's words, as the type that the question expects."""
+    word = text.strip().casefold()
+    if question.expects == "bool" or (question.effect is not None and word in _YES + _NO):
+        if word not in _YES + _NO:
+            raise AnswerError(f"Answer yes or no, not {text!r}.")
+        return word in _YES
+    if question.expects == "str" or repr(text.strip()) in question.expects:  # one of a Literal's texts
+        return text if question.expects == "str" else text.strip()
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text

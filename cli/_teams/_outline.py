@@ -1,0 +1,121 @@
+"""What `check` finds out about a team without running it: its members as a tree, and the turns that it can take."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import attrs
+from attrs import evolve
+
+from ...actors import Agent, Budget, Model, Pattern, Tool, members_of
+from .._stored import RunSettings
+from ._program import OnWarning, TeamProgram
+from ._source import TeamSource
+
+Node = dict[str, Any]
+
+
+def outline(
+    source: TeamSource, entry: str | None, variables: dict[str, str], waive: tuple[str, ...], warn: OnWarning
+) -> tuple[Node, dict[str, int] | None]:
+    file = source.file(waive)
+    settings = RunSettings(entry=entry, variables=variables, waive=list(waive))
+    if file:
+        settings = evolve(settings, environment=file.environment(), script="{}")
+    team = TeamProgram(source, settings, offline=True, on_warning=warn).team
+    return _tree(team, file.display_names if file else {}), _turn_counts(team)
+
+
+def _tree(team: Any, display_names: Mapping[str, str]) -> Node:
+    drawn: set[int] = set()
+
+    def node(member: Any, place: str) -> Node:
+        is_team = isinstance(member, (Agent, Pattern))
+        name = member.name if is_team else getattr(member, "__name__", "function")
+        again = isinstance(member, Pattern) and id(member) in drawn
+        drawn.add(id(member))
+        return {
+            "name": name,
+            "display_name": display_names.get(name, name),
+            "type": type(member).__name__.lstrip("_") if is_team else "function",
+            "place": place,
+            "notes": ["as above"] if again else list(_notes(member)),
+            "members": [] if again else [node(inner, label) for label, inner in _places(member)],
+        }
+
+    return node(team, "")
+
+
+def _fields(pattern: Any) -> dict[str, Any]:
+    declared = attrs.fields(type(pattern)) if isinstance(pattern, Pattern) else ()
+    return {it.name: getattr(pattern, it.name) for it in declared if not it.name.startswith("_")}
+
+
+def _places(team: Any) -> list[tuple[str, Any]]:
+    """Each member, with the field or the route that holds it. Functions count where the field is for members."""
+    places: list[tuple[str, Any]] = []
+    for name, value in _fields(team).items():
+        for_members = re.search(r"\b(Member|Agent)\b", str(getattr(attrs.fields(type(team)), name).type))
+        if isinstance(value, Mapping):
+            inner = [(str(key), member) for key, member in value.items()]
+        else:
+            inner = [(name.removesuffix("s"), it) for it in value] if isinstance(value, tuple) else [(name, value)]
+        places += [it for it in inner if isinstance(it[1], (Agent, Pattern)) or (for_members and callable(it[1]))]
+    listed = {id(member) for _, member in places}
+    return places + [("", member) for member in members_of(team) if id(member) not in listed]
+
+
+def _notes(member: Any) -> Iterator[str]:
+    for name, value in _fields(member).items():
+        if type(value) is int:
+            yield f"{name} {value}"
+    if isinstance(member, Agent):
+        if isinstance(member.policy, Model):
+            yield member.policy.name
+        if names := [name for tool in member.tools for name in _tool_names(tool)]:
+            yield f"tools: {', '.join(names)}"
+    if isinstance(budget := getattr(member, "budget", None), Budget):
+        caps = {name: cap for name, cap in attrs.asdict(budget).items() if cap is not None}
+        yield "at most " + ", ".join(_cap(name, cap) for name, cap in caps.items())
+
+
+def _cap(name: str, cap: Any) -> str:
+    if name != "usd":
+        return f"{cap} {name}"
+    return f"${cap:.2f}" if cap == round(cap, 2) else f"${cap}"
+
+
+def _tool_names(tool: Any) -> list[str]:
+    if isinstance(tool, Tool):
+        return [f"{tool.name} (needs approval)" if tool.approval else tool.name]
+    return [name for name, _ in getattr(tool, "sources", ())] or [getattr(tool, "name", type(tool).__name__)]
+
+
+class _Uncountable(Exception):
+    pass
+
+
+def _turn_counts(team: Any) -> dict[str, int] | None:
+    """`fewest` and `most` count one turn each time an agent is asked, and `with_loops` its `max_turns`."""
+    if not isinstance(team, (Agent, Pattern)):
+        return None
+    try:
+        fewest, most = _range(team, lambda agent: 1)
+        return {"fewest": fewest, "most": most, "with_loops": _range(team, lambda agent: agent.max_turns)[1]}
+    except _Uncountable:
+        return None
+
+
+def _range(team: Any, most: Callable[[Agent], int]) -> tuple[int, int]:
+    known: dict[int, tuple[int, int]] = {}
+
+    def of(member: Any) -> tuple[int, int]:
+        if not isinstance(member, Pattern):
+            return (1, most(member)) if isinstance(member, Agent) else (0, 0)
+        if id(member) not in known:
+            if (turn_range := getattr(member, "turn_range", None)) is None:
+                raise _Uncountable
+            known[id(member)] = turn_range(of)
+        return known[id(member)]
+
+    return of(team)

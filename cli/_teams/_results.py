@@ -1,0 +1,167 @@
+"""How a run ended, and where two runs differ, as their recordings tell it."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+from ...runtime import Difference, Event, Question, RecordingError, StoredRun, Transcript, decode
+from ...runtime._core import describe_error, show
+from .._stored import RunResult, recorded_settings
+from .._text import answer_text
+
+_LISTENING = ("question", "interrupted", "receive")
+
+Turns = dict[tuple[str, int], dict[str, str]]
+
+
+def as_words(value: object) -> str:
+    return value if isinstance(value, str) else show(value)
+
+
+class UsageTally:
+    """The spending that the events so far report."""
+
+    def __init__(self) -> None:
+        self._sums = dict.fromkeys(("turns", "model_calls", "input_tokens", "output_tokens"), 0)
+        self._usd: Decimal | None = Decimal(0)
+
+    def add(self, event: Event) -> None:
+        usage = event.data.get("usage") if event.kind in ("turn", "tool") else None
+        if isinstance(usage, dict):
+            for name in self._sums:
+                self._sums[name] += usage.get(name, 0)
+            usd = usage.get("usd")
+            self._usd = None if self._usd is None or usd is None else self._usd + usd
+
+    @property
+    def totals(self) -> Any:
+        tokens = self._sums["input_tokens"] + self._sums["output_tokens"]
+        return {**self._sums, "tokens": tokens, "usd": None if self._usd is None else float(self._usd)}
+
+
+@contextmanager
+def reading() -> Iterator[None]:
+    """A recording that was edited can be sound JSON and still lack a field. It also serves as a decorator."""
+    try:
+        yield
+    except RecordingError:
+        raise
+    except (LookupError, TypeError, AttributeError) as error:
+        raise RecordingError(f"The recording is damaged ({describe_error(error)}). Restore it from a copy.") from None
+
+
+@reading()
+def result_in(transcript: Transcript) -> RunResult:
+    """Beside an outcome's stops, `stop` can be "cancelled", or "waiting" or "interrupted" if the run has no end."""
+    tally, events = UsageTally(), transcript.events
+    for event in events:
+        tally.add(event)
+    result = RunResult(answer=None, stop="interrupted", reason="", usage=tally.totals)
+    if not events or events[-1].kind != "end":
+        asked = {it.data.get("id") for it in transcript.filter("effect") if it.data.get("name") in _LISTENING}
+        ended = {it.data.get("id") for it in transcript.filter(("result", "abandon"))}
+        return {**result, "stop": "waiting"} if asked - ended else result
+    end = events[-1].data
+    if end.get("status") != "done":
+        return {**result, "stop": str(end.get("status")), "reason": as_words(end.get("error"))}
+    value = end.get("result")
+    if isinstance(value, dict) and recorded_settings(transcript.header["args"]) is not None:
+        return RunResult(answer=value["answer"], stop=value["stop"], reason=value["reason"], usage=value["usage"])
+    if isinstance(value, dict) and value.get("$") == "Outcome":
+        answer = None if value["answer"] is None else as_words(value["answer"])
+        return {**result, "answer": answer, "stop": value["stop"], "reason": value["reason"]}
+    return {**result, "answer": None if value is None else as_words(value), "stop": "done"}
+
+
+def request_in(args: Sequence[Any]) -> str | None:
+    """The request in a header's arguments, whether the command or Python started the run."""
+    if settings := recorded_settings(args):
+        return settings.request
+    return args[0] if args and isinstance(args[0], str) else None
+
+
+def difference_data(difference: Difference | None, left: str, right: str) -> dict[str, Any]:
+    """For JSON, in which `left` and `right` name the two sides."""
+    if difference is None:
+        return {}
+    sides = {name: event and str(event) for name, event in ((left, difference.left), (right, difference.right))}
+    return {"seq": difference.seq, "where": difference.where, **sides}
+
+
+def plain_arguments(args: Sequence[Any]) -> tuple[Any, ...]:
+    try:
+        return tuple(decode(arg) for arg in args)
+    except RecordingError:
+        raise RecordingError(
+            "The run was started from Python, with arguments that are not plain data. Go on with it from Python."
+        ) from None
+
+
+def question_data(question: Question) -> dict[str, Any]:
+    expiry = question.expires_at and question.expires_at.isoformat()
+    return {"id": question.id, "text": question.text, "expects": question.expects, "expires_at": expiry}
+
+
+def run_data(run: StoredRun) -> dict[str, Any]:
+    return {
+        "id": run.id,
+        "status": run.status,
+        "team": run.main,
+        "request": request_in(run.args),
+        "questions": [question_data(question) for question in run.questions],
+        "error": run.error,
+        "started_at": run.started_at.isoformat(),
+        "updated_at": run.updated_at.isoformat(),
+    }
+
+
+class RunDiff(NamedTuple):
+    same: bool
+    total: int  # the turns that either run has
+    turns: list[dict[str, Any]]  # those that differ
+    ending: dict[str, dict[str, str]] | None  # both sides, if they differ
+    event: Difference | None
+
+
+def diff_runs(first: Transcript, second: Transcript) -> RunDiff:
+    ours, theirs = _turns(first), _turns(second)
+    turns = [
+        {"agent": key[0], "turn": key[1], "a": ours.get(key), "b": theirs.get(key)}
+        for key in ours | theirs
+        if ours.get(key) != theirs.get(key)
+    ]
+    a, b, event = _ending(first), _ending(second), first.diff(second)
+    # A run of plain actors has no turns, so only its events can tell.
+    same = not turns and a == b and (bool(ours) or event is None)
+    return RunDiff(same, len(ours | theirs), turns, None if a == b else {"a": a, "b": b}, event)
+
+
+@reading()
+def _turns(transcript: Transcript) -> Turns:
+    """In the order in which they ended. An agent's are numbered by actor, which is the order of asking."""
+    events = transcript.filter("turn")
+    counts, numbers = Counter[str](), {}
+    for event in sorted(events, key=lambda event: (len(event.actor), event.actor)):
+        counts[event.data["agent"]] += 1
+        numbers[event.seq] = counts[event.data["agent"]]
+    return {(event.data["agent"], numbers[event.seq]): _parts(event.data) for event in events}
+
+
+def _parts(turn: dict[str, Any]) -> dict[str, str]:
+    results = [note for note in turn["history"] if note["kind"] in ("result", "error")]
+    return {
+        "persona": turn["persona"],
+        "task": turn["task"],
+        "instruction": turn["instruction"],
+        "inputs": "\n".join(f"{note['sender']}: {note['text']}" for note in turn["inputs"]),
+        "tool_results": "\n".join(f"{note['sender']}: {note['text']}" for note in results),
+        "reply": turn["reply"] or "",
+        "error": turn["error"] or "",
+    }
+
+
+def _ending(transcript: Transcript) -> dict[str, str]:
+    result = result_in(transcript)
+    return {"stop": result["stop"], "answer": answer_text(result["answer"])}
