@@ -12,6 +12,7 @@ from typing import Any
 from attrs import field, frozen
 
 from ..actors import Budget, Member, Price
+from ..runtime._core import check_count
 from ._batch._compare import BatchComparison, compare
 from ._batch._inputs import Inputs
 from ._batch._job import BatchJob, Progress
@@ -66,8 +67,8 @@ def batch(
     """
     counts = {"workers": workers, "max_in_flight": max_in_flight, "max_output_tokens": max_output_tokens}
     for name, count in counts.items():
-        if count is not None and (type(count) is not int or count < 1):
-            raise ValueError(f"{name} must be a whole number, 1 or more, not {count!r}.")
+        if count is not None:
+            check_count(name, count)
     if executor is not None and not isinstance(executor, Executor):
         raise TypeError(f"executor takes an Executor, such as a Dask client's get_executor(), not {executor!r}.")
     if price is not None and not isinstance(price, Price):

@@ -8,8 +8,8 @@ from contextlib import contextmanager, redirect_stdout
 from ._text import safe
 
 HOW_TO_WAIT = "Give live() a journal, so that the run can wait, or on_question= or remote=."
-# The library words its advice for Python. At the command line the same is done with flags.
 
+# The library words its advice for Python. At the command line the same is done with flags.
 _ADVICE = {
     " or pass api_key=; for a local server, pass base_url=": "; for a local server, give --base-url",
     "pass api_key=.": "for a server that needs one, set its address in the environment, not with --base-url.",

@@ -1,19 +1,30 @@
-"""All that the command writes into a transcript: a run's one argument, its result, and one kind of failure."""
+"""All that the command puts in a transcript. Users' recordings hold these, so nothing here may change."""
 
 from collections.abc import Sequence
 from typing import Any, Self, TypedDict
 
-from attrs import field, fields, frozen
+from attrs import field, frozen
 
 from ..actors import Usage
 from ..runtime import RecordingError, decode
+from ..runtime._core import Form
 
-_NAME = "RunSettings"
+# Coroutines, as a deadlock's report names them.
+program_call = Form("Program.__call__")
+explored_call = Form("Expecting.__call__")
+row_call = Form("RowRun._main")
+
+_SETTINGS = Form(
+    "RunSettings",
+    "request entry variables environment waive model own_server max_output_tokens price script "
+    "max_usd max_tokens max_turns max_seconds",
+)
+_USAGE = ("turns", "model_calls", "tokens", "input_tokens", "output_tokens")
 
 
 @frozen
 class RunSettings:
-    """A stored format, down to the class's name. No key, address or path belongs here.
+    """All that shapes a run, and its one argument. The class's name is stored. No key, address or path belongs here.
 
     Only what differs from its default is recorded, so a field added later leaves old recordings' bytes as they are.
     """
@@ -34,8 +45,9 @@ class RunSettings:
     max_seconds: float | None = None
 
     def __to_record__(self) -> dict[str, Any]:
-        names = [it.name for it in fields(RunSettings)]
-        return {name: getattr(self, name) for name in names if getattr(self, name) != getattr(_DEFAULTS, name)}
+        return {
+            name: getattr(self, name) for name in _SETTINGS.fields if getattr(self, name) != getattr(_DEFAULTS, name)
+        }
 
     @classmethod
     def __from_record__(cls, value: dict[str, Any]) -> Self:
@@ -47,26 +59,17 @@ _DEFAULTS = RunSettings()
 
 def recorded_settings(args: Sequence[Any]) -> RunSettings | None:
     """The settings in a header's arguments, or None if the run was started from Python."""
-    if not (len(args) == 1 and isinstance(args[0], dict) and args[0].get("$") == _NAME):
+    if not (len(args) == 1 and isinstance(args[0], dict) and args[0].get("$") == _SETTINGS.name):
         return None
     import msgspec
 
     given = decode(args[0].get("value"))
-    if isinstance(given, dict) and (unknown := [name for name in given if not hasattr(_DEFAULTS, str(name))]):
+    if isinstance(given, dict) and (unknown := [name for name in given if name not in _SETTINGS.fields]):
         raise RecordingError(f"The run has the setting {unknown[0]!r}, which this release lacks. Upgrade Callboard.")
     try:
         return msgspec.convert(given, RunSettings)
     except msgspec.ValidationError as error:
         raise RecordingError(f"The run's settings are damaged ({error}). Restore the file from a copy.") from None
-
-
-class Totals(TypedDict):
-    turns: int
-    model_calls: int
-    tokens: int
-    input_tokens: int
-    output_tokens: int
-    usd: float | None
 
 
 class RunResult(TypedDict):
@@ -75,19 +78,13 @@ class RunResult(TypedDict):
     answer: Any
     stop: str
     reason: str
-    usage: Totals
+    usage: dict[str, Any]
 
 
-def totals(usage: Usage) -> Totals:
-    return Totals(
-        turns=usage.turns,
-        model_calls=usage.model_calls,
-        tokens=usage.tokens,
-        input_tokens=usage.input_tokens,
-        output_tokens=usage.output_tokens,
-        usd=None if usage.usd is None else float(usage.usd),
-    )
+def totals(usage: Usage) -> dict[str, Any]:
+    usd = None if usage.usd is None else float(usage.usd)
+    return {**{name: getattr(usage, name) for name in _USAGE}, "usd": usd}
 
 
 class UnexpectedStop(AssertionError):
-    """A team did not stop as it should. The transcript of an explored run holds this class's name."""
+    """A team did not stop as it should. The class's name is stored."""

@@ -18,7 +18,7 @@ from ...actors import Usage, spending
 from ...runtime import CallboardError, Effect, MissingStandIn, Run, live, simulate
 from ...runtime._core import describe_error, effect_gate
 from .._errors import HOW_TO_WAIT, in_flags
-from .._stored import RunResult, RunSettings
+from .._stored import RunResult, RunSettings, row_call
 from .._teams._program import TeamProgram
 from ._folder import Recalled, RowUpdate, Spool, no_run
 from ._workers import claim
@@ -54,7 +54,7 @@ class _Unwritable(OSError):
 
 
 def run_chunk(chunk: Chunk, tick: Callable[[], None] = lambda: None) -> list[RowUpdate] | None:
-    """The updates that no spool took; rows that have none were not started. None if another worker died of the chunk."""
+    """The updates that no spool took; a row with none was not started. None if another worker died of the chunk."""
     if not chunk.local and not claim(chunk.lane, chunk.serial):
         return None
     return _runner().run(_ChunkRun(chunk, tick).run(), context=copy_context())
@@ -182,6 +182,7 @@ class _RowRun:
         self._peak = Decimal(0)
         self._acted = False
 
+    @row_call
     async def _main(self, settings: RunSettings) -> RunResult:
         """Records the same as the program alone, and knows the cost of a run that fails or is under way."""
         with spending() as self._account:

@@ -41,7 +41,7 @@ class _DollarCap:
         self.reached = reached is not None and cap is not None and cap <= Decimal(reached)
 
     def share(self, held: Decimal, workers: int, rows: int, local: bool) -> _Share:
-        """For a chunk of `rows`, while others hold `held`. Half stays back, for rows that turn out to need more."""
+        """For a chunk of `rows`, while `held` is out. Half stays back, for rows that turn out to need more."""
         if self._usd is None:
             return _Share(None)
         free, need = self._usd - self._folder.spent - held, self.need or Decimal(0)
@@ -247,9 +247,8 @@ class Coordinator:
         self._take_in(chunk, itertools.chain(chunk.spool.news(), updates or ()))
         self._fail(chunk, chunk.unrepeatable, _IN_DOUBT)
         known = updates is not None or chunk.spooled
-        self._folder.settle(
-            chunk.name, sum(chunk.spent.values(), Decimal(0)) if known else chunk.share.usd or Decimal(0)
-        )
+        usd = sum(chunk.spent.values(), Decimal(0)) if known else chunk.share.usd or Decimal(0)
+        self._folder.settle(chunk.name, usd)
         chunk.spool.remove()
 
 

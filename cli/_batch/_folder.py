@@ -53,25 +53,11 @@ def no_run(reason: str, stop: str = "failed", usage: Usage | None = None) -> dic
 
 def option_digests(source: TeamSource, settings: RunSettings, seed: int) -> dict[str, str]:
     """A digest of each thing that shapes a row's result, and so must not change in mid-batch."""
-    options = {
-        "entry": settings.entry,
-        "variables": settings.variables,
-        "environment": settings.environment,
-        "waive": settings.waive,
-        "model": settings.model,
-        "max-output-tokens": settings.max_output_tokens,
-        "price": settings.price,
-        "script": settings.script,
-        "max-tokens": settings.max_tokens,
-        "max-turns": settings.max_turns,
-        "max-seconds": settings.max_seconds,
-        "seed": seed,
-        "tools": list(source.tools),
-        "team": source.name.rpartition(":")[2] if source.text is None else source.text,
-        "base-url": settings.own_server,
-    }
+    team = source.name.rpartition(":")[2] if source.text is None else source.text
+    options = {**settings.__to_record__(), "seed": seed, "tools": list(source.tools), "team": team}
+    options["base_url"] = options.pop("own_server", False)
     # Those that are not set are left out, so that a later release can add more.
-    given = {name: value for name, value in options.items() if value or type(value) is int}
+    given = {name.replace("_", "-"): value for name, value in options.items() if value or type(value) is int}
     return {name: hashlib.sha256(ascii(value).encode()).hexdigest() for name, value in given.items()}
 
 

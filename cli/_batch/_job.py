@@ -50,9 +50,8 @@ class BatchJob:
         """`progress` is given the number of rows, and what it yields the number that are done."""
         if self.score is not None and (not callable(self.score) or inspect.iscoroutinefunction(self.score)):
             raise BadInput("A score is a plain function of the answer and the row, named as in checks:score.")
-        program = TeamProgram(
-            self.source, evolve(self.settings, max_usd=None), self.base_url, on_warning=self.on_warning
-        )
+        settings = evolve(self.settings, max_usd=None)
+        program = TeamProgram(self.source, settings, self.base_url, on_warning=self.on_warning)
         try:
             with closing(BatchFolder(self.out)) as folder, ExitStack() as stack:
                 return self._run(program, folder, progress, stack)

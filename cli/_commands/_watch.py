@@ -12,7 +12,6 @@ from .._errors import explain, in_flags
 from .._render._questions import Prompter, can_ask, wanted
 from .._render._screen import Screen, screen_for
 from .._render._terminal import say, say_json, say_prose
-from .._stored import Totals
 from .._teams._launch import Launch
 from .._teams._results import question_data, result_in
 from .._text import answer_text, indented, spent
@@ -88,7 +87,7 @@ def _say_waiting(launch: Launch, run: Run[Any], usage: str) -> None:
         say(f"Answer ({wanted(question)}) with:\n  {command}", err=True)
 
 
-def _say_interrupted(launch: Launch, usage: Totals, as_json: bool) -> None:
+def _say_interrupted(launch: Launch, usage: dict[str, Any], as_json: bool) -> None:
     kept = f"\nThe recording is in {launch.record}." if launch.record and os.path.exists(launch.record) else ""
     say_prose(f"\nInterrupted after {spent(usage)}.{kept}", err=True)
     if launch.journaled() is not None:

@@ -15,7 +15,7 @@ from attrs import evolve
 from ...actors import Budget, BudgetExceeded, Model, Outcome, Stop, spending
 from ...patterns import Problem, TeamFileError, parse_script, read_script
 from .._errors import BadInput
-from .._stored import RunResult, RunSettings, totals
+from .._stored import RunResult, RunSettings, program_call, totals
 from ._policies import agents_of, left_out, model_options, script_of, with_settings
 from ._source import TeamSource, read_text
 
@@ -34,7 +34,6 @@ class TeamProgram:
         settings: RunSettings,
         base_url: str | None = None,
         stream: bool = False,
-        *,
         offline: bool = False,
         on_warning: OnWarning = lambda problem: None,
     ) -> None:
@@ -59,6 +58,7 @@ class TeamProgram:
     def has_models(self) -> bool:
         return any(isinstance(agent.policy, Model) for agent in agents_of(self.team))
 
+    @program_call
     async def __call__(self, settings: RunSettings) -> RunResult:
         with spending(budget_of(settings)) as account:
             try:
@@ -75,8 +75,8 @@ def name_of(team: object) -> str:
 
 
 @lru_cache(maxsize=8)
-def _rebuilt(source: TeamSource, settings: RunSettings, url: str | None, stream: bool, offline: bool) -> TeamProgram:
-    return TeamProgram(source, settings, url, stream, offline=offline)
+def _rebuilt(*recipe: Any) -> TeamProgram:
+    return TeamProgram(*recipe)
 
 
 def _build(source: TeamSource, settings: RunSettings, options: dict[str, Any], offline: bool, warn: OnWarning) -> Any:

@@ -12,7 +12,7 @@ from attrs import evolve, frozen
 from ...runtime import Failure, Report, Run, Transcript, explore, simulate
 from ...runtime._core import choose
 from .._errors import BadInput
-from .._stored import RunResult, RunSettings, UnexpectedStop, recorded_settings
+from .._stored import RunResult, RunSettings, UnexpectedStop, explored_call, recorded_settings
 from ._program import TeamProgram
 from ._results import request_in
 
@@ -37,6 +37,7 @@ class Expecting:
     program: TeamProgram
     stops: tuple[str, ...]
 
+    @explored_call
     async def __call__(self, settings: RunSettings) -> RunResult:
         result = await self.program(settings)
         if result["stop"] not in self.stops:
