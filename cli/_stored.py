@@ -45,9 +45,7 @@ class RunSettings:
     max_seconds: float | None = None
 
     def __to_record__(self) -> dict[str, Any]:
-        return {
-            name: getattr(self, name) for name in _SETTINGS.fields if getattr(self, name) != getattr(_DEFAULTS, name)
-        }
+        return {name: it for name in _SETTINGS.fields if (it := getattr(self, name)) != getattr(_DEFAULTS, name)}
 
     @classmethod
     def __from_record__(cls, value: dict[str, Any]) -> Self:

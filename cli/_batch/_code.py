@@ -1,4 +1,4 @@
-"""Makes sure that a worker runs the same code as the process that gives it work."""
+"""Makes sure that a worker, and a batch that goes on, run the same code as the process that began the work."""
 
 import ast
 import hashlib
@@ -8,6 +8,7 @@ import socket
 import sys
 import threading
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache, lru_cache
 from importlib.machinery import PathFinder
 from pathlib import Path
@@ -121,13 +122,11 @@ def _text(path: Path) -> bytes:
 
 
 def _imports(text: bytes, package: str) -> Iterator[str]:
-    try:
-        tree = ast.parse(text)
-    except (SyntaxError, ValueError):  # whoever imports it says so
-        return
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            above = package.rsplit(".", node.level - 1)[0] if node.level else ""
-            yield from (".".join(filter(None, [above, node.module, alias.name])) for alias in node.names)
+    """Read from the text, since a function may import late, and what is loaded includes scores and scripts."""
+    with suppress(SyntaxError, ValueError):  # whoever imports it says so
+        for node in ast.walk(ast.parse(text)):
+            if isinstance(node, ast.Import):
+                yield from (alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                above = package.rsplit(".", node.level - 1)[0] if node.level else ""
+                yield from (".".join(filter(None, [above, node.module, alias.name])) for alias in node.names)

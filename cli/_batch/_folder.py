@@ -126,8 +126,7 @@ class Spool:
             os.replace(path, self.path)
 
     def remove(self) -> None:
-        if os.path.exists(self.path):
-            os.remove(self.path)
+        Path(self.path).unlink(missing_ok=True)
 
 
 class BatchFolder:
@@ -243,10 +242,10 @@ class BatchFolder:
         """Stores a chunk's share before any worker has it."""
         self._db.execute("INSERT INTO chunks VALUES (?, ?, ?)", (name, str(share or 0), local))
         self.commit()
-        path = Path(self._spool(name).path)
-        path.parent.mkdir(exist_ok=True)
-        path.touch()
-        return self._spool(name)
+        spool = self._spool(name)
+        Path(spool.path).parent.mkdir(exist_ok=True)
+        Path(spool.path).touch()
+        return spool
 
     def _spool(self, name: str) -> Spool:
         return Spool(os.path.abspath(self.path / _SPOOLS / name))

@@ -124,9 +124,10 @@ def read_results(out: str | os.PathLike[str]) -> Iterator[dict[str, Any]]:
                     line = json.loads(text) if text.strip() else None
                 except ValueError:
                     line = {}
-                if line is not None and not (isinstance(line, dict) and line.keys() >= RESULT_KEYS):
+                if line is None:
+                    continue
+                if not (isinstance(line, dict) and line.keys() >= RESULT_KEYS):
                     raise BadInput(f"{path}, line {number}, is no row's result. Run the batch again to rewrite it.")
-                if line is not None:
-                    yield line
+                yield line
     except OSError as error:
         raise BadInput(f"Cannot read {path}: {error.strerror}. Give the folder of a batch.") from None

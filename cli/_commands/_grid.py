@@ -5,7 +5,7 @@ import re
 import click
 
 from .._render._terminal import progress_bar, say, say_json
-from ._options import COUNT, json_option, record_option
+from ._options import COUNT, json_option, pause_collection, record_option
 
 XY = tuple[int, int]
 _LARGE = 10_000  # cells, from which the wait is long enough to show progress
@@ -40,6 +40,7 @@ def grid(
 
     floor = read_map(map_file, station, starts)
     check_record(record, [map_file])
+    pause_collection()
     free = sum(row.count(".") for row in floor.rows)
     with progress_bar("Cells reached", free, show=free >= _LARGE) as advance:
         result = settle(floor, starts, max_ticks, record, advance)

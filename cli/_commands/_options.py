@@ -1,6 +1,7 @@
-"""The arguments and options that several subcommands share."""
+"""What several subcommands share, such as arguments and options."""
 
 import functools
+import gc
 import math
 import re
 import sys
@@ -129,6 +130,12 @@ def run_options(command: Command) -> Command:
         return command(settings=completed(options["source"], settings, script), **options)
 
     return _RUNNING(build_options(with_settings))
+
+
+def pause_collection() -> None:
+    """For a command whose objects live to its end: the collector would walk them again and again, and free nothing."""
+    gc.disable()
+    click.get_current_context().call_on_close(gc.enable)
 
 
 def read_request(given: str | None) -> str:

@@ -1,6 +1,5 @@
 """`runs`, `show`, `view`, `replay` and `diff`, which read transcripts and journals."""
 
-import gc
 from difflib import unified_diff
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,8 +8,8 @@ import click
 
 from .._errors import BadInput, explain, in_flags
 from .._render._terminal import say, say_json, say_prose, warn
-from .._text import answer_text, clipped, count, indented, one_line, spent
-from ._options import json_option, run_id_option, run_ids_option, team_argument
+from .._text import answer_text, clipped, count, indented, one_line, shortened, spent
+from ._options import json_option, pause_collection, run_id_option, run_ids_option, team_argument
 
 if TYPE_CHECKING:
     from .._teams._results import RunDiff
@@ -41,12 +40,12 @@ def runs(journal: str, status: Any, as_json: bool) -> None:
 def _print_runs(rows: list[dict[str, Any]]) -> None:
     table = [("ID", "STATUS", "UPDATED (UTC)", "TEAM", "REQUEST")]
     for row in rows:
-        when, request = row["updated_at"][:16].replace("T", " "), " ".join((row["request"] or "").split())
+        when, request = row["updated_at"][:16].replace("T", " "), row["request"] or ""
         table.append((one_line(row["id"]), row["status"], when, row["team"], request))
     widths = [max(len(cells[column]) for cells in table) + 2 for column in range(4)]
     for cells, shown in zip(table, [None, *rows], strict=True):
         start = "".join(cell.ljust(width) for cell, width in zip(cells, widths, strict=False))
-        say((start + clipped(cells[4], max(20, 80 - len(start)))).rstrip())
+        say((start + shortened(cells[4], max(20, 80 - len(start)))).rstrip())
         for question in shown["questions"] if shown else ():
             expiry = f", until {question['expires_at'][:16].replace('T', ' ')}" if question["expires_at"] else ""
             say(f"  waits for: {one_line(question['text'])}\n    ({question['expects']}{expiry}) {question['id']}")
@@ -100,8 +99,7 @@ def view(file: str, other: str | None, out: str, run_ids: tuple[str, ...], as_js
     from .._teams._recordings import is_recording, open_recording, with_run_ids
     from .._viewer._page import build
 
-    gc.disable()  # the events live to the end, and collecting would make reading them four times slower
-    click.get_current_context().call_on_close(gc.enable)
+    pause_collection()  # reading the events would be four times slower
     sources = with_run_ids(file, other, run_ids)
     if is_recording(out) or Path(out).resolve() in [Path(path).resolve() for path, _ in sources]:
         raise BadInput(f"The page would overwrite the recording {out}. Give -o another file.")

@@ -39,13 +39,7 @@ def init(folder: str, as_json: bool) -> None:
 @team_argument
 @build_options
 @json_option
-def check(
-    source: "TeamSource",
-    entry: str | None,
-    variables: tuple[tuple[str, str], ...],
-    waive: tuple[str, ...],
-    as_json: bool,
-) -> None:
+def check(source: "TeamSource", as_json: bool, **options: Any) -> None:
     """Validate a team, draw it as a tree, and give the fewest and most turns that it can take.
 
     It needs no model or key, and runs none of a team file's code. The exit code is 0 if the team is valid, with or
@@ -56,7 +50,7 @@ def check(
 
     warnings: list[Problem] = []
     try:
-        tree, turns = outline(source, entry, dict(variables), waive, warnings.append)
+        tree, turns = outline(source, warnings.append, **options)
     except TeamFileError as error:
         if as_json:
             say_json({"ok": False, "problems": _as_data(error.problems), "warnings": []})

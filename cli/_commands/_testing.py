@@ -99,13 +99,15 @@ def explore(
     main = Expecting(program, tuple(dict.fromkeys(("done", *allow))))
     try:
         if schedule is not None:
-            report = repeat(main, settings, recorded, schedule, options["same_answer"])
+            with redirect_stdout(sys.stderr):
+                report = repeat(main, settings, recorded, schedule, options["same_answer"])
         else:
             with (
                 open_workers(source, workers, cluster) as executor,
                 progress_bar("Runs explored", options["runs"], show=not quiet) as advance,
+                redirect_stdout(sys.stderr),
             ):
-                options |= {"faults": "all" in faults or faults, "advance": advance, "executor": executor}
+                options |= {"faults": "all" in faults or faults, "progress": advance, "executor": executor}
                 report = search(main, settings, recorded, **options)
     except ValueError as error:
         raise BadInput(error) from None
@@ -167,8 +169,6 @@ def routes(
     source: "TeamSource",
     table: str,
     min_accuracy: float,
-    request_column: str | None,
-    route_column: str | None,
     max_in_flight: int,
     everything: bool,
     settings: "RunSettings",
@@ -178,6 +178,7 @@ def routes(
     seed: int,
     quiet: bool,
     as_json: bool,
+    **columns: Any,
 ) -> None:
     """Check a router's choices against a table of requests and their intended routes. Only the choice is run.
 
@@ -194,7 +195,7 @@ def routes(
 
     program = TeamProgram(source, settings, base_url, on_warning=warn)
     names = router_of(program).options
-    rows = list(read_route_table(table, request_column=request_column, route_column=route_column, routes=names))
+    rows = list(read_route_table(table, routes=names, **columns))
     budget = budget_of(settings)
     with (
         open_workers(source, workers, cluster, spends=budget is not None) as executor,

@@ -102,6 +102,6 @@ def _say_interrupted(launch: Launch, usage: dict[str, Any], as_json: bool) -> No
 def _command(launch: Launch, name: str, *words: str) -> str:
     """A command to copy."""
     tools = [word for it in launch.source.tools for word in ("--tools", it)]
-    address = ("--base-url", "URL") if launch.own_server else ()  # not shown, since it may hold a password
+    address = ("--base-url", "URL") if launch.base_url is not None else ()  # the real one may hold a password
     line = "callboard", name, launch.journal, launch.source.name, *words, "--run-id", launch.run_id, *tools, *address
     return shlex.join(word for word in line if word is not None)

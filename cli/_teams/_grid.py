@@ -1,8 +1,6 @@
 """The work of `grid`: reads a map, and settles it."""
 
-import gc
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import NamedTuple
 
 from ...patterns import DistanceGrid, GridMap, GridPath, GridState
@@ -42,19 +40,6 @@ def settle(
         results.append(Settled(state, paths, cells.verify()))
 
     keep = "digest" if record is None else as_path(record)
-    with _no_collection():
-        # The rule always settles, and the map's size is limited, so the steps need no limit.
-        simulate(main, max_steps=None, record=keep)
+    # The rule always settles, and the map's size is limited, so the steps need no limit.
+    simulate(main, max_steps=None, record=keep)
     return results[0]
-
-
-@contextmanager
-def _no_collection() -> Iterator[None]:
-    """The actors live to the end, so the collector would walk them again and again and free nothing."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()

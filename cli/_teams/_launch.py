@@ -2,12 +2,13 @@
 
 import datetime
 import json
+import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import redirect_stdout
 from typing import Any
 
-from attrs import evolve, field, frozen
+from attrs import define, evolve, field
 
 from ...runtime import (
     AnswerError,
@@ -25,7 +26,7 @@ from ...runtime import (
 from .._errors import BadInput
 from .._stored import RunSettings, recorded_settings
 from ._program import OnWarning, TeamProgram, completed, name_of
-from ._recordings import as_path, check_record, is_journal
+from ._recordings import as_path, check_output, check_record, is_journal, pick_run
 from ._results import plain_arguments
 from ._source import TeamSource
 
@@ -33,36 +34,71 @@ _YES = ("y", "yes", "true", "allow", "approve")
 _NO = ("n", "no", "false", "deny", "refuse")
 
 
-@frozen(kw_only=True)
+@define(kw_only=True)
 class Launch:
-    """One run to make or to go on with."""
+    """One run, as the options describe it. `begin`, `resume` or `answer` builds its call."""
 
     source: TeamSource
-    main: Callable[..., Any]
-    args: tuple[Any, ...]
-    try_simulating: bool = False
-    own_server: bool = False
+    base_url: str | None
+    no_stream: bool
+    record: str | None
+    journal: str | None
+    run_id: str | None
+    warn: OnWarning
     seed: int | None = None
-    record: str | None = None
-    journal: str | None = None
-    run_id: str | None = None
-    answers: Mapping[str, Any] = field(factory=dict)
+    _main: Any = None
+    _args: tuple[Any, ...] = ()
+    _answers: Mapping[str, Any] = field(factory=dict)
+
+    def begin(self, settings: RunSettings, request: Callable[[], str]) -> None:
+        """`request` is called last, so that nobody types one for a team that cannot be built."""
+        if self.run_id is not None and self.journal is None:
+            raise BadInput("--run-id names a run in a journal. Give --journal FILE too.")
+        check_record(self.record, [self.journal])
+        check_output("--journal", self.journal, [self.source.name])
+        if self.journal is not None and self.run_id is not None:
+            settings = _with_starting_day(settings, self.journal, self.run_id)
+        elif self.journal:
+            self.run_id = os.urandom(4).hex()
+        self._main = TeamProgram(self.source, settings, self.base_url, not self.no_stream, on_warning=self.warn)
+        self._args = (evolve(settings, request=request()),)
+
+    def resume(self) -> None:
+        unfinished = "interrupted", "waiting", "failed"
+        self._go_on(pick_run(self.journal or "", self.run_id, lambda run: run.status in unfinished))
+
+    def answer(self, which: str | None, text: str) -> None:
+        run = pick_run(self.journal or "", self.run_id, lambda run: bool(run.questions))
+        question = _pick_question(run, which)
+        self._answers = {question.id: read_answer(question, text)}
+        self._go_on(run)
+
+    def _go_on(self, run: StoredRun) -> None:
+        settings = recorded_settings(run.args)
+        if settings and settings.own_server and self.base_url is None and run.status not in ("done", "cancelled"):
+            raise BadInput("The run was started with --base-url, which a journal does not keep. Give it again.")
+        check_record(self.record, [self.journal])
+        source = self.source
+        main, args = _recorded_call(source, run.args, not self.no_stream, base_url=self.base_url, on_warning=self.warn)
+        if (name := name_of(main)) != run.main:
+            raise BadInput(f"The run {run.id} is of {run.main}, but {source.name} gives {name}. Name the same team.")
+        self.run_id, self._main, self._args = run.id, main, args
 
     def simulated(self) -> Run[Any] | None:
         """None if the run has to be live, as when it needs something from outside."""
-        if not self.try_simulating or self.journal is not None:
+        if self.journal is not None or self._main.has_models:
             return None
         keep = "memory" if self.record is None else as_path(self.record)
-        run: Run[Any] = simulate(self.main, *self.args, seed=self.seed or 0, check=False, record=keep)
+        run: Run[Any] = simulate(self._main, *self._args, seed=self.seed or 0, check=False, record=keep)
         return None if isinstance(run.error, MissingStandIn) else run
 
     async def live(self, **listeners: Any) -> Run[Any]:
         return await live(
-            self.main,
-            *self.args,
+            self._main,
+            *self._args,
             journal=self.journal,
             run_id=self.run_id,
-            answers=self.answers,
+            answers=self._answers,
             record=self.record,
             seed=self.seed,
             check=False,
@@ -78,54 +114,22 @@ class Launch:
             return None
 
 
-def _recorded_call(
-    source: TeamSource, args: Sequence[Any], base_url: str | None, stream: bool, **options: Any
-) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+def _recorded_call(source: TeamSource, args: Sequence[Any], stream: bool, **options: Any) -> tuple[Any, Any]:
     """The call that an earlier run made, from its header's arguments. `options` go to `TeamProgram`."""
     if (settings := recorded_settings(args)) is not None:
-        return TeamProgram(source, settings, base_url, stream, **options), (settings,)
+        return TeamProgram(source, settings, stream=stream, **options), (settings,)
     # Python started it, and called the team itself.
-    team = TeamProgram(source, completed(source, RunSettings(), None), base_url, **options).team
+    team = TeamProgram(source, completed(source, RunSettings(), None), **options).team
     return team, plain_arguments(args)
 
 
 def replayed(source: TeamSource, recorded: Transcript, warn: OnWarning) -> Run[Any]:
-    main, args = _recorded_call(source, recorded.header["args"], None, False, offline=True, on_warning=warn)
+    main, args = _recorded_call(source, recorded.header["args"], False, offline=True, on_warning=warn)
     with redirect_stdout(sys.stderr):
         return replay(recorded, main, *args, check=False)
 
 
-def resuming(
-    source: TeamSource,
-    journal: str,
-    run: StoredRun,
-    answers: Mapping[str, Any],
-    warn: OnWarning,
-    *,
-    base_url: str | None,
-    no_stream: bool,
-    record: str | None,
-) -> Launch:
-    settings = recorded_settings(run.args)
-    if settings and settings.own_server and base_url is None and run.status not in ("done", "cancelled"):
-        raise BadInput("The run was started with --base-url, which a journal does not keep. Give it again.")
-    check_record(record, [journal])
-    main, args = _recorded_call(source, run.args, base_url, not no_stream, on_warning=warn)
-    if (name := name_of(main)) != run.main:
-        raise BadInput(f"The run {run.id} is of {run.main}, but {source.name} gives {name}. Name the same team.")
-    return Launch(
-        source=source,
-        main=main,
-        args=args,
-        own_server=base_url is not None,
-        record=record,
-        journal=journal,
-        run_id=run.id,
-        answers=answers,
-    )
-
-
-def with_starting_day(settings: RunSettings, journal: str, run_id: str) -> RunSettings:
+def _with_starting_day(settings: RunSettings, journal: str, run_id: str) -> RunSettings:
     """With the day on which the run began, if it has, so that the same command resumes it on any other."""
     if settings.variables.get("date") != datetime.date.today().isoformat() or not is_journal(journal):
         return settings
@@ -138,7 +142,7 @@ def with_starting_day(settings: RunSettings, journal: str, run_id: str) -> RunSe
     return evolve(settings, variables={**settings.variables, "date": before.variables["date"]})
 
 
-def pick_question(run: StoredRun, which: str | None) -> Question:
+def _pick_question(run: StoredRun, which: str | None) -> Question:
     if not run.questions:
         raise BadInput(f"The run {run.id} has no open question: its status is {run.status}.")
     found = [question for question in run.questions if which in (None, question.id)]

@@ -16,10 +16,10 @@ Node = dict[str, Any]
 
 
 def outline(
-    source: TeamSource, entry: str | None, variables: dict[str, str], waive: tuple[str, ...], warn: OnWarning
+    source: TeamSource, warn: OnWarning, entry: str | None, variables: Any, waive: tuple[str, ...]
 ) -> tuple[Node, dict[str, int] | None]:
     file = source.file(waive)
-    settings = RunSettings(entry=entry, variables=variables, waive=list(waive))
+    settings = RunSettings(entry=entry, variables=dict(variables), waive=list(waive))
     if file:
         settings = evolve(settings, environment=file.environment(), script="{}")
     team = TeamProgram(source, settings, offline=True, on_warning=warn).team

@@ -12,7 +12,7 @@ from typing import Any
 
 from attrs import evolve
 
-from ...actors import Budget, BudgetExceeded, Model, Outcome, Stop, spending
+from ...actors import Budget, BudgetExceeded, Model, Outcome, Stop, Usage, spending
 from ...patterns import Problem, TeamFileError, parse_script, read_script
 from .._errors import BadInput
 from .._stored import RunResult, RunSettings, program_call, totals
@@ -67,7 +67,7 @@ class TeamProgram:
             except BudgetExceeded as refusal:
                 result = Outcome(None, Stop.BUDGET, str(refusal))
         outcome = result if isinstance(result, Outcome) else Outcome(result)
-        return result_of(evolve(outcome, usage=account.usage))
+        return _result(outcome, account.usage)
 
 
 def name_of(team: object) -> str:
@@ -117,9 +117,9 @@ def budget_of(settings: RunSettings) -> Budget | None:
     return Budget(**caps) if any(cap is not None for cap in caps.values()) else None
 
 
-def result_of(outcome: Outcome) -> RunResult:
+def _result(outcome: Outcome, usage: Usage) -> RunResult:
     answer = None if outcome.answer is None else outcome.text
     if answer is not None and not isinstance(outcome.answer, str):
         with suppress(ValueError):  # a date or the like has only its text
             answer = json.loads(answer)
-    return RunResult(answer=answer, stop=outcome.stop.value, reason=outcome.reason, usage=totals(outcome.usage))
+    return RunResult(answer=answer, stop=outcome.stop.value, reason=outcome.reason, usage=totals(usage))

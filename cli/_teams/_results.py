@@ -43,7 +43,7 @@ class UsageTally:
 
 @contextmanager
 def reading() -> Iterator[None]:
-    """A recording that was edited can be sound JSON and still lack a field. It also serves as a decorator."""
+    """A recording that was edited can be sound JSON and still lack a field."""
     try:
         yield
     except RecordingError:

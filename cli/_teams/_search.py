@@ -1,9 +1,5 @@
 """The work of `explore`: what counts as a team's failure, and the search for one, here or on workers."""
 
-import sys
-from collections.abc import Callable
-from concurrent.futures import Executor
-from contextlib import redirect_stdout
 from operator import itemgetter
 from typing import Any
 
@@ -50,34 +46,24 @@ def _either_way(text: str) -> bool:
     return not choose(f"the answer to {text!r}", 2)
 
 
-def outside(recording: Transcript | None) -> dict[str, Any]:
+def _outside(recording: Transcript | None) -> dict[str, Any]:
     """Where the answers to effects come from. Without a recording, an approval is both given and refused."""
     return {"stand_ins": {"question": _either_way}} if recording is None else {"reuse": recording}
 
 
 def search(
-    main: Expecting,
-    settings: RunSettings,
-    recording: Transcript | None,
-    *,
-    same_answer: bool = False,
-    advance: Callable[[int], object] = lambda done: None,
-    executor: Executor | None = None,
-    **options: Any,
+    main: Expecting, settings: RunSettings, recording: Transcript | None, same_answer: bool, **options: Any
 ) -> Report:
     """`options` go to `explore`."""
     same: Any = same_answer and itemgetter("answer")
-    with redirect_stdout(sys.stderr):
-        options |= outside(recording)
-        return explore(main, settings, check=False, same_result=same, progress=advance, executor=executor, **options)
+    return explore(main, settings, check=False, same_result=same, **_outside(recording), **options)
 
 
 def repeat(main: Expecting, settings: RunSettings, recording: Transcript | None, schedule: str, same: bool) -> Report:
     """The one run that a schedule names."""
 
     def once(schedule: str | None) -> Run[Any]:
-        with redirect_stdout(sys.stderr):
-            return simulate(main, settings, schedule=schedule, check=False, **outside(recording))
+        return simulate(main, settings, schedule=schedule, check=False, **_outside(recording))
 
     run, usual = once(schedule), once(None)
     error = run.error
