@@ -5,9 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice
-from typing import Any
-
-from attrs import frozen
+from typing import Any, NamedTuple
 
 from ...actors import Outcome
 from ...patterns import read_rows
@@ -19,8 +17,7 @@ _USUAL = ("request", "text", "query", "question", "message", "utterance", "input
 _HEAD = 100  # rows that show what the columns are, since in JSON Lines any row may lack one
 
 
-@frozen
-class InputRow:
+class InputRow(NamedTuple):
     request: str  # empty if the row has none
     expected: Any
     values: Mapping[str, Any]

@@ -48,9 +48,9 @@ class Workers(Executor):
         """Fails now if the workers are unfit."""
         self._retrying(_NO_OP)
 
-    def attempt(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+    def attempt(self, function: Callable[..., Any], *args: Any) -> Future[Any]:
         """One try, which is lost if its worker dies."""
-        return self._send(pickle.dumps((function, args, kwargs)))
+        return self._send(pickle.dumps((function, args, {})))
 
     def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
         """Tries again if its worker dies, unless the calls hold shares of a budget."""

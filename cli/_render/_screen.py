@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 from ...runtime import Event
 from .._teams._results import UsageTally
@@ -138,7 +138,7 @@ class RichScreen(Screen):
         from rich.live import Live
 
         super().__init__()
-        self._console = _console(err=True)
+        self._console = _console(sys.stderr)
         self._live = Live(console=self._console, get_renderable=self._draw, transient=True, refresh_per_second=8)
         self._live.start()
 
@@ -197,10 +197,9 @@ def screen_for(quiet: bool, earlier: Iterable[Event] = ()) -> Screen:
     return screen
 
 
-def _console(err: bool = False) -> "Console":
+def _console(stream: TextIO) -> "Console":
     from rich.console import Console
 
-    stream = sys.stderr if err else sys.stdout
     return Console(file=stream, markup=False, emoji=False, highlight=False)
 
 
@@ -217,7 +216,7 @@ def _drawn(line: Line) -> "RenderableType":
 
 def print_lines(lines: list[Line]) -> None:
     """A conversation as a command's result, on standard output."""
-    out = _console() if is_rich(sys.stdout) else None
+    out = _console(sys.stdout) if is_rich(sys.stdout) else None
     for line in lines:
         if out is None:
             say(f"{line.plain()}\n")

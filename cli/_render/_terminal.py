@@ -32,8 +32,7 @@ def say(text: str = "", *, err: bool = False, end: str = "\n") -> None:
 
 def say_prose(text: str, *, err: bool = False) -> None:
     """As `say`, but on a terminal a long line is broken between words. Not for a command that is to be copied."""
-    stream = sys.stderr if err else sys.stdout
-    if is_rich(stream):
+    if is_rich(sys.stderr if err else sys.stdout):
         width = shutil.get_terminal_size().columns
         text = "\n".join(_wrapped(line, width) for line in safe(text.replace("\r\n", "\n")).split("\n"))
     say(text, err=err)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ...patterns import DistanceGrid, GridMap, GridPath, GridState
 from ...runtime import simulate
-from ._recordings import as_path
+from ._recordings import path_or
 
 XY = tuple[int, int]
 
@@ -39,7 +39,6 @@ def settle(
         paths = [await cells.path(start) for start in carriers] if state.settled else []
         results.append(Settled(state, paths, cells.verify()))
 
-    keep = "digest" if record is None else as_path(record)
     # The rule always settles, and the map's size is limited, so the steps need no limit.
-    simulate(main, max_steps=None, record=keep)
+    simulate(main, max_steps=None, record=path_or(record, "digest"))
     return results[0]

@@ -4,11 +4,11 @@ import datetime
 import json
 import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from typing import Any
 
-from attrs import define, evolve, field
+from attrs import Factory, define, evolve
 
 from ...runtime import (
     AnswerError,
@@ -19,6 +19,7 @@ from ...runtime import (
     Run,
     StoredRun,
     Transcript,
+    decode,
     live,
     replay,
     simulate,
@@ -26,8 +27,7 @@ from ...runtime import (
 from .._errors import BadInput
 from .._stored import RunSettings, recorded_settings
 from ._program import OnWarning, TeamProgram, completed, name_of
-from ._recordings import as_path, check_output, check_record, is_journal, pick_run
-from ._results import plain_arguments
+from ._recordings import check_output, check_record, is_journal, path_or, pick_run
 from ._source import TeamSource
 
 _YES = ("y", "yes", "true", "allow", "approve")
@@ -48,7 +48,7 @@ class Launch:
     seed: int | None = None
     _main: Any = None
     _args: tuple[Any, ...] = ()
-    _answers: Mapping[str, Any] = field(factory=dict)
+    _answers: dict[str, Any] = Factory(dict)
 
     def begin(self, settings: RunSettings, request: Callable[[], str]) -> None:
         """`request` is called last, so that nobody types one for a team that cannot be built."""
@@ -88,7 +88,7 @@ class Launch:
         """None if the run has to be live, as when it needs something from outside."""
         if self.journal is not None or self._main.has_models:
             return None
-        keep = "memory" if self.record is None else as_path(self.record)
+        keep = path_or(self.record, "memory")
         run: Run[Any] = simulate(self._main, *self._args, seed=self.seed or 0, check=False, record=keep)
         return None if isinstance(run.error, MissingStandIn) else run
 
@@ -120,7 +120,12 @@ def _recorded_call(source: TeamSource, args: Sequence[Any], stream: bool, **opti
         return TeamProgram(source, settings, stream=stream, **options), (settings,)
     # Python started it, and called the team itself.
     team = TeamProgram(source, completed(source, RunSettings(), None), **options).team
-    return team, plain_arguments(args)
+    try:
+        return team, tuple(map(decode, args))
+    except RecordingError:
+        raise RecordingError(
+            "The run was started from Python, with arguments that are not plain data. Go on with it from Python."
+        ) from None
 
 
 def replayed(source: TeamSource, recorded: Transcript, warn: OnWarning) -> Run[Any]:

@@ -75,8 +75,8 @@ def _notes(member: Any) -> Iterator[str]:
         if names := [name for tool in member.tools for name in _tool_names(tool)]:
             yield f"tools: {', '.join(names)}"
     if isinstance(budget := getattr(member, "budget", None), Budget):
-        caps = {name: cap for name, cap in attrs.asdict(budget).items() if cap is not None}
-        yield "at most " + ", ".join(_cap(name, cap) for name, cap in caps.items())
+        caps = attrs.asdict(budget).items()
+        yield "at most " + ", ".join(_cap(name, cap) for name, cap in caps if cap is not None)
 
 
 def _cap(name: str, cap: Any) -> str:

@@ -86,9 +86,9 @@ def with_run_ids(first: str, second: str | None, run_ids: tuple[str, ...]) -> li
     return [(path, chosen.get(index)) for index, path in enumerate(paths)]
 
 
-def as_path(record: str) -> str:
-    """For `simulate`, which takes a bare "memory" or "digest" for a mode."""
-    return os.path.join(".", record)
+def path_or(record: str | None, mode: str) -> str:
+    """For `simulate`, which would take a file that is named "memory" or "digest" for a mode."""
+    return mode if record is None else os.path.join(".", record)
 
 
 def check_record(path: str | None, inputs: Iterable[str | None] = ()) -> None:

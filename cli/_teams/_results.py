@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from ...runtime import Difference, Event, Question, RecordingError, StoredRun, Transcript, decode
+from ...runtime import Difference, Event, Question, RecordingError, StoredRun, Transcript
 from ...runtime._core import describe_error, show
 from .._stored import RunResult, recorded_settings
 from .._text import answer_text
@@ -42,7 +42,7 @@ class UsageTally:
 
 
 @contextmanager
-def reading() -> Iterator[None]:
+def _reading() -> Iterator[None]:
     """A recording that was edited can be sound JSON and still lack a field."""
     try:
         yield
@@ -52,7 +52,7 @@ def reading() -> Iterator[None]:
         raise RecordingError(f"The recording is damaged ({describe_error(error)}). Restore it from a copy.") from None
 
 
-@reading()
+@_reading()
 def result_in(transcript: Transcript) -> RunResult:
     """Beside an outcome's stops, `stop` can be "cancelled", or "waiting" or "interrupted" if the run has no end."""
     tally, events = UsageTally(), transcript.events
@@ -88,15 +88,6 @@ def difference_data(difference: Difference | None, left: str, right: str) -> dic
         return {}
     sides = {name: event and str(event) for name, event in ((left, difference.left), (right, difference.right))}
     return {"seq": difference.seq, "where": difference.where, **sides}
-
-
-def plain_arguments(args: Sequence[Any]) -> tuple[Any, ...]:
-    try:
-        return tuple(decode(arg) for arg in args)
-    except RecordingError:
-        raise RecordingError(
-            "The run was started from Python, with arguments that are not plain data. Go on with it from Python."
-        ) from None
 
 
 def question_data(question: Question) -> dict[str, Any]:
@@ -138,7 +129,7 @@ def diff_runs(first: Transcript, second: Transcript) -> RunDiff:
     return RunDiff(same, len(ours | theirs), turns, None if a == b else {"a": a, "b": b}, event)
 
 
-@reading()
+@_reading()
 def _turns(transcript: Transcript) -> Turns:
     """In the order in which they ended. An agent's are numbered by actor, which is the order of asking."""
     events = transcript.filter("turn")

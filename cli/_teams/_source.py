@@ -24,6 +24,8 @@ _IMPORT = re.compile(r"(.+\.py|[^\W\d][\w-]*(\.\w+)*):\w+(\.\w+)*")
 _MOST_BYTES = 1_000_000
 _FORMS = "TEAM is a YAML file, or module:name, as in desk:team."
 
+_parsed = lru_cache(maxsize=4)(TeamFile.parse)
+
 
 @frozen
 class TeamSource:
@@ -47,7 +49,7 @@ class TeamSource:
         return cls(team, read_text(team, TeamFile.read), tools)
 
     def file(self, waive: Iterable[str] = ()) -> TeamFile | None:
-        return None if self.text is None else _parsed(self.text, self.name, tuple(waive))
+        return None if self.text is None else _parsed(self.text, self.name, waive=tuple(waive))
 
     def imported(self) -> Any:
         """The team or function that the import string names. A function without parameters is called to make it."""
@@ -78,11 +80,6 @@ class TeamSource:
         """Those that its import strings name."""
         texts = [self.name] if self.text is None else self.tools
         return [_module(where) for where, _ in map(_split, texts) if where]
-
-
-@lru_cache(maxsize=4)
-def _parsed(text: str, name: str, waive: tuple[str, ...]) -> TeamFile:
-    return TeamFile.parse(text, name, waive=waive)
 
 
 def read_text(path: str, reader: Callable[[str], object]) -> str:

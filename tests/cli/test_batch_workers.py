@@ -153,3 +153,28 @@ def test_workers_and_a_cluster_do_not_go_together_and_an_address_needs_a_port():
     write_requests(["a"])
     assert "not both" in refusal(*ACT, "--workers", "2", "--cluster", "tcp://127.0.0.1")
     assert "not a scheduler's address" in refusal(*ACT, "--cluster", "")
+
+
+def test_what_passes_between_releases_keeps_its_pickled_name():
+    for thing, module in (
+        (run_checked, "_batch._code"),
+        (_workers._refusal, "_batch._workers"),
+        (BadInput, "_terminal"),
+    ):
+        assert pickle.dumps(thing, 0).startswith(f"ccallboard.cli.{module}\n{thing.__name__}\n".encode())
+    assert str(pickle.loads(pickle.dumps(BadInput("No.")))) == "No."
+
+
+def test_the_code_that_is_checked_takes_in_late_imports_and_folders_without_an_init():
+    Path("helpers").mkdir()
+    write({"desk.py": "def team(request):\n    import helpers.late\n"})
+    write({"helpers/late.py": "from . import text\n", "helpers/text.py": "", "helpers/unused.py": ""})
+    assert set(team_code(TeamSource("desk:team"))) == {"desk.py", "helpers/late.py", "helpers/text.py"}
+
+
+def test_a_batch_needs_nothing_of_the_terminal():
+    code = """
+import sys, callboard.cli._batch._job, callboard.cli._batch._routing, callboard.cli._batch._compare
+assert not {"click", "rich", "callboard.cli._render", "callboard.cli._commands"} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -277,3 +277,10 @@ def test_open_astras_samples_check_run_and_replay(name):
     assert result["answer"] == "End."
     assert turns["fewest"] <= result["usage"]["turns"] == sum(map(len, script.values())) <= turns["most"]
     assert data("replay", "run.jsonl", team)["same"]
+
+
+def test_a_deadlock_names_the_commands_coroutines_as_recordings_do():
+    write({"mine.py": "import asyncio\nteam = lambda request: asyncio.Future()\n", "in.csv": "request\nHi\n"})
+    assert "on Program.__call__()" in data("run", "mine:team", "Hi", code=1)["reason"]
+    assert "on Expecting.__call__()" in data("explore", "mine:team", code=1)["failure"]["error"]
+    assert "on RowRun._main()" in data("batch", "mine:team", "in.csv", "--out", "out", code=1)["problems"][0]
