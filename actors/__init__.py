@@ -10,15 +10,13 @@ from ._actor._options import ActorFailed, Mailbox, MailboxFull, Restart, Unhandl
 from ._actor._ref import Ask, Ref
 from ._actor._topics import Topic
 from ._agent._agent import Agent
-from ._agent._budget import Budget, BudgetExceeded, spend, spending
-from ._agent._context import Context
+from ._agent._budget import Budget, BudgetExceeded, Usage, spend, spending
 from ._agent._members import Member, member_names, members_of, with_policies
 from ._agent._outcome import Conversation, Outcome, Stop
-from ._agent._pattern import Pattern
+from ._agent._pattern import Context, Pattern
 from ._agent._scripted import OneOf, Scripted, ScriptExhausted
 from ._agent._seat import Seat
 from ._agent._tools import Approval, Tool, Toolset, tool
-from ._agent._usage import Usage
 from ._agent._view import Note, View
 from ._replies._actions import Call, Choice, Handoff, Plan, Reply, Review, Subtask, Verdict
 from ._replies._choices import read_vote
@@ -26,9 +24,10 @@ from ._replies._reader import read_reply
 from ._replies._text import Unreadable
 
 if TYPE_CHECKING:
-    from ._models import External, MCPTools, Model, ModelError, Price, tracing
+    from ._mcp import MCPTools
+    from ._models import External, Model, ModelError, Price, tracing
 else:
-    __getattr__, __dir__ = on_first_use(__name__, "._models")
+    __getattr__, __dir__ = on_first_use(__name__, "._models", "._mcp")
 
 __all__ = [
     "Actor", "ActorFailed", "Agent", "Approval", "Ask", "Budget", "BudgetExceeded", "Call", "Choice", "Context",

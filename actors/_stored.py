@@ -26,6 +26,7 @@ FLAG = ("flag", "text")
 stopped = Form("Stopped", "actor error")
 topic = Form("Topic", "name")
 request = Form("Request", "task instruction inputs expects options handoffs")
+job = Form("Request")  # it carries one
 response = Form("Response", "answer stop")
 note = Form("Note", "sender kind text value call_id")
 view = Form(
@@ -60,6 +61,7 @@ function = Form("Function")
 
 # Coroutines, as a deadlock's report and a schedule name them.
 team_call = Form("Team.__call__")
+seat_ask = Form("Seat._ask")
 work = Form("Worker.work")
 agent_work = Form("Agent._work")
 pattern_work = Form("Pattern._work")

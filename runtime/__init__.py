@@ -23,7 +23,7 @@ from ._errors import (
     StepLimit,
     Unrecordable,
 )
-from ._kernel._inside import logger, now, record, rng
+from ._kernel._inside import invariant, logger, now, record, rng
 from ._lazy import on_first_use
 from ._transcript._difference import Difference
 from ._transcript._events import Event
@@ -32,7 +32,7 @@ from ._values._decode import decode
 from ._values._encode import encode
 
 if TYPE_CHECKING:
-    from ._drivers._explore import Failure, Nondeterminism, Report, explore, invariant, run_twice
+    from ._drivers._explore import Failure, Nondeterminism, Report, explore, run_twice
     from ._drivers._live import Remote, live, live_sync
     from ._journal import Journal, StoredRun
 else:

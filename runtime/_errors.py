@@ -2,6 +2,9 @@
 
 import re
 
+from . import _stored as stored
+from ._forms import stored_name
+
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
 
@@ -41,6 +44,7 @@ class AnswerError(CallboardError, ValueError):
     """An answer is of the wrong type, or its question is not open."""
 
 
+@stored.cancelled
 class Cancelled(CallboardError):
     """The run was cancelled from outside."""
 
@@ -64,8 +68,8 @@ def error_text(error: BaseException) -> str:
 
 
 def describe_error(error: BaseException) -> str:
-    text = error_text(error)
-    return f"{type(error).__name__}: {text}" if text else type(error).__name__
+    name, text = stored_name(type(error)), error_text(error)
+    return f"{name}: {text}" if text else name
 
 
 def is_fatal(error: BaseException) -> bool:

@@ -1,20 +1,20 @@
 """The class that users' actors extend, and the functions that start and await them."""
 
-import asyncio
 import inspect
 import re
 from collections.abc import Hashable
 from functools import cache
 from typing import Any, ClassVar
 
+from attrs import define
+
 from ...runtime import CallboardError
 from ...runtime._core import check_seconds, current_kernel, nanoseconds, stored_name
-from ._cell import Cell
+from .. import _stored as stored
+from ._cell import ActorCell
 from ._handlers import Handlers
-from ._mail import Letter
 from ._options import Mailbox, OnFailure, Restart
 from ._ref import Ref
-from ._timers import Tick
 
 
 class Actor:
@@ -27,7 +27,7 @@ class Actor:
     __slots__ = ("ref",)
 
     ref: Ref
-    _dispatch: ClassVar[tuple[type, Handlers, str] | None] = None
+    _dispatch: ClassVar["_ActorType | None"] = None
 
     def set_timer(self, key: Hashable, message: object, after: float, *, repeat: bool = False) -> None:
         """Has `message` sent to this actor `after` some seconds. It replaces any timer with that key."""
@@ -35,46 +35,25 @@ class Actor:
         delay = nanoseconds(after)
         if repeat and delay == 0:
             raise ValueError("A repeating timer needs `after` to be more than zero.")
-        Tick(self.ref._cell, key, message, delay, delay if repeat else None)
+        self.ref._cell.set_timer(key, message, delay, delay if repeat else None)
 
     def cancel_timer(self, key: Hashable) -> None:
-        timers = self.ref._cell.timers
-        if timers and key in timers:
-            timers.pop(key).cancel()
+        self.ref._cell.cancel_timer(key)
 
     def watch(self, other: Ref) -> None:
         """Has a `Stopped` message sent to this actor when the other ends, or now if it has."""
-        cell, watched = self.ref._cell, other._cell
-        if not other.alive:
-            watched.notify(cell)
-        elif watched.watchers is None:
-            watched.watchers = {cell: None}
-        else:
-            watched.watchers[cell] = None
+        other._cell.add_watcher(self.ref._cell)
 
     def unwatch(self, other: Ref) -> None:
-        if other.alive and other._cell.watchers:
-            other._cell.watchers.pop(self.ref._cell, None)
+        other._cell.remove_watcher(self.ref._cell)
 
     def stash(self) -> None:
         """Puts the message in hand aside until `unstash`. If it was asked, the asker goes on waiting."""
-        cell = self.ref._cell
-        letter = cell.letter
-        if letter is None:
-            raise CallboardError(f"{cell.path} has no message in hand to stash. Call stash() once, in a handler.")
-        # A plain letter stays in hand in its place, so that this handler's return is no reply.
-        blank = cell.letter = Letter(cell, None)
-        blank.sender, blank.held, letter.held = letter.sender, letter.held, False
-        if cell.stash is None:
-            cell.stash = []
-        cell.stash.append(letter)
+        self.ref._cell.stash_message()
 
     def unstash(self) -> None:
         """Puts the stashed messages back, in their order, ahead of all other mail."""
-        cell = self.ref._cell
-        cell.unstash()
-        if cell.letter is None and not cell.busy:
-            cell.look_in_mailbox()
+        self.ref._cell.unstash_messages()
 
 
 def spawn(
@@ -88,11 +67,11 @@ def spawn(
 ) -> Ref:
     """Starts `cls(*args, **kwargs)` as a child of the caller. A name in use gets a number: "worker#2"."""
     kernel = current_kernel("spawn()")
-    dispatch = getattr(cls, "_dispatch", None)
-    if dispatch is None or dispatch[0] is not cls:
-        dispatch = _prepare(cls)
+    known = getattr(cls, "_dispatch", None)
+    if known is None or known.cls is not cls:
+        known = _prepare(cls)
     if name is None:
-        name = dispatch[2]
+        name = known.default_name
     elif not (type(name) is str and name.isprintable() and name) or "/" in name or "#" in name:
         raise ValueError(f"An actor's name is printable text without '/' or '#', not {name!r}.")
     if on_failure not in ("escalate", "stop"):
@@ -101,12 +80,11 @@ def spawn(
             raise ValueError(f"on_failure must be 'escalate', 'stop', 'restart' or a Restart, not {on_failure!r}.")
     if mailbox is not None and not isinstance(mailbox, Mailbox):
         raise TypeError(f"mailbox must be a Mailbox, such as Mailbox(100), not {mailbox!r}.")
-    parent = kernel.loop.owner
+    parent = kernel.current
     if not parent.alive:
         raise CallboardError(f"{parent.path} has stopped, and cannot spawn {name}.")
-    cell = Cell(kernel, name, (cls, args, kwargs or None), dispatch[1], on_failure, mailbox)
-    kernel.entries.extend((kernel.clock.now, cell.path, _SPAWN, parent.cause, stored_name(cls)))
-    cell.cause = kernel.seq = kernel.seq + 1
+    cell = ActorCell(kernel, name, (cls, args, kwargs or None), known.handlers, on_failure, mailbox)
+    cell.cause = kernel.record(cell, stored.SPAWN, parent.cause, (known.name,))
     try:
         cell.build()
     except BaseException:
@@ -115,18 +93,23 @@ def spawn(
     return cell.ref
 
 
-_SPAWN = ("spawn", "type")
+@define
+class _ActorType:
+    cls: type
+    handlers: Handlers
+    name: str
+    default_name: str
 
 
-def _prepare(cls: type[Actor]) -> tuple[type, Handlers, str]:
+def _prepare(cls: type[Actor]) -> _ActorType:
     if not (isinstance(cls, type) and issubclass(cls, Actor)):
         raise TypeError(
             f"spawn takes a subclass of Actor and then its arguments, as in spawn(Counter, 0), not {cls!r}."
         )
     if inspect.iscoroutinefunction(getattr(cls, "on_stop", None)):
         raise TypeError(f"{cls.__name__}.on_stop must be a plain def: an actor that has stopped cannot wait.")
-    dispatch = cls._dispatch = cls, Handlers(cls), snake_case(stored_name(cls))
-    return dispatch
+    cls._dispatch = _ActorType(cls, Handlers(cls), stored_name(cls), snake_case(stored_name(cls)))
+    return cls._dispatch
 
 
 @cache
@@ -136,15 +119,12 @@ def snake_case(name: str) -> str:
 
 async def settle() -> None:
     """Waits until no actor below the caller has a message queued, delayed or in hand."""
-    kernel = current_kernel("settle()")
-    future = asyncio.Future[None](loop=kernel.loop)
-    kernel.settling.append((kernel.loop.owner, future))
-    await future
+    await current_kernel("settle()").settled()
 
 
 def sender() -> Ref | None:
     """Who sent the message in hand; None if it came from `main`."""
-    cell = current_kernel("sender()").loop.owner
-    if not isinstance(cell, Cell) or cell.letter is None:
+    cell = current_kernel("sender()").current
+    if not isinstance(cell, ActorCell) or cell.envelope is None:
         raise CallboardError("sender() works only in a handler.")
-    return cell.letter.sender.ref if isinstance(cell.letter.sender, Cell) else None
+    return cell.envelope.sender.ref if isinstance(cell.envelope.sender, ActorCell) else None

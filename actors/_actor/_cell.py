@@ -5,20 +5,27 @@ from collections import deque
 from collections.abc import Hashable
 from contextvars import copy_context
 from types import CoroutineType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from attrs import frozen
 
 from ...runtime import CallboardError
-from ...runtime._core import Kernel, Owner, Task, describe_error, is_fatal, nanoseconds, stored_name, warn
+from ...runtime._core import (
+    KernelAPI,
+    Owner,
+    Task,
+    check_seconds,
+    describe_error,
+    is_fatal,
+    nanoseconds,
+    stored_name,
+    warn,
+)
 from .. import _stored as stored
 from ._handlers import Exceptions, Handlers
-from ._mail import Letter, VoidableLetter
+from ._mail import Envelope, RevocableEnvelope, TimerEnvelope
 from ._options import ActorFailed, Mailbox, MailboxFull, Restart, Unhandled
 from ._ref import Ref
-
-if TYPE_CHECKING:
-    from ._timers import Tick
 
 
 @stored.stopped
@@ -30,51 +37,75 @@ class Stopped:
     error: str | None = None
 
 
-class Cell(Owner):
+class ActorCell(Owner):
+    """What it seldom needs is None until first used, since a run may have a million actors."""
+
     __slots__ = (
-        "actor", "bound", "busy", "context", "delayed", "error", "handlers", "leaving", "letter", "mailbox", "raises",
-        "recipe", "ref", "restarts", "rule", "stash", "task", "timers", "waiting", "watchers",
+        "actor", "bound", "busy", "constructor", "context", "delayed", "envelope", "error", "handlers", "mailbox",
+        "raises", "ref", "restarts", "rule", "stash", "stopping", "task", "timers", "waiting", "watchers",
     )  # fmt: skip
 
     parent: Owner
 
     def __init__(
-        self, kernel: Kernel, name: str, recipe: Any, handlers: Handlers, rule: str | Restart, bound: Mailbox | None
+        self,
+        kernel: KernelAPI,
+        name: str,
+        constructor: Any,
+        handlers: Handlers,
+        rule: str | Restart,
+        bound: Mailbox | None,
     ) -> None:
-        super().__init__(kernel, kernel.loop.owner, name)
-        self.recipe, self.handlers, self.rule, self.bound = recipe, handlers, rule, bound
+        super().__init__(kernel, kernel.current, name)
+        self.constructor, self.handlers, self.rule, self.bound = constructor, handlers, rule, bound
         self.ref = Ref(self)
         self.context = copy_context()
         self.actor: Any = None
-        self.busy = self.leaving = False
-        self.letter: Letter | None = None  # in hand
+        self.busy = self.stopping = False
+        self.envelope: Envelope | None = None  # in hand
         self.task: Task | None = None
         self.raises: Exceptions = ()
         self.error: BaseException | None = None
-        self.mailbox: deque[Letter] | None = None
-        self.waiting: dict[VoidableLetter, None] | None = None  # what counts against `bound`
-        self.delayed: dict[Letter, None] | None = None
-        self.stash: list[Letter] | None = None
-        self.timers: dict[Hashable, Tick] | None = None
-        self.watchers: dict[Cell, None] | None = None
+        self.mailbox: deque[Envelope] | None = None
+        self.waiting: dict[RevocableEnvelope, None] | None = None  # what counts against `bound`
+        self.delayed: dict[Envelope, None] | None = None
+        self.stash: list[Envelope] | None = None
+        self.timers: dict[Hashable, TimerEnvelope] | None = None
+        self.watchers: dict[ActorCell, None] | None = None
         self.restarts: tuple[int, ...] = ()
 
     def build(self) -> None:
         """Runs `__init__` as the actor, so that what it spawns and sends is its own."""
-        cls, args, kwargs = self.recipe
-        loop = self.kernel.loop
-        spawner, loop.owner = loop.owner, self
+        cls, args, kwargs = self.constructor
+        kernel = self.kernel
+        spawner, kernel.current = kernel.current, self
         try:
             actor = cls.__new__(cls)
             object.__setattr__(actor, "ref", self.ref)
             actor.__init__(*args, **kwargs) if kwargs else actor.__init__(*args)
             self.actor = actor
         finally:
-            loop.owner = spawner
+            kernel.current = spawner
 
-    def make_room(self, letter: VoidableLetter, bound: Mailbox) -> bool:
-        """Applies the overflow rule. False means that the new letter was dropped."""
-        self.touch()
+    # Mail.
+
+    def post(self, envelope: Envelope, after: float) -> None:
+        """Sends it to this actor, now or `after` some seconds."""
+        if not after:
+            self.kernel.send(envelope)
+            return
+        check_seconds("after", after)
+        if (delay := nanoseconds(after)) is None:
+            raise ValueError("after is infinite, so the message would never arrive.")
+        if self.alive:
+            self.delayed = self.delayed or {}
+            self.delayed[envelope] = None
+            envelope.hold()
+        self.kernel.schedule(envelope, delay)
+
+    def make_room(self, envelope: RevocableEnvelope, bound: Mailbox) -> bool:
+        """Applies the overflow rule. False means that the new envelope was dropped."""
+        self.kernel.touch(self)
         waiting = self.waiting = self.waiting or {}
         if len(waiting) >= bound.capacity:
             error = MailboxFull(
@@ -82,38 +113,40 @@ class Cell(Owner):
             )
             if bound.overflow == "refuse":
                 raise error
-            victim = letter if bound.overflow == "drop_newest" else next(iter(waiting))
-            victim.bury("the mailbox was full", error)
-            victim.void = True
-            if victim is letter:
+            victim = envelope if bound.overflow == "drop_newest" else next(iter(waiting))
+            victim.discard("the mailbox was full", error)
+            victim.withdrawn = True
+            if victim is envelope:
                 return False
             del waiting[victim]
-        waiting[letter] = None
+        waiting[envelope] = None
         return True
 
-    def put_aside(self, letter: Letter) -> None:
+    def enqueue(self, envelope: Envelope) -> None:
         if self.delayed:
-            self.delayed.pop(letter, None)
+            self.delayed.pop(envelope, None)
         if not self.alive:
-            letter.bury("the actor has stopped")
+            envelope.discard("the actor has stopped")
             return
         if self.mailbox is None:
             self.mailbox = deque()
-        self.mailbox.append(letter)
-        letter.hold()
+        self.mailbox.append(envelope)
+        envelope.hold()
 
-    def handle(self, letter: Letter) -> None:
+    def handle(self, envelope: Envelope) -> None:
         if self.delayed:
-            self.delayed.pop(letter, None)
+            self.delayed.pop(envelope, None)
         if self.waiting:
-            self.waiting.pop(letter, None)  # type: ignore[call-overload]
-        letter.record()
-        self.letter, message = letter, letter.message
-        scheduler, handler = self.kernel.scheduler, self.handlers[type(message)]
-        if handler is None:
+            self.waiting.pop(envelope, None)  # type: ignore[call-overload]
+        kernel = self.kernel
+        self.cause = kernel.record(self, stored.MESSAGE, envelope.cause, (envelope.sender.path, envelope.recorded))
+        if self.timers and isinstance(envelope, TimerEnvelope):
+            self._timer_fired(envelope, self.timers)
+        self.envelope, message = envelope, envelope.message
+        if (handler := self.handlers[type(message)]) is None:
             self.fail(self._unhandled(message))
             return
-        if scheduler is not None and scheduler.fault("crash", f"{self.path} on {letter.describe()}"):
+        if kernel.explored and kernel.fault("crash", f"{self.path} on {envelope.describe()}"):
             self.fail(CallboardError(f"An injected crash of {self.path}."))
             return
         try:
@@ -123,10 +156,10 @@ class Cell(Owner):
             return
         if type(result) is CoroutineType:
             self.busy, self.raises = True, handler.raises
-            letter.hold()
-            self.task = self.kernel.loop.start(result, self, self.context, self._task_ended)
-        elif type(letter) is Letter and not (letter.held or self.leaving or self.mailbox):  # nothing to finish
-            self.letter = None
+            envelope.hold()
+            self.task = kernel.start_task(result, self, self.context, self._task_ended)
+        elif type(envelope) is Envelope and not (envelope.held or self.stopping or self.mailbox):  # nothing to finish
+            self.envelope = None
         else:
             self._returned(result)
 
@@ -147,43 +180,43 @@ class Cell(Owner):
 
     def _returned(self, result: Any) -> None:
         try:
-            if self.letter is not None:
-                self.letter.answer(result)
+            if self.envelope is not None:
+                self.envelope.answer(result)
         except Exception as error:
             self.fail(error)
         else:
-            self._put_down()
+            self._finish_handling()
 
     def _raised(self, error: BaseException, listed: Exceptions) -> None:
-        if isinstance(error, listed) and not is_fatal(error) and self.letter and self.letter.refuse(error):
-            self._put_down()
+        if isinstance(error, listed) and not is_fatal(error) and self.envelope and self.envelope.refuse(error):
+            self._finish_handling()
         else:
             self.fail(error)
 
-    def _put_down(self) -> None:
-        if self.letter is not None:
-            self.letter.release()
-        self.letter = self.task = None
+    def _finish_handling(self) -> None:
+        if self.envelope is not None:
+            self.envelope.release()
+        self.envelope = self.task = None
         if self.actor is None:  # its own handler brought it down
             return
         self.busy = False
-        if self.leaving:
+        if self.stopping:
             self.stop()
         else:
-            self.look_in_mailbox()
+            self._check_mailbox()
 
-    def look_in_mailbox(self) -> None:
+    def _check_mailbox(self) -> None:
         if self.mailbox:
             self.busy = True  # no newcomer may pass those that wait
             self.kernel.loop.call_soon(self._resume)
 
     def _resume(self) -> None:
         if self.task is None and self.actor is not None:
-            self.kernel.loop.owner = self
+            self.kernel.current = self
             self.busy = False
             while self.mailbox and not self.kernel.closing:
-                if not (letter := self.mailbox.popleft()).void:
-                    self.handle(letter)
+                if not (envelope := self.mailbox.popleft()).withdrawn:
+                    self.handle(envelope)
                     break
 
     def _unhandled(self, message: Any) -> Unhandled:
@@ -193,14 +226,55 @@ class Cell(Owner):
             fix = f"Send an instance, {message.__name__}(...), and not the class."
         return Unhandled(f"{self.path} has no handler for {name}; it handles {known or 'nothing'}. {fix}")
 
+    def stash_message(self) -> None:
+        if (envelope := self.envelope) is None:
+            raise CallboardError(f"{self.path} has no message in hand to stash. Call stash() once, in a handler.")
+        # A blank stays in hand in its place, so that this handler's return is no reply.
+        blank = self.envelope = Envelope(self, None)
+        blank.sender, blank.held, envelope.held = envelope.sender, envelope.held, False
+        self.stash = self.stash or []
+        self.stash.append(envelope)
+
+    def unstash_messages(self) -> None:
+        self._unstash()
+        if self.envelope is None and not self.busy:
+            self._check_mailbox()
+
+    def _unstash(self) -> None:
+        if self.stash:
+            self.mailbox = deque([*self.stash, *(self.mailbox or ())])
+            for envelope in self.stash:
+                envelope.hold()
+            self.stash = None
+
+    # Timers.
+
+    def set_timer(self, key: Hashable, message: object, delay: int | None, period: int | None) -> None:
+        timer, self.timers = TimerEnvelope(self, key, message, delay, period), self.timers or {}
+        if key in self.timers:
+            self.timers[key].cancel()
+        self.timers[key] = timer
+        timer.hold()
+        self.kernel.schedule(timer, delay)
+
+    def cancel_timer(self, key: Hashable) -> None:
+        if self.timers and key in self.timers:
+            self.timers.pop(key).cancel()
+
+    def _timer_fired(self, timer: TimerEnvelope, timers: dict[Hashable, TimerEnvelope]) -> None:
+        if timers.get(timer.key) is timer:
+            del timers[timer.key]
+            if timer.period:
+                # It stays on its beat. The beats that pass while the actor is busy are skipped, not piled up.
+                late = (self.kernel.now - timer.time) % timer.period
+                self.set_timer(timer.key, timer.recorded, timer.period - late, timer.period)
+
+    # Failing, restarting and stopping.
+
     def blocker(self) -> Task | None:
         return self.task
 
-    def touch(self) -> None:
-        if self.kernel.scheduler is not None:
-            self.kernel.scheduler.touch(self)
-
-    def obituary(self) -> ActorFailed:
+    def failed_error(self) -> ActorFailed:
         state = f"failed with {describe_error(self.error)}" if self.error else "has stopped"
         error = ActorFailed(f"{self.path} cannot answer: it {state}")
         error.__cause__ = self.error
@@ -208,7 +282,7 @@ class Cell(Owner):
 
     def fail(self, error: BaseException, origin: Owner | None = None) -> None:
         kernel, origin = self.kernel, origin or self
-        self.cause = kernel.record(self, "failure", error=describe_error(error))
+        self.record(stored.FAILURE, describe_error(error))
         warn(self, "actor failed", error=describe_error(error))
         if is_fatal(error) or kernel.closing or not self.alive:
             kernel.fail(error, origin)
@@ -219,31 +293,31 @@ class Cell(Owner):
         self.stop()
         if self.rule != "stop":
             self.parent.cause = self.cause
-            if isinstance(self.parent, Cell):
+            if isinstance(self.parent, ActorCell):
                 self.parent.fail(error, origin)
             else:
                 kernel.fail(error, origin)
 
     def _restart(self, rule: Restart) -> bool:
-        now, window = self.kernel.clock.now, nanoseconds(rule.within)
+        now, window = self.kernel.now, nanoseconds(rule.within)
         recent = tuple(time for time in self.restarts if window is None or now - time < window)
         if len(recent) >= rule.max_restarts:
             return False
         self.restarts = (*recent, now)
         handler = self.task
         self._clear()
-        self.unstash()
+        self._unstash()
         self.busy = True
         self.hold(1)
         pause = _pause(rule.backoff * 2.0 ** min(len(recent), 64), handler)
-        self.task = self.kernel.loop.start(pause, self, None, self._rebuild)
+        self.task = self.kernel.start_task(pause, self, None, self._rebuild)
         return True
 
     def _rebuild(self, pause: Task) -> None:
         self.hold(-1)
         if pause is self.task and not self.kernel.closing:
-            self.task, self.error, self.leaving = None, None, False
-            self.cause = self.kernel.record(self, "restart")
+            self.task, self.error, self.stopping = None, None, False
+            self.record(stored.RESTART)
             try:
                 self.build()
             except Exception as error:
@@ -251,33 +325,33 @@ class Cell(Owner):
             else:
                 self._resume()
 
-    def unstash(self) -> None:
-        if self.stash:
-            self.mailbox = deque([*self.stash, *(self.mailbox or ())])
-            for letter in self.stash:
-                letter.hold()
-            self.stash = None
-
     def _clear(self) -> None:
         """Ends all that belongs to this incarnation of the actor."""
-        self.touch()
+        self.kernel.touch(self)
         for child in reversed(list(self.children)) if self.children else ():
             child.stop()
-        actor, letter, self.actor, self.letter, self.task = self.actor, self.letter, None, None, None
+        actor, envelope, self.actor, self.envelope, self.task = self.actor, self.envelope, None, None, None
         self.cancel_tasks()
-        if letter is not None:
-            letter.release()
-            letter.refuse(self.obituary())
+        if envelope is not None:
+            envelope.release()
+            envelope.refuse(self.failed_error())
         if actor is not None and hasattr(actor, "on_stop"):
-            loop = self.kernel.loop
-            stopper, loop.owner = loop.owner, self
+            kernel = self.kernel
+            stopper, kernel.current = kernel.current, self
             try:
                 actor.on_stop()
             except Exception as error:
                 self.kernel.fail(error, self)
-            loop.owner = stopper
+            kernel.current = stopper
         while self.timers:
             self.timers.popitem()[1].cancel()
+
+    def stop_for(self, caller: Owner) -> None:
+        if caller is self and self.envelope is not None:
+            self.stopping = True  # once its handler has ended
+        elif self.alive:
+            self.cause = caller.cause
+            self.stop()
 
     def stop(self) -> None:
         if not self.alive:
@@ -285,22 +359,36 @@ class Cell(Owner):
         self.alive = False
         self._clear()
         super().stop()
-        self.cause = self.kernel.record_snapshots(self, ("stop",))
-        for letter in (*(self.stash or ()), *(self.mailbox or ())):
-            letter.bury("the run ended" if self.kernel.closing else "the actor has stopped")
-        for letter in self.delayed or ():
-            letter.release()
-        self.recipe = self.stash = self.mailbox = self.waiting = self.delayed = None
+        self.record(stored.STOP)
+        for envelope in (*(self.stash or ()), *(self.mailbox or ())):
+            envelope.discard("the run ended" if self.kernel.closing else "the actor has stopped")
+        for envelope in self.delayed or ():
+            envelope.release()
+        self.constructor = self.stash = self.mailbox = self.waiting = self.delayed = None
         for watcher in self.watchers or ():
-            self.notify(watcher)
+            self._notify(watcher)
 
-    def notify(self, watcher: "Cell") -> None:
+    def add_watcher(self, watcher: "ActorCell") -> None:
+        self.kernel.touch(self)
+        if self.alive:
+            self.watchers = self.watchers or {}
+            self.watchers[watcher] = None
+        else:
+            self._notify(watcher)
+
+    def remove_watcher(self, watcher: "ActorCell") -> None:
+        self.kernel.touch(self)
+        if self.alive and self.watchers:
+            self.watchers.pop(watcher, None)
+
+    def _notify(self, watcher: "ActorCell") -> None:
         if watcher.alive and not self.kernel.closing:
-            letter = Letter(watcher, Stopped(self.ref, describe_error(self.error) if self.error else None))
-            letter.sender, letter.cause = self, self.cause  # so that it follows the actor's last messages
-            self.kernel.pending.append(letter)
+            envelope = Envelope(watcher, Stopped(self.ref, describe_error(self.error) if self.error else None))
+            envelope.sender, envelope.cause = self, self.cause  # so that it follows the actor's last messages
+            self.kernel.send(envelope)
 
 
+@stored.restart_pause
 async def _pause(seconds: float, handler: Task | None) -> None:
     if handler is not None:  # one message at a time holds across a restart too
         await asyncio.wait([handler])

@@ -1,31 +1,31 @@
-"""Messages and replies on their way: the steps that the kernel takes for actors."""
+"""Messages, replies and timers on their way: the steps that the kernel takes for actors."""
 
 import asyncio
+from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
 
 from ...runtime._core import Owner, Step, Wait, describe_error, snapshot, stored_name, warn
+from .. import _stored as stored
 from ._options import ActorFailed
 
 if TYPE_CHECKING:
-    from ._cell import Cell
-
-_MESSAGE = ("message", "sender", "message")
+    from ._cell import ActorCell
 
 
-class Letter(Step):
+class Envelope(Step):
     """A message from `tell`."""
 
     __slots__ = ("cause", "held", "message", "recorded")
 
-    owner: "Cell"
+    owner: "ActorCell"
     sender: Owner
 
-    holds = True  # whether `settle` waits for it
-    void = False  # whether it has been withdrawn
+    is_work = True  # so `settle` waits for it
+    withdrawn = False
 
-    def __init__(self, cell: "Cell", message: Any) -> None:
+    def __init__(self, cell: "ActorCell", message: Any) -> None:
         self.owner = cell
-        sender = self.sender = cell.kernel.loop.owner
+        sender = self.sender = cell.kernel.current
         self.cause = sender.cause
         self.held = False
         recorded = self.recorded = snapshot(message)
@@ -35,17 +35,12 @@ class Letter(Step):
     def run(self) -> None:
         cell = self.owner
         if cell.busy or not cell.alive:
-            cell.put_aside(self)
+            cell.enqueue(self)
         else:
             cell.handle(self)
 
-    def record(self) -> None:
-        cell, kernel = self.owner, self.owner.kernel
-        kernel.entries.extend((kernel.clock.now, cell.path, _MESSAGE, self.cause, self.sender.path, self.recorded))
-        cell.cause = kernel.seq = kernel.seq + 1
-
     def hold(self) -> None:
-        if self.holds and not self.held:
+        if self.is_work and not self.held:
             self.held = True
             self.owner.hold(1)
 
@@ -61,102 +56,139 @@ class Letter(Step):
         """Passes an error to the asker, if there is one."""
         return False
 
-    def bury(self, reason: str, error: BaseException | None = None) -> None:
+    def discard(self, reason: str, error: BaseException | None = None) -> None:
         self.release()
-        if not self.void:
+        if not self.withdrawn:
             dead_letter(self.owner, self.sender, self.recorded, reason, self.cause)
-            self.refuse(error or self.owner.obituary())
+            self.refuse(error or self.owner.failed_error())
 
     def drop(self) -> bool:
-        self.bury("the run ended")
+        self.discard("the run ended")
         return True
 
     def describe(self) -> str:
         return stored_name(type(self.recorded))
 
 
-class VoidableLetter(Letter):
-    """A letter that can be withdrawn while it waits."""
+class RevocableEnvelope(Envelope):
+    """A envelope that can be withdrawn while it waits."""
 
-    __slots__ = ("void",)
+    __slots__ = ("withdrawn",)
 
-    def __init__(self, cell: "Cell", message: Any) -> None:
+    def __init__(self, cell: "ActorCell", message: Any) -> None:
         super().__init__(cell, message)
-        self.void = False
+        self.withdrawn = False
 
     def run(self) -> None:
-        if not self.void:
+        if not self.withdrawn:
             super().run()
 
 
-class Query(VoidableLetter):
+class Carrier:
+    """A message for `ask` that travels by reference. Only its `request` is recorded, and copied on the way."""
+
+    __slots__ = ("request",)
+
+    request: Any
+
+
+class AskEnvelope(RevocableEnvelope):
     """A message from `ask`."""
 
     __slots__ = ("future", "wait")
 
-    def __init__(self, cell: "Cell", message: Any) -> None:
-        super().__init__(cell, message)
+    def __init__(self, cell: "ActorCell", message: Any) -> None:
+        if isinstance(message, Carrier):
+            super().__init__(cell, message.request)
+            message.request, self.message = self.message, message
+        else:
+            super().__init__(cell, message)
         self.future: asyncio.Future[Any] = asyncio.Future(loop=cell.kernel.loop)
         self.wait: Wait | None = None
 
+    def expire(self, timeout: float) -> None:
+        if not self.future.done():
+            error = TimeoutError(f"{self.owner.path} did not answer {self.describe()} in {timeout:g} s.")
+            self.future.set_exception(error)
+
     def answer(self, value: Any) -> None:
-        self._send(Answer(self, value, None))
+        self._send(ReplyEnvelope(self, value, None))
 
     def refuse(self, error: BaseException) -> bool:
         if not (self.future.done() and isinstance(error, ActorFailed)):
-            self._send(Answer(self, None, error))
+            self._send(ReplyEnvelope(self, None, error))
         return True
 
-    def _send(self, answer: "Answer") -> None:
+    def _send(self, answer: "ReplyEnvelope") -> None:
         if self.wait is not None:
             self.wait.end()
-        self.owner.kernel.pending.append(answer)
+        self.owner.kernel.send(answer)
 
 
-class Answer(Step):
+class ReplyEnvelope(Step):
     """A reply. It shares its channel with the replier's messages, but does not wait in a mailbox."""
 
-    __slots__ = ("cause", "error", "query", "shared", "value")
+    __slots__ = ("cause", "error", "ask", "shared", "value")
 
     sender: Owner
 
-    def __init__(self, query: Query, value: Any, error: BaseException | None) -> None:
-        self.owner, self.sender, self.cause = query.sender, query.owner, query.owner.cause
-        self.query, self.value, self.error = query, snapshot(value), error
+    def __init__(self, ask: AskEnvelope, value: Any, error: BaseException | None) -> None:
+        self.owner, self.sender, self.cause = ask.sender, ask.owner, ask.owner.cause
+        self.ask, self.value, self.error = ask, snapshot(value), error
         self.shared = self.value is value  # if not, the asker gets a copy apart from the transcript's
 
     def run(self) -> None:
-        owner, future, kernel = self.owner, self.query.future, self.owner.kernel
+        owner, future = self.owner, self.ask.future
         if future.done():
-            self._bury("the asker no longer waits")
-            return
-        fields, value = (_REPLY, self.value) if self.error is None else (_REFUSAL, describe_error(self.error))
-        kernel.entries.extend((kernel.clock.now, owner.path, fields, self.cause, self.sender.path, value))
-        owner.cause = kernel.seq = kernel.seq + 1
-        if self.error is None:
+            self._discard("the asker no longer waits")
+        elif self.error is None:
+            owner.cause = owner.kernel.record(owner, stored.REPLY, self.cause, (self.sender.path, self.value))
             future.set_result(self.value if self.shared else snapshot(self.value))
         else:
+            values = self.sender.path, describe_error(self.error)
+            owner.cause = owner.kernel.record(owner, stored.ERROR_REPLY, self.cause, values)
             future.set_exception(self.error)
 
-    def _bury(self, reason: str) -> None:
+    def _discard(self, reason: str) -> None:
         if not isinstance(self.error, ActorFailed):  # that death is on record already
             content = self.value if self.error is None else describe_error(self.error)
             dead_letter(self.owner, self.sender, content, reason, self.cause)
 
     def drop(self) -> bool:
-        self._bury("the run ended")
+        self._discard("the run ended")
         return True
 
     def describe(self) -> str:
-        return f"the reply to {self.query.describe()}"
+        return f"the reply to {self.ask.describe()}"
 
 
-_REPLY = ("reply", "sender", "value")
-_REFUSAL = ("reply", "sender", "error")
+class TimerEnvelope(RevocableEnvelope):
+    """A timer's message. Cancelling withdraws the envelope itself, so it is not handled even if it is queued."""
+
+    __slots__ = ("is_work", "key", "period")
+
+    def __init__(self, cell: "ActorCell", key: Hashable, message: Any, delay: int | None, period: int | None) -> None:
+        super().__init__(cell, message)
+        self.sender, self.key, self.period = cell, key, period
+        self.is_work = period is None and delay is not None
+
+    def cancel(self) -> None:
+        self.withdrawn = True
+        self.release()
+        self.owner.kernel.unschedule(self)
+
+    def discard(self, reason: str, error: BaseException | None = None) -> None:
+        """A timer ends with its actor, and leaves no dead letter."""
+        self.release()
+
+    def describe(self) -> str:
+        return f"the timer's {super().describe()}"
 
 
 def dead_letter(receiver: Owner, sender: Owner, message: Any, reason: str, cause: int) -> None:
-    own_cause, receiver.cause = receiver.cause, cause
-    receiver.kernel.record(receiver, "dead_letter", sender=sender.path, message=message, reason=reason)
-    receiver.cause = own_cause
+    receiver.kernel.record(receiver, stored.DEAD_LETTER, cause, (sender.path, snapshot(message), snapshot(reason)))
     warn(receiver, "dead letter", sender=sender.path, message=type(message).__name__, reason=reason)
+
+
+if TYPE_CHECKING:
+    from ._cell import ActorCell

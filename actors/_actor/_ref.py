@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 from zlib import crc32
 
 from ...runtime import CallboardError
-from ...runtime._core import Token, Wait, check_seconds, nanoseconds, stored_name
-from ._mail import Letter, Query, VoidableLetter
+from ...runtime._core import Token, Wait, check_seconds, nanoseconds
+from ._mail import AskEnvelope, Envelope, RevocableEnvelope
 
 if TYPE_CHECKING:
-    from ._cell import Cell
+    from ._cell import ActorCell
 
 T = TypeVar("T")
 
@@ -24,7 +24,7 @@ class Ref(Token):
 
     __slots__ = ("_cell",)
 
-    def __init__(self, cell: "Cell") -> None:
+    def __init__(self, cell: "ActorCell") -> None:
         self._cell = cell
 
     @property
@@ -37,40 +37,29 @@ class Ref(Token):
 
     @property
     def alive(self) -> bool:
-        self._cell.touch()
+        self._cell.kernel.touch(self._cell)
         return self._cell.alive
 
     def tell(self, message: object, *, after: float = 0) -> None:
         """Sends a message, now or `after` some seconds, and does not wait."""
         cell = self._cell
         kernel = cell.kernel
-        if kernel.closing or cell.bound or not kernel.loop.running:
+        if kernel.closing or cell.bound or not kernel.running:
             self._tell_with_care(message, after)
         elif after:
-            self._delay(Letter(cell, message), after)
+            cell.post(Envelope(cell, message), after)
         else:
-            kernel.pending.append(Letter(cell, message))
+            kernel.send(Envelope(cell, message))
 
     def _tell_with_care(self, message: object, after: float) -> None:
-        self._check_run()
         cell = self._cell
-        letter = VoidableLetter(cell, message)
+        if not cell.kernel.running:
+            raise self._unreachable()
+        envelope = RevocableEnvelope(cell, message)
         if cell.kernel.closing:
-            letter.drop()
-        elif cell.bound is None or not cell.alive or cell.make_room(letter, cell.bound):
-            self._delay(letter, after) if after else cell.kernel.pending.append(letter)
-
-    def _delay(self, letter: Letter, after: float) -> None:
-        check_seconds("after", after)
-        cell, delay = self._cell, nanoseconds(after)
-        if delay is None:
-            raise ValueError("after is infinite, so the message would never arrive.")
-        if cell.alive:
-            if cell.delayed is None:
-                cell.delayed = {}
-            cell.delayed[letter] = None
-            letter.hold()
-        cell.kernel.clock.schedule(letter, delay)
+            envelope.drop()
+        elif cell.bound is None or not cell.alive or cell.make_room(envelope, cell.bound):
+            cell.post(envelope, after)
 
     @overload
     async def ask(self, message: Ask[T], *, timeout: float | None = None) -> T: ...
@@ -78,44 +67,39 @@ class Ref(Token):
     async def ask(self, message: object, *, timeout: float | None = None) -> Any: ...
     async def ask(self, message: object, *, timeout: float | None = None) -> Any:
         """Sends a message and waits for what its handler returns."""
-        self._check_run()
-        cell = self._cell
-        kernel, query, timer = cell.kernel, Query(cell, message), None
+        cell, kernel = self._cell, self._cell.kernel
+        if not kernel.running:
+            raise self._unreachable()
+        ask, timer = AskEnvelope(cell, message), None
         if kernel.closing or not cell.alive:
-            cell.touch()
-            query.future.cancel()
-            query.bury("the run ended" if cell.alive else "the actor has stopped")
-            raise cell.obituary()
+            kernel.touch(cell)
+            ask.future.cancel()
+            ask.discard("the run ended" if cell.alive else "the actor has stopped")
+            raise cell.failed_error()
         if timeout is not None:
             check_seconds("timeout", timeout)
         if timeout is None or nanoseconds(timeout) is None:
-            query.wait = Wait(query.sender, cell, stored_name(type(message)))
+            ask.wait = Wait(ask.sender, cell, type(message))
         else:
-            timer = kernel.loop.call_later(timeout, _expire, query, timeout)
+            timer = kernel.set_timeout(timeout, ask.expire, timeout)
         try:
-            if cell.bound is None or cell.make_room(query, cell.bound):
-                kernel.pending.append(query)
-            return await query.future
+            if cell.bound is None or cell.make_room(ask, cell.bound):
+                kernel.send(ask)
+            return await ask.future
         finally:
-            if query.wait is not None:
-                query.wait.end()
+            if ask.wait is not None:
+                ask.wait.end()
             elif timer is not None:
                 timer.cancel()
 
     def stop(self) -> None:
         """Stops the actor and all below it, at once. Called by the actor itself, it waits for the handler to end."""
-        self._check_run()
-        cell = self._cell
-        caller = cell.kernel.loop.owner
-        if caller is cell and cell.letter is not None:
-            cell.leaving = True
-        elif cell.alive:
-            cell.cause = caller.cause
-            cell.stop()
+        if not self._cell.kernel.running:
+            raise self._unreachable()
+        self._cell.stop_for(self._cell.kernel.current)
 
-    def _check_run(self) -> None:
-        if not self._cell.kernel.loop.running:
-            raise CallboardError(f"{self.path} can be reached only from inside its own run, and not from an effect.")
+    def _unreachable(self) -> CallboardError:
+        return CallboardError(f"{self.path} can be reached only from inside its own run, and not from an effect.")
 
     def __token__(self) -> tuple[str, str]:
         return "ref", self._cell.path
@@ -126,10 +110,3 @@ class Ref(Token):
 
     def __repr__(self) -> str:
         return f"<Ref {self.path}>"
-
-
-def _expire(query: Query, timeout: float) -> None:
-    if not query.future.done():
-        query.future.set_exception(
-            TimeoutError(f"{query.owner.path} did not answer {query.describe()} in {timeout:g} s.")
-        )

@@ -2,10 +2,13 @@
 
 from attrs import frozen
 
-from ...runtime._core import current_kernel, touch
+from ...runtime._core import current_kernel
 from .. import _stored as stored
 from ._mail import dead_letter
 from ._ref import Ref
+
+
+class _Subscriptions(dict["Topic", dict[Ref, None]]): ...
 
 
 @stored.topic
@@ -16,9 +19,9 @@ class Topic:
     name: str
 
     def _subscribers(self) -> dict[Ref, None]:
-        subscribers: dict[Ref, None] = current_kernel("A Topic").locals.setdefault(self, {})
-        touch(self)
-        return subscribers
+        kernel = current_kernel("A Topic")
+        kernel.touch(self)
+        return kernel.local(_Subscriptions).setdefault(self, {})
 
     def subscribe(self, actor: Ref) -> None:
         if not isinstance(actor, Ref):
@@ -37,5 +40,5 @@ class Topic:
             else:
                 del subscribers[actor]
         if not subscribers:
-            publisher = current_kernel("A Topic").loop.owner
+            publisher = current_kernel("A Topic").current
             dead_letter(publisher, publisher, message, f"the topic {self.name} has no subscriber", publisher.cause)

@@ -1,16 +1,93 @@
-"""Budgets, and the chain of accounts through which a child's spending reaches every budget above it."""
+"""What work uses, and the chain of accounts through which its spending reaches every budget above it."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from decimal import Decimal
+from contextvars import ContextVar
+from decimal import Decimal, InvalidOperation
+from typing import TYPE_CHECKING, NamedTuple
 
-from attrs import evolve, field, frozen
+from attrs import field, fields, frozen
 
 from ...runtime import CallboardError, now
-from ...runtime._core import check_count, check_seconds, fail_run, snapshot, touch
+from ...runtime._core import check_count, check_seconds, current_kernel, fail_run, snapshot
 from .. import _stored as stored
-from ._scope import SCOPE
-from ._usage import FREE, Usage, dollars, shares, total
+
+if TYPE_CHECKING:
+    from ._seat import Job
+    from ._view import Note
+
+FREE = Decimal(0)
+
+
+def dollars(amount: Decimal | float | str | None) -> Decimal | None:
+    if amount is None:
+        return None
+    try:
+        exact = amount if isinstance(amount, Decimal) else Decimal(str(amount))
+    except InvalidOperation:
+        exact = Decimal("NaN")
+    if not exact.is_finite() or exact < 0:
+        raise ValueError(f"An amount of dollars must be a number, zero or more, not {amount!r}.")
+    return exact
+
+
+@stored.usage
+@frozen(repr=False)
+class Usage:
+    """What a piece of work used.
+
+    `usd` is None if any call's price is unknown. Cached tokens are part of the input, reasoning of the output.
+    """
+
+    turns: int = 0
+    model_calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    reasoning_tokens: int = 0
+    usd: Decimal | None = field(default=FREE, converter=dollars)
+    agents: tuple[tuple[str, "Usage"], ...] = ()
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    @property
+    def by_agent(self) -> dict[str, "Usage"]:
+        return dict(self.agents)
+
+    def __repr__(self) -> str:
+        """Without what is zero, and without the agents' shares, which `by_agent` has."""
+        figures = {it.name: getattr(self, it.name) for it in fields(Usage) if it.name != "agents"}
+        return f"Usage({', '.join(f'{name}={figure!r}' for name, figure in figures.items() if figure != 0)})"
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return total([self, other], shares([*self.agents, *other.agents]))
+
+
+def total(parts: Sequence[Usage], agents: tuple[tuple[str, Usage], ...] = ()) -> Usage:
+    if len(parts) == 1 and not (agents or parts[0].agents):
+        return parts[0]
+    turns = calls = read = written = cached = reasoning = 0
+    usd: Decimal | None = FREE
+    for part in parts:
+        turns += part.turns
+        calls += part.model_calls
+        read += part.input_tokens
+        written += part.output_tokens
+        cached += part.cached_tokens
+        reasoning += part.reasoning_tokens
+        usd = None if usd is None or part.usd is None else usd + part.usd
+    return Usage(turns, calls, read, written, cached, reasoning, usd, agents)
+
+
+def shares(parts: Iterable[tuple[str, Usage]]) -> tuple[tuple[str, Usage], ...]:
+    """Each agent's total, by name, so that the order in which they spent does not show."""
+    grouped: dict[str, list[Usage]] = {}
+    for agent, part in parts:
+        grouped.setdefault(agent, []).append(part)
+    return tuple([(agent, total(own)) for agent, own in sorted(grouped.items())])
 
 
 class BudgetExceeded(CallboardError):
@@ -54,12 +131,12 @@ class Bill:
         """Replaces the estimate with what was really used, unless an outcome has reported the estimate already."""
         usage = _checked(usage)
         if not any(account.closed for account in self._accounts):
-            self._replace(usage)
+            self.replace(usage)
 
-    def _replace(self, usage: Usage) -> None:
+    def replace(self, usage: Usage) -> None:
         for account in self._accounts:
             if account.spent:
-                touch(account)
+                current_kernel("Spending").touch(account)
                 for name in account.spent:
                     account.spent[name] += (getattr(usage, name) or 0) - (getattr(self.usage, name) or 0)
         self.usage = usage
@@ -96,6 +173,10 @@ class Account:
         agents = shares([(bill.agent, bill.usage) for bill in self.bills if bill.usage.turns or bill.usage != _NOTHING])
         return total([usage for _, usage in agents], agents)
 
+    def close(self) -> Usage:
+        self.closed = True
+        return self.usage
+
     def carry_over(self, usage: Usage) -> None:
         """Counts earlier spending against this budget."""
         Bill("", [self]).settle(usage)
@@ -106,19 +187,19 @@ class Account:
         while account is not None:
             if not account.closed:
                 chain.append(account)
-            if account.spent and (refusal := account._refuse(agent, usage)):
+            if account.spent and (refusal := account.refusal_of(agent, usage)):
                 for below in chain:
                     below.refusal = below.refusal or refusal
                 raise BudgetExceeded(refusal)
             account = account.parent
         bill = Bill(agent, chain)
-        bill._replace(usage)
+        bill.replace(usage)
         for account in chain:
             account.bills.append(bill)
         return bill
 
-    def _refuse(self, agent: str, usage: Usage) -> str:
-        touch(self)
+    def refusal_of(self, agent: str, usage: Usage) -> str:
+        current_kernel("Spending").touch(self)
         for name, spent in self.spent.items():
             cap, wanted = getattr(self.budget, name), getattr(usage, name)
             if wanted is None:
@@ -152,8 +233,22 @@ def spending(budget: Budget | None = None) -> Iterator[Account]:
     account, deadline = Account(scope.account, budget, "the run"), scope.deadline
     if budget is not None and budget.seconds is not None:
         deadline = min(deadline, start + budget.seconds)
-    token = SCOPE.set(evolve(scope, account=account, deadline=deadline))
+    token = SCOPE.set(scope._replace(account=account, deadline=deadline))
     try:
         yield account
     finally:
         SCOPE.reset(token)
+
+
+class Scope(NamedTuple):
+    """What a member inherits from all that is above it, also through tools and plain functions."""
+
+    name: str = "main"
+    account: "Account | None" = None
+    job: "Job | None" = None
+    allowed: frozenset[str] | None = None  # the tools that may be used; None for all
+    conversation: tuple["Note", ...] = ()
+    deadline: float = math.inf
+
+
+SCOPE: ContextVar[Scope] = ContextVar("scope", default=Scope())  # noqa: B039 (immutable)

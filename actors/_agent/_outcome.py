@@ -7,7 +7,7 @@ from attrs import field, frozen
 
 from .. import _stored as stored
 from .._replies._actions import as_text
-from ._usage import Usage
+from ._budget import Usage
 from ._view import Note
 
 

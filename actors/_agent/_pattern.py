@@ -1,28 +1,32 @@
-"""The base of every pattern."""
+"""The base of every pattern, and the context through which it reaches its members."""
 
+import asyncio
 import functools
 import inspect
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar
+import math
+from collections.abc import Callable, Coroutine, Hashable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from attrs import Factory, evolve, field, frozen
 from attrs.exceptions import FrozenInstanceError
 
-from ...runtime._core import describe_error, fail_run, stored_name
+from ...runtime._core import check_seconds, current_kernel, describe_error, fail_run, stored_name
 from .. import _stored as stored
 from .._actor._actor import snake_case
-from .._replies._actions import Handoff
+from .._replies._actions import Handoff, as_text
 from .._replies._reader import read_reply
+from .._replies._schemas import type_name
 from .._replies._text import Unreadable
-from ._budget import Budget, check_budget
-from ._context import Context
-from ._job import Job, Request
-from ._outcome import Outcome, Stop
-from ._seat import Team, Worker
+from ._budget import SCOPE, Budget, BudgetExceeded, Usage, check_budget
+from ._outcome import CANCELLED, Outcome, Stop
+from ._seat import Job, Request, Seat, Team, Worker
+from ._tools import Tool, as_tool
 from ._view import Note, View
 
 if TYPE_CHECKING:
     from ._members import Member
+
+T = TypeVar("T")
 
 _REASKS = 2
 
@@ -46,7 +50,7 @@ class Pattern(Team):
         if "__init__" in own and "__attrs_attrs__" not in own:
             cls.__init__ = _explained(own["__init__"])  # type: ignore[method-assign]
 
-    async def run(self, task: str, context: Context) -> Any:
+    async def run(self, task: str, context: "Context") -> Any:
         """Gives the answer, or an `Outcome` to say more."""
         raise NotImplementedError(f"{type(self).__name__} needs an `async def run(self, task, context)`.")
 
@@ -58,18 +62,29 @@ class Pattern(Team):
                 return {"name": default_name(self), "description": "", "budget": None}[name]
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
-    async def _work(self, request: Request, job: Job, worker: Worker) -> Outcome:
+    @property
+    def _worker_class(self) -> type[Worker]:
+        return PatternWorker
+
+
+@stored.worker
+class PatternWorker(Worker):
+    member: Pattern
+
+    @stored.pattern_work
+    async def run(self, job: Job) -> Outcome:
+        pattern, request = self.member, job.request
         expects, corrections = job.expects or str, list[Note]()
         while True:
-            context = Context(job, as_team)
+            context = Context(job)
             try:
-                outcome = self._as_outcome(await self.run(_whole_task(request, expects, corrections), context))
-            except self._slips as slip:
+                outcome = self._as_outcome(await pattern.run(_whole_task(request, expects, corrections), context))
+            except pattern._slips as slip:
                 if (setback := context._setback) is None:
                     fail_run(slip)
                     raise
                 cause = f"{setback.member} stopped ({setback.stop}): {setback.reason}"
-                return Outcome(None, Stop.FAILED, f"{cause} Then {self.name} raised {describe_error(slip)}")
+                return Outcome(None, Stop.FAILED, f"{cause} Then {pattern.name} raised {describe_error(slip)}")
             finally:
                 context._close()
             hands_off = isinstance(outcome.answer, Handoff) and outcome.answer.target in request.handoffs
@@ -86,10 +101,10 @@ class Pattern(Team):
         if isinstance(result, Outcome):
             return result
         if result is None:
-            raise TypeError(f"{self.name} returned None. It must return its answer, or an Outcome.")
+            raise TypeError(f"{self.member.name} returned None. It must return its answer, or an Outcome.")
         if inspect.iscoroutine(result):
             result.close()
-            raise TypeError(f"{self.name} returned {result.__name__}(...) without awaiting it. Add await.")
+            raise TypeError(f"{self.member.name} returned {result.__name__}(...) without awaiting it. Add await.")
         return Outcome(result)
 
 
@@ -128,7 +143,7 @@ class _Function(Pattern):
 
     _slips = ()  # a function is a member, whose failure is an outcome
 
-    async def run(self, task: str, context: Context) -> Any:
+    async def run(self, task: str, context: "Context") -> Any:
         result = self.function(task)
         return await result if inspect.isawaitable(result) else result
 
@@ -140,3 +155,165 @@ def as_team(member: "Member") -> Team:
         raise TypeError(f"A member is an Agent, a pattern or a function from text to text, not {member!r}.")
     name = getattr(member, "__name__", "").strip("<>")
     return _Function(member, name="function" if name in ("", "lambda") else name)
+
+
+def _names(parameter: str, names: Iterable[str]) -> tuple[str, ...]:
+    if names == ():
+        return ()
+    listed = tuple(sorted(names) if isinstance(names, (set, frozenset)) else names)
+    if isinstance(names, str) or not all(isinstance(name, str) for name in listed):
+        raise TypeError(f"{parameter} must be a list of names, not {names!r}.")
+    return tuple(map(as_text, listed))
+
+
+class Context:
+    """Spawns a pattern's members, asks them, and keeps its usage and its work so far."""
+
+    def __init__(self, job: Job) -> None:
+        self._job, self._scope = job, SCOPE.get()
+        self._seats: dict[int, tuple[object, Seat]] = {}
+        self._spawned: list[Seat] = []
+        self._setback: Outcome | None = None  # the latest outcome that was not done
+
+    @property
+    def usage(self) -> Usage:
+        return self._job.account.usage
+
+    @property
+    def out_of_budget(self) -> bool:
+        """Whether a budget at or above this pattern has refused something. A member's own does not count."""
+        return bool(self._job.account.refusal)
+
+    def keep(self, answer: Any, detail: Any = None) -> None:
+        """Sets what to give if the pattern is stopped now. Each may be a function that builds it when needed.
+
+        While `answer` is None, the latest work of a member stands in for it.
+        """
+        self._job.kept = answer
+        if detail is not None:
+            self._job.detail = detail
+
+    def shared(self, key: Hashable, make: Callable[[], T]) -> T:
+        """What every pattern at work on one task finds under `key`. It is made on first use, and ends with the task."""
+        kernel = current_kernel("context.shared()")
+        caller = top = above = kernel.current
+        while above.parent is not None:
+            if isinstance(getattr(above, "actor", None), Worker):
+                top = above
+            above = above.parent
+        things: dict[Hashable, T] = top.actor.shared  # type: ignore[attr-defined]
+        kernel.touch((top, key))
+        if key not in things:
+            kernel.current = top  # so that an actor which `make` spawns outlives the caller
+            try:
+                things[key] = make()
+            finally:
+                kernel.current = caller
+        return things[key]
+
+    def spawn(
+        self,
+        member: "Member",
+        *,
+        name: str | None = None,
+        tools: Iterable[Tool | Callable[..., Any]] = (),
+        allow: Iterable[str] | None = None,
+    ) -> Seat:
+        """A new instance of a member, to give to `ask`.
+
+        An agent gets `tools` beside its own. Of their own, it and all below it keep only those in `allow`.
+        """
+        team, scope = as_team(member), self._scope
+        if allow is not None:
+            allowed = frozenset(_names("allow", allow))
+            scope = scope._replace(allowed=allowed if scope.allowed is None else scope.allowed & allowed)
+        self._spawned.append(Seat(team, name or team.name, scope, [as_tool(tool) for tool in tools]))
+        return self._spawned[-1]
+
+    async def ask(
+        self,
+        member: "Member | Seat",
+        task: str,
+        *,
+        instruction: str = "",
+        inputs: Iterable[Note] = (),
+        expects: Any = None,
+        options: Iterable[str] = (),
+        handoffs: Iterable[str] = (),
+        timeout: float | None = None,
+        remember: bool = True,
+    ) -> Outcome:
+        """Asks a member, which remembers its earlier turns in this call. Its failure is an outcome.
+
+        Without `remember` it starts afresh and forgets this request, though its budget goes on counting.
+        Once a budget at or above this pattern has refused something, asking ends the pattern.
+        """
+        if refusal := self._job.account.refusal:
+            raise BudgetExceeded(refusal)
+        if not isinstance(task, str):
+            raise TypeError(f"A task must be text, not {type(task).__name__}. For an outcome, give its .text.")
+        if timeout is not None:
+            check_seconds("timeout", timeout)
+        notes = tuple(inputs)
+        for cls in dict.fromkeys(map(type, notes)):
+            if not issubclass(cls, Note):
+                raise TypeError(f"An input must be a Note, not {cls.__name__}. An outcome has .note(kind).")
+        if not isinstance(member, Seat):
+            if id(member) not in self._seats:
+                self._seats[id(member)] = member, self.spawn(member)
+            member = self._seats[id(member)][1]
+        wanted = None if expects is None else type_name(expects)
+        request = Request(task, instruction, notes, wanted, _names("options", options), _names("handoffs", handoffs))
+        outcome = await member._ask(request, math.inf if timeout is None else timeout, remember, expects)
+        if not outcome.done:
+            self._setback = outcome
+        return outcome
+
+    async def gather(
+        self,
+        asks: Iterable[Coroutine[Any, Any, Outcome]],
+        *,
+        until: Callable[[Sequence[Outcome]], bool] | None = None,
+    ) -> list[Outcome]:
+        """Runs the asks at the same time, and gives their outcomes in the order given.
+
+        `until` sees those that have ended so far. Once it is true, the rest are cancelled, and count as failed.
+        """
+        ended: list[Outcome] = []
+
+        @stored.gathered_ask
+        async def branch(ask: Coroutine[Any, Any, Outcome]) -> Outcome:
+            try:
+                outcome = await ask
+            except BudgetExceeded as refusal:
+                outcome = Outcome(None, Stop.BUDGET, str(refusal))
+            except asyncio.CancelledError as error:
+                return (SCOPE.get().job or self._job).interrupted_by(error)
+            ended.append(outcome)
+            if until is not None and until(ended):
+                for task in tasks:
+                    if task is not asyncio.current_task():
+                        task.cancel()
+            return outcome
+
+        coroutines = list(asks)
+        tasks = [asyncio.create_task(branch(ask)) for ask in coroutines]
+        try:
+            if tasks:
+                await asyncio.wait(tasks, return_when=asyncio.FIRST_EXCEPTION)
+            for task in tasks:
+                if task.done() and not task.cancelled() and (error := task.exception()):
+                    raise error
+            return [CANCELLED if task.cancelled() else task.result() for task in tasks]
+        finally:
+            for task, ask in zip(tasks, coroutines, strict=True):
+                if not task.done():
+                    task.cancel()
+                elif not task.cancelled():
+                    task.exception()  # only the first is raised
+                if inspect.iscoroutine(ask) and inspect.getcoroutinestate(ask) == inspect.CORO_CREATED:
+                    ask.close()
+
+    def _close(self) -> None:
+        for seat in reversed(self._spawned):
+            seat._vacate()

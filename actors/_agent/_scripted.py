@@ -8,10 +8,9 @@ from decimal import Decimal
 from typing import Any, Literal
 
 from ...runtime import CallboardError
-from ...runtime._core import check_count, check_seconds, choose, current_kernel, fail_run, touch
+from ...runtime._core import check_count, check_seconds, current_kernel
 from .._replies._actions import as_text
-from ._budget import spend
-from ._usage import Usage, dollars
+from ._budget import Usage, dollars, spend
 from ._view import View
 
 
@@ -26,6 +25,10 @@ class OneOf:
         if not replies:
             raise ValueError("OneOf needs at least one reply.")
         self.replies = replies
+
+
+class _Places(dict[tuple["Scripted", str], int]):
+    """How many of a script's replies each agent has used."""
 
 
 class Scripted:
@@ -66,20 +69,21 @@ class Scripted:
         return tuple(figure)
 
     async def __call__(self, view: View) -> Any:
-        places, key = current_kernel("A script").locals, (self, view.agent)
-        touch(key)
+        kernel = current_kernel("A script")
+        places, key = kernel.local(_Places), (self, view.agent)
+        kernel.touch(key)
         used = places.get(key, 0)
         if used >= len(self.replies) and not (self._cycle and self.replies):
             error = ScriptExhausted(
                 f"{view.agent} was asked for reply {used + 1}, but its script has {len(self.replies)}. "
                 f"Add a reply, or pass cycle=True. It was asked: {view.text[-300:]!r}"
             )
-            fail_run(error)
+            kernel.fail(error, kernel.current)
             raise error
         line = used % len(self.replies)
         reply, tokens, usd = self.replies[line], self._tokens[line], self._usd[line]
         if isinstance(reply, OneOf):
-            reply = reply.replies[choose(f"{view.agent}'s reply {used + 1}", len(reply.replies))]
+            reply = reply.replies[kernel.choose(f"{view.agent}'s reply {used + 1}", len(reply.replies))]
         if tokens == "length":
             written = 0 if callable(reply) or isinstance(reply, BaseException) else _length(reply)
             spend(Usage(model_calls=1, input_tokens=estimate_tokens(view.text), output_tokens=written, usd=usd))

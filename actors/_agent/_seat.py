@@ -1,30 +1,25 @@
-"""A member's place in one call of a team: the actor that does its work, and the way to ask it."""
+"""Asking a member. Its `Seat` makes a `Job`, and sends that to a `Worker`, the actor that does the work."""
 
 import asyncio
 import math
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from attrs import evolve
+from attrs import evolve, frozen
 
 from ...runtime import Unrecordable, now
 from ...runtime._core import current_kernel, describe_error, fail_run, is_fatal, snapshot, stored_name, warn
 from .. import _stored as stored
 from .._actor._actor import Actor, spawn
 from .._actor._handlers import on
+from .._actor._mail import Carrier
 from .._actor._options import ActorFailed
 from .._actor._ref import Ref
-from ._budget import Account, Budget, BudgetExceeded
-from ._job import Job, Request, Response
-from ._outcome import Conversation, Outcome, Stop
-from ._scope import SCOPE, Scope
+from .._replies._actions import Handoff
+from ._budget import SCOPE, Account, Bill, Budget, BudgetExceeded, Scope, Usage, total
+from ._outcome import CANCELLED, Conversation, Outcome, Stop
+from ._tools import Tool
 from ._view import Note
-
-if TYPE_CHECKING:
-    from ._tools import Tool
-
-_START = ("start", "name", "type")
-_FINISH = ("finish", "name", "stop", "reason", "answer", "usage")
 
 
 class Team:
@@ -39,6 +34,11 @@ class Team:
         @property
         def budget(self) -> Budget | None: ...
 
+    @property
+    def _worker_class(self) -> type["Worker"]:
+        raise NotImplementedError
+
+    @stored.team_call
     async def __call__(self, task: str, conversation: Conversation | None = None) -> Outcome:
         current_kernel(f"Calling {self.name}")
         if not isinstance(task, str):
@@ -47,12 +47,9 @@ class Team:
             raise TypeError(
                 f"Give {self.name} an earlier outcome's .conversation, not a {type(conversation).__name__}."
             )
-        scope = SCOPE.get()
-        seat = Seat(self, self.name, evolve(scope, conversation=conversation.notes) if conversation else scope)
-        if conversation is not None and self.budget is not None and seat._account is not None:
-            seat._account.carry_over(conversation.usage)
+        seat = Seat(self, self.name, SCOPE.get(), conversation=conversation)
         try:
-            outcome = await seat._ask(Request(task), max(0.0, scope.deadline - now()))
+            outcome = await seat._ask(Request(task), max(0.0, SCOPE.get().deadline - now()))
         finally:
             seat._vacate()
         notes, usage = (Note("user", "task", task), outcome.note("answer")), outcome.usage
@@ -60,105 +57,204 @@ class Team:
             notes, usage = conversation.notes + notes, conversation.usage + usage  # type: ignore[assignment]
         return evolve(outcome, conversation=Conversation(notes, usage))
 
-    async def _work(self, request: Request, job: Job, worker: "Worker") -> Outcome:
-        raise NotImplementedError
+
+@stored.request
+@frozen
+class Request:
+    task: str
+    instruction: str = ""
+    inputs: tuple[Note, ...] = ()
+    expects: str | None = None  # the type's name, since `list[str]` cannot be recorded; the job has the type
+    options: tuple[str, ...] = ()
+    handoffs: tuple[str, ...] = ()
+
+
+@stored.response
+@frozen
+class Response:
+    """The asker takes the rest of the outcome from the job, or each level would record all those below it again."""
+
+    answer: Any
+    stop: Stop
 
 
 class Seat:
     """A member with a history, a budget and tools of its own. Get one from `context.spawn`."""
 
-    def __init__(self, member: Team, name: str, scope: Scope, tools: Sequence["Tool"] = ()) -> None:
-        self.name, self._member, self._scope, self._tools = name, member, scope, tools
-        self._account = Account(scope.account, member.budget, name) if member.budget else scope.account
-        self._idle: list[tuple[Ref, list[Job]]] = []
+    def __init__(
+        self,
+        member: Team,
+        name: str,
+        scope: Scope,
+        tools: Sequence[Tool] = (),
+        conversation: Conversation | None = None,
+    ) -> None:
+        self.name, self._member, self._tools, self._account = name, member, tools, scope.account
+        self._scope = scope if conversation is None else scope._replace(conversation=conversation.notes)
+        if member.budget is not None:
+            self._account = Account(scope.account, member.budget, name)
+            if conversation is not None:
+                self._account.carry_over(conversation.usage)
+        self._kernel = current_kernel("context.spawn()")
+        self._idle: list[Ref] = []
 
+    @stored.seat_ask
     async def _ask(self, request: Request, timeout: float, remember: bool = True, expects: Any = None) -> Outcome:
-        budget, parent = self._member.budget, self._scope.job
+        budget = self._member.budget
         if budget is not None and budget.seconds is not None:
             timeout = min(timeout, budget.seconds)
-        job = Job(self.name, Account(self._account), parent, expects)
-        if parent is not None and expects in (None, str):
-            parent.children.append(job)
-        ref, desk = self._free_worker(remember)
-        desk[:] = [job]
+        job = Job(self.name, request, expects, Account(self._account), self._scope.job)
+        worker = self._free_worker(remember)
         try:
             if timeout <= 0:
                 raise TimeoutError
-            await ref.ask(request, timeout=None if timeout == math.inf else timeout)
+            await worker.ask(job, timeout=None if timeout == math.inf else timeout)
         except TimeoutError:
             outcome = job.finish(Outcome(None, Stop.TIMEOUT, f"{self.name} did not finish in {timeout:g} s."))
-        except ActorFailed as error:
-            job.outcome = None  # its worker knows only that it was cancelled
-            outcome = job.finish(Outcome(None, Stop.FAILED, describe_error(error.__cause__ or error)))
+        except ActorFailed as error:  # its worker knew only that it was cancelled
+            outcome = job.finish(Outcome(None, Stop.FAILED, describe_error(error.__cause__ or error)), overrule=True)
         except BaseException as error:
-            vars(error)["outcome"] = job.interrupt()  # for `gather`
-            if not ref._cell.kernel.ended:
-                ref.stop()
+            outcome = job.interrupt()
+            if (asker := SCOPE.get().job) is not None:
+                asker.note_interrupted(error, outcome)
+            self._stop(worker)
             raise
         else:
             assert job.outcome is not None
             outcome = job.outcome
             if remember:
-                self._idle.append((ref, desk))
+                self._idle.append(worker)
                 return outcome
-        ref.stop()
+        worker.stop()
         return outcome
 
-    def _free_worker(self, reuse: bool) -> tuple[Ref, list[Job]]:
+    def _free_worker(self, reuse: bool) -> Ref:
         """A member that is asked while it is at work gets a second actor, so that the two overlap."""
         while reuse and self._idle:
-            ref, desk = self._idle.pop(0)
-            if ref.alive:
-                return ref, desk
-        name, desk = self.name if self.name.isprintable() else ascii(self.name)[1:-1], []
-        return spawn(Worker, self, desk, name=name.replace("/", "_").replace("#", "_"), on_failure="stop"), desk
+            if (worker := self._idle.pop(0)).alive:
+                return worker
+        name = (self.name if self.name.isprintable() else ascii(self.name)[1:-1]).replace("/", "_").replace("#", "_")
+        return spawn(self._member._worker_class, self._member, self._scope, self._tools, name=name, on_failure="stop")
 
     def _vacate(self) -> None:
-        for ref, _ in self._idle:
-            if not ref._cell.kernel.ended:
-                ref.stop()
+        for worker in self._idle:
+            self._stop(worker)
+
+    def _stop(self, worker: Ref) -> None:
+        if not self._kernel.ended:
+            worker.stop()
 
 
-@stored.worker
+@stored.job
+class Job(Carrier):
+    """One request to one member, and the work so far, which its asker can read if it has to cut it short."""
+
+    __slots__ = (
+        "_children", "_interrupted", "_parent", "_started", "account", "detail", "expects", "kept", "name", "outcome",
+    )  # fmt: skip
+
+    request: Request
+
+    def __init__(self, name: str, request: Request, expects: Any, account: Account, parent: "Job | None") -> None:
+        self.name, self.request, self.account, self._parent, self._started = name, request, account, parent, now()
+        self.expects = expects  # None leaves it to the member
+        self.kept: Any = None  # this and `detail` may be functions that build them
+        self.detail: Any = None
+        self.outcome: Outcome | None = None
+        self._children: list[Job] = []  # those that were asked for work, not for a choice or a review
+        self._interrupted: dict[BaseException, Outcome] | None = None
+        if parent is not None and expects in (None, str):
+            parent._children.append(self)
+
+    def own_share(self, bills: list[Bill]) -> Usage:
+        """Without what a team that was called from here spent, since its own turns record that."""
+        return total([bill.usage for bill in bills if bill.job is self])
+
+    def finish(self, result: Outcome, overrule: bool = False) -> Outcome:
+        """The member's own result, with what the library knows filled in. The first stands, unless overruled."""
+        if overrule:
+            self.outcome = None
+        if self.outcome is None:
+            answer, stop, reason, detail = result.answer, result.stop, result.reason, result.detail
+            if self.account.refusal:
+                stop, reason = Stop.BUDGET, self.account.refusal
+            try:
+                if answer is None and stop is not Stop.DONE:
+                    answer = self._best()
+                if detail is None:
+                    detail = _built(self.detail)
+            except Exception as error:
+                if is_fatal(error):
+                    fail_run(error)
+                stop = Stop.FAILED if stop is Stop.DONE else stop
+                reason = f"{reason} What {self.name} kept is lost. {describe_error(error)}".lstrip()
+            self.outcome = Outcome(answer, stop, reason, detail, self.account.close(), self.name, self._started, now())
+            self.kept = self.detail = None  # they hold the member's whole state
+            self._children.clear()
+        return self.outcome
+
+    def _best(self) -> Any:
+        answer = _built(self.kept) if self.outcome is None else self.outcome.answer
+        if answer is None and self.outcome is None:
+            answer = next((found for child in reversed(self._children) if (found := child._best()) is not None), None)
+        return None if isinstance(answer, Handoff) else answer
+
+    def interrupt(self) -> Outcome:
+        """Ends a job that was cancelled, for the reason for which the job above it ended."""
+        above = self._parent
+        while above is not None and above.outcome is None:
+            above = above._parent
+        if above is not None and above.outcome is not None and above.outcome.stop is Stop.TIMEOUT:
+            return self.finish(Outcome(None, Stop.TIMEOUT, above.outcome.reason))
+        return self.finish(CANCELLED)
+
+    def note_interrupted(self, cancellation: BaseException, outcome: Outcome) -> None:
+        """Keeps what a member that this job asked had done and spent, for the `gather` that cancelled it."""
+        self._interrupted = self._interrupted or {}
+        self._interrupted[cancellation] = outcome
+
+    def interrupted_by(self, cancellation: BaseException) -> Outcome:
+        return self._interrupted.pop(cancellation, CANCELLED) if self._interrupted else CANCELLED
+
+
+def _built(kept: Any) -> Any:
+    return snapshot(kept() if callable(kept) else kept)
+
+
 class Worker(Actor):
-    """The actor behind an agent or a pattern's coordinator."""
+    """The actor behind an agent, or a pattern's coordinator."""
 
-    def __init__(self, seat: Seat, desk: list[Job]) -> None:
-        self.seat, self.desk = seat, desk
-        self.history: list[Note] = []
-        self.recorded: list[Note] = []  # the history, as the transcript holds it
-        self.turns = 0
+    def __init__(self, member: Any, scope: Scope, tools: Sequence[Tool]) -> None:
+        self.member, self.scope, self.lent_tools = member, scope, tools
+        self.cell = current_kernel("A team").current
         self.shared: dict[Hashable, Any] = {}  # see `Context.shared`
 
+    async def run(self, job: Job) -> Outcome:
+        raise NotImplementedError
+
     @on
-    async def work(self, request: Request) -> Response:
-        seat, job, cell = self.seat, self.desk[0], self.ref._cell
-        member, scope = seat._member, seat._scope
-        SCOPE.set(Scope(seat.name, job.account, job, scope.allowed, scope.conversation, scope.deadline))
-        cell.kernel.record_snapshots(cell, _START, seat.name, stored_name(type(member)).lstrip("_"))
+    @stored.work
+    async def work(self, job: Job) -> Response:
+        cell, scope = self.cell, self.scope
+        SCOPE.set(Scope(job.name, job.account, job, scope.allowed, scope.conversation, scope.deadline))
+        cell.kernel.record(cell, stored.START, cell.cause, (job.name, stored_name(type(self.member)).lstrip("_")))
         try:
-            result = await member._work(request, job, self)
-            outcome = job.finish(result)
+            outcome = job.finish(await self.run(job))
             response = snapshot(Response(outcome.answer, outcome.stop))
         except asyncio.CancelledError:
             self._record_finish(job.interrupt())
             raise
         except Exception as error:
-            outcome = self._failed(job, error)
+            if is_fatal(error):
+                fail_run(error)
+            elif not isinstance(error, BudgetExceeded):
+                warn(cell, "member failed", exc_info=error)
+            failed = Outcome(None, Stop.FAILED, describe_error(error))
+            outcome = job.finish(failed, overrule=isinstance(error, Unrecordable))  # it may be the answer that is
             response = Response(outcome.answer, outcome.stop)
         self._record_finish(outcome)
         return response
 
-    def _failed(self, job: Job, error: Exception) -> Outcome:
-        if is_fatal(error):
-            fail_run(error)
-        elif not isinstance(error, BudgetExceeded):
-            warn(self.ref._cell, "member failed", exc_info=error)
-        if isinstance(error, Unrecordable):  # it may have been the outcome itself
-            job.outcome = None
-        return job.finish(Outcome(None, Stop.FAILED, describe_error(error)))
-
     def _record_finish(self, outcome: Outcome) -> None:
-        cell = self.ref._cell
-        fields = outcome.member, str(outcome.stop), snapshot(outcome.reason), outcome.text, outcome.usage
-        cell.cause = cell.kernel.record_snapshots(cell, _FINISH, *fields)
+        reason = snapshot(outcome.reason)
+        self.cell.record(stored.FINISH, outcome.member, str(outcome.stop), reason, outcome.text, outcome.usage)

@@ -29,12 +29,6 @@ class Approval:
         if not isinstance(self.default, bool):
             raise TypeError(f"default must be True or False, not {self.default!r}.")
 
-    async def _granted(self, text: str) -> bool:
-        try:
-            return await question(text, bool, expires=self.expires)
-        except TimeoutError:
-            return self.default
-
 
 @frozen(eq=False)
 class Tool:
@@ -60,25 +54,34 @@ class Tool:
                 stacklevel=4,
             )
 
-    async def _call(self, agent: str, arguments: dict[str, Any] | str) -> Any:
-        try:
-            checked = self._checked(arguments)
-        except ValueError as problem:
-            raise ValueError(f"{self.name} was not run, because of its arguments. {problem}") from None
-        if self.approval and not await self.approval._granted(f"May {agent} call {self.name} with {as_text(checked)}?"):
-            raise PermissionError(f"{self.name} was not run: it needs a person's approval, and did not get it.")
-        return await self.invoke(checked)
 
-    def _checked(self, arguments: dict[str, Any] | str) -> dict[str, Any]:
-        data = parse(arguments.strip() or "{}") if isinstance(arguments, str) else arguments
-        data = {} if data is None else data
-        if not isinstance(data, dict):
-            raise Unreadable("They must be a JSON object.")
-        if self.check is not None:
-            self.check(data)
-        elif problems := misnamed(self.schema, data):
-            raise Unreadable(" ".join(problems))
-        return data
+async def call_tool(tool: Tool, agent: str, arguments: dict[str, Any] | str) -> Any:
+    try:
+        checked = _checked(tool, arguments)
+    except ValueError as problem:
+        raise ValueError(f"{tool.name} was not run, because of its arguments. {problem}") from None
+    if tool.approval and not await _granted(tool.approval, f"May {agent} call {tool.name} with {as_text(checked)}?"):
+        raise PermissionError(f"{tool.name} was not run: it needs a person's approval, and did not get it.")
+    return await tool.invoke(checked)
+
+
+def _checked(tool: Tool, arguments: dict[str, Any] | str) -> dict[str, Any]:
+    data = parse(arguments.strip() or "{}") if isinstance(arguments, str) else arguments
+    data = {} if data is None else data
+    if not isinstance(data, dict):
+        raise Unreadable("They must be a JSON object.")
+    if tool.check is not None:
+        tool.check(data)
+    elif problems := misnamed(tool.schema, data):
+        raise Unreadable(" ".join(problems))
+    return data
+
+
+async def _granted(approval: Approval, text: str) -> bool:
+    try:
+        return await question(text, bool, expires=approval.expires)
+    except TimeoutError:
+        return approval.default
 
 
 class Toolset:

@@ -5,7 +5,7 @@ import re
 from collections.abc import AsyncIterable, Callable
 from typing import Any
 
-from .._agent._usage import Usage
+from .._agent._budget import Usage
 from ._faults import checked_text, from_server, malformed
 from ._prompt import Completion, Message, Prompt, ToolCall, object_in
 from ._schema import strict

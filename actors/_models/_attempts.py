@@ -6,11 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 from attrs import evolve
 
-from ...runtime import record
-from ...runtime._core import current_kernel
-from .._agent._budget import spend
-from .._agent._scope import SCOPE
-from .._agent._usage import FREE, Usage
+from ...runtime._core import current_kernel, record_event
+from .. import _stored as stored
+from .._agent._budget import FREE, SCOPE, Usage, spend
 from .._agent._view import View
 from .._replies._actions import Reply
 from ._endpoint import UNRECORDED, Endpoint
@@ -38,8 +36,12 @@ async def answer(model: "Model", view: View) -> Reply:
         # A missing key or extra is a mistake that a fallback would only hide.
         if model.fallback is None or error.kind == "setup":
             raise
-        record("flag", text=f"{view.agent} fell back on {model.fallback.name}. {error}")
+        record_event(stored.FLAG, f"{view.agent} fell back on {model.fallback.name}. {error}")
     return await answer(model.fallback, view)
+
+
+class _Prices(dict[tuple["Model", str], Tiers]):
+    """For each actor, so that who looks one up does not depend on who comes first."""
 
 
 class Attempts:
@@ -71,19 +73,17 @@ class Attempts:
                 else:
                     own = model.backoff * 2 ** min(failures - 1, 30)
                     wait = min(_LONGEST_WAIT, own if error.retry_after is None else error.retry_after)
-                record("retry", agent=self.view.agent, model=model.name, wait=float(wait), reason=str(error))
+                record_event(stored.RETRY, self.view.agent, model.name, float(wait), str(error))
             await asyncio.sleep(wait)
 
     async def _price(self) -> Tiers:
         if self.model.price is not None:
             return ((0, self.model.price),)
-        # Once for each actor, not for the run: who looks it up must not depend on who comes first.
         kernel = current_kernel("A model")
-        key = self.model, kernel.loop.owner.path
-        if key not in kernel.locals:
-            kernel.locals[key] = await self.endpoint.price(self.model.name)
-        tiers: Tiers = kernel.locals[key]
-        return tiers
+        prices, key = kernel.local(_Prices), (self.model, kernel.current.path)
+        if key not in prices:
+            prices[key] = await self.endpoint.price(self.model.name)
+        return prices[key]
 
     async def _attempt(self, tiers: Tiers) -> Completion:
         prompt, came = self.prompt, list[str]()
@@ -102,7 +102,7 @@ class Attempts:
             )
         except asyncio.CancelledError:  # the reservation stands, since nobody knows what the provider will charge
             if came:
-                record("incomplete", agent=self.view.agent, text="".join(came))
+                record_event(stored.INCOMPLETE, self.view.agent, "".join(came))
             raise
         except Exception as error:
             usage = self._estimate("".join(came)) if getattr(error, "billed", False) else Usage()
@@ -147,7 +147,7 @@ class Attempts:
                 raise self._too_long(str(error).replace("the", "The", 1)) from None
         elif error.status == 400 and "temperature" in self.settings and _NO_TEMPERATURE.match(str(error)):
             del self.settings["temperature"]
-            record("flag", text=f"{self.model.name} takes no temperature, so {self.view.agent} asks without one.")
+            record_event(stored.FLAG, f"{self.model.name} takes no temperature, so {self.view.agent} asks without one.")
         else:
             raise error
 

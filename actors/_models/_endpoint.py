@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from ...runtime import current_effect, effect
+from ...runtime._core import with_advice
 from . import _anthropic, _openai
 from ._faults import ModelError, extra, from_server, malformed
 from ._price import Tiers, listed_price
@@ -24,6 +25,9 @@ UNRECORDED = ("extra_headers", "extra_query")
 
 _LONGEST_ERROR = 600
 _MISSHAPEN = (LookupError, TypeError, ValueError, AttributeError)
+_asks_a_model = with_advice(
+    "It asks a real model: run it with live(), reuse a recording, or give it a script with with_policies()."
+)
 
 
 class Endpoint:
@@ -32,10 +36,12 @@ class Endpoint:
         self._model, self._protocol, self._prefix = model, PROTOCOLS[provider], provider.upper()
 
     # Marked as a model call so that a waiting run can resume after its model was changed.
+    @_asks_a_model
     @effect(name="model_price", model_call=True)
     def price(self, model: str) -> Tiers:
         return listed_price(self._protocol.NAME, self._id, self._url())
 
+    @_asks_a_model
     @effect(name="model_call", raises=ModelError, model_call=True)
     async def call(self, model: str, prompt: Prompt, max_output_tokens: int, settings: dict[str, Any]) -> Completion:
         sdk = await self._sdk()
@@ -168,11 +174,6 @@ class Endpoint:
         if 300 <= status < 400:
             return " Redirects are not followed: give the final address as base_url."
         return " Check the model's name and base_url." if status == 404 else ""
-
-
-Endpoint.price._advice = Endpoint.call._advice = (
-    "It asks a real model: run it with live(), reuse a recording, or give it a script with with_policies()."
-)
 
 
 class _Dicts:

@@ -8,8 +8,7 @@ from attrs import evolve, field, frozen, validators
 
 from ...runtime import Effect
 from ...runtime._core import check_seconds
-from .._agent._budget import spend
-from .._agent._usage import Usage
+from .._agent._budget import Usage, spend
 from .._agent._view import View
 from .._replies._actions import as_text
 from ._price import Price, as_price, cost

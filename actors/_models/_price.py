@@ -7,7 +7,7 @@ from typing import Any
 from attrs import field, frozen
 
 from .. import _stored as stored
-from .._agent._usage import Usage, dollars
+from .._agent._budget import Usage, dollars
 
 _RATES = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok")
 

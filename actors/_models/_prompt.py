@@ -9,7 +9,7 @@ from typing import Any, Literal
 from attrs import frozen
 
 from .. import _stored as stored
-from .._agent._usage import Usage
+from .._agent._budget import Usage
 from .._agent._view import Note, View
 from .._replies._actions import Call, Handoff, Reply, as_text
 from .._replies._reader import reply_schema

@@ -1,27 +1,22 @@
 """The driver that takes its clock and its inputs from a transcript."""
 
 import math
-import os
 from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar, overload
 
-from .._effects._boundary import INPUT_KINDS, Cancellation, Door, Input, Key, Request
+from .._effects._boundary import INPUT_KINDS, Boundary, Driver
 from .._effects._question import open_questions
-from .._errors import RecordingError, ReplayError
+from .._errors import ReplayError
 from .._kernel._kernel import MAX_STEPS, Kernel
-from .._kernel._owner import Step
-from .._transcript._difference import changes, difference
-from .._transcript._events import Event
+from .._stored import BEHAVIOUR
+from .._transcript._difference import difference
 from .._transcript._recorder import Recorder
-from .._transcript._transcript import BEHAVIOUR, Transcript
-from .._values._decode import decode_loosely
-from .._values._encode import encode
-from .._values._snapshot import snapshot_or_opaque
+from .._transcript._transcript import Transcript, lines_of
+from ._recorded import Recording, argument_changes, as_transcript, recorded_input
 from ._run import Run, conclude
 
 T = TypeVar("T")
-Recording = Run[Any] | Transcript | str | os.PathLike[str]
 
 
 @overload
@@ -61,64 +56,24 @@ def replay(
     kernel.start(main, args)
     try:
         player.play()
-        questions = open_questions(player.door)
-        waits = bool(player.door.open) and all(request.effect._listens for request in player.door.open.values())
+        questions = open_questions(player.boundary)
+        waits = bool(player.boundary.open) and all(request.waits for request in player.boundary.open.values())
     finally:
         kernel.abandon()
-    if problem := player.problem(args):
-        problem.__cause__ = kernel.error
-        kernel.error, kernel.result = problem, None
-    elif player.cut_off:
+    if (problem := player.problem(args)) is None and player.cut_off:
         time = recorded.events[-1].time if len(recorded) else 0.0
         return Run("waiting" if waits else "interrupted", None, None, time, player.so_far(), questions * waits)
-    return conclude(kernel, check, "It was raised in a replay; add check=False to get the new transcript.")
+    return conclude(kernel, check, "It was raised in a replay; add check=False to get the new transcript.", problem)
 
 
-def as_transcript(recording: Recording) -> Transcript:
-    if isinstance(recording, (Run, Transcript)):
-        return recording.transcript if isinstance(recording, Run) else recording
-    if not isinstance(recording, (str, os.PathLike)):
-        raise TypeError(f"Give a run, its transcript or the path of a saved one, not this {type(recording).__name__}.")
-    return Transcript.read(recording)
+class _Player(Driver):
+    """It starts nothing for a request, since the answer is in the recording."""
 
-
-def recorded_input(door: Door, event: Event) -> Step | None:
-    """The step that repeats a recorded input, or None if nothing waits for it."""
-    data = event.encoded
-    if event.kind == "cancel":
-        return Cancellation(door.kernel, event.data["reason"], event.data["failed"])
-    request = door.open.get(key_of(event))
-    return Input(request, event.kind, data) if request else None
-
-
-def key_of(event: Event) -> Key:
-    try:
-        name = event.encoded["id"]
-        return name if type(name) is str else decode_loosely(name), event.encoded["attempt"]
-    except KeyError as error:
-        raise RecordingError(f"The recording is damaged: event {event.seq} has no {error}.") from None
-
-
-def argument_changes(recorded: list[Any], args: tuple[Any, ...]) -> str:
-    """How a run's arguments differ from those in a header; empty if they do not."""
-    new = [encode(snapshot_or_opaque(arg)) for arg in args]
-    if new == recorded:
-        return ""
-    return next(changes(decode_loosely(recorded), decode_loosely(new), "args"), "a value's type")
-
-
-class _Player:
     def __init__(self, kernel: Kernel, recorded: Transcript) -> None:
-        self.kernel, self.door, self.recorded = kernel, Door(kernel, self), recorded
+        self.kernel, self.boundary, self.recorded = kernel, Boundary(kernel, self), recorded
         self.cut_off = not recorded.events or recorded.events[-1].kind != "end"
         self._lines, self._same = list[str](), 0
         self._inputs = deque(recorded.filter(INPUT_KINDS))
-
-    def begin(self, request: Request) -> None:
-        """The answer is in the recording."""
-
-    def abandon(self, request: Request) -> None:
-        """Nothing was started."""
 
     def stands_in(self, name: str) -> bool:
         """In a simulation, a plain tool that has a stand-in is recorded as an effect."""
@@ -135,9 +90,9 @@ class _Player:
             if not idle:
                 continue
             if inputs and inputs[0].seq == kernel.seq + 1:
-                if (step := recorded_input(self.door, inputs[0])) is None:
+                if (step := recorded_input(self.boundary, inputs[0])) is None:
                     return
-                self.door.admit(step, inputs.popleft().time_ns)
+                self.boundary.admit(step, inputs.popleft().time_ns)
             elif kernel.clock.next_time() is None:
                 kernel.stand_still()
             else:  # the new code is late; what it does next is the difference
@@ -146,7 +101,7 @@ class _Player:
 
     def _compare(self) -> bool:
         self._lines += self.kernel.recorder.drain()
-        ours, theirs = self._lines, self.recorded._lines
+        ours, theirs = self._lines, lines_of(self.recorded)
         while self._same < min(len(ours), len(theirs) - 1):
             if ours[self._same] != theirs[self._same + 1]:
                 return False
@@ -155,9 +110,7 @@ class _Player:
 
     def so_far(self) -> Transcript:
         lines = [self.kernel.recorder.header, *self._lines[: self._same]]
-        transcript = Transcript(lambda: lines)
-        transcript.truncated = self.recorded.truncated
-        return transcript
+        return Transcript(lambda: lines, truncated=self.recorded.truncated)
 
     def problem(self, args: tuple[Any, ...]) -> ReplayError | None:
         events, same = self.recorded.events, self._same

@@ -7,13 +7,12 @@ from collections import deque
 from collections.abc import Iterable
 from typing import Any, cast
 
-from .._effects._boundary import Request
-from .._effects._exceptions import INTERRUPTED
+from .._effects._boundary import EffectRequest
+from .._stored import INTERRUPTED
 from .._transcript._events import printable
 from .._transcript._transcript import Transcript
 from .._values._encode import encode
-from ._attempts import Attempt, attempts_in
-from ._replay import Recording, as_transcript
+from ._recorded import Attempt, Recording, as_transcript, attempts_in
 
 Reuse = Recording | Iterable[Recording]
 
@@ -45,7 +44,7 @@ class RecordedAnswers:
         for attempt in self._all:
             self._left.setdefault(_key(attempt.start.actor, attempt.name, attempt.arguments), deque()).append(attempt)
 
-    def take(self, request: Request) -> Attempt | None:
+    def take(self, request: EffectRequest) -> Attempt | None:
         # Under another schedule, "worker" and "worker#2" can change places.
         left = self._left.get(_key(request.owner.path, request.effect.name, encode(request.arguments)))
         if not left:
@@ -54,7 +53,7 @@ class RecordedAnswers:
         left.remove(attempt)
         return attempt
 
-    def explain(self, request: Request) -> str:
+    def explain(self, request: EffectRequest) -> str:
         """Why there is no answer, with the differences from the nearest request that has one."""
         from difflib import SequenceMatcher
 

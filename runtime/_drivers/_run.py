@@ -7,8 +7,7 @@ from typing import Any, Generic, Literal, TypeVar
 from attrs import field, frozen
 
 from .._effects._question import Question
-from .._errors import Cancelled
-from .._kernel._kernel import Kernel
+from .._kernel._kernel import Kernel, status_of
 from .._transcript._transcript import Transcript
 
 T = TypeVar("T")
@@ -32,11 +31,15 @@ class Run(Generic[T]):
     id: str | None = None  # of a live run
 
 
-def conclude(kernel: Kernel, check: bool, again: str) -> Run[Any]:
-    """The ended kernel's `Run`. `again` says how to repeat it, should it have failed."""
-    error = kernel.error
-    status: Status = "done" if error is None else "cancelled" if isinstance(error, Cancelled) else "failed"
-    run = Run(status, kernel.result, error, kernel.clock.now / 1e9, kernel.recorder.finish())
+def conclude(kernel: Kernel, check: bool, again: str, problem: BaseException | None = None) -> Run[Any]:
+    """The ended kernel's `Run`. `again` says how to repeat it, should it have failed.
+
+    A `problem` that the driver found fails it too.
+    """
+    if problem is not None:
+        problem.__cause__ = kernel.error
+    error, result = (kernel.error, kernel.result) if problem is None else (problem, None)
+    run = Run(status := status_of(error), result, error, kernel.now / 1e9, kernel.recorder.finish())
     if error is not None and status == "failed":
         error.add_note(again)
         if check:

@@ -1,16 +1,18 @@
 """The driver whose clock jumps."""
 
+import asyncio
 import os
+import threading
 from collections.abc import Awaitable, Callable
 from typing import Any, TypedDict, TypeVar, Unpack, overload
 
-from .._effects._boundary import Door
+from .._effects._body import BodyRunner
+from .._effects._boundary import EffectRequest, Input
 from .._kernel._kernel import MAX_STEPS, Kernel
 from .._transcript._recorder import Keep, Recorder
-from ._for_real import ForReal
 from ._reuse import RecordedAnswers, Reuse, recordings
 from ._run import Run, call_text, conclude
-from ._stand_ins import SimulatedWorld, StandIns
+from ._stand_ins import Simulator, StandIns
 
 T = TypeVar("T")
 
@@ -59,11 +61,11 @@ def simulate(
         if record_missing or deps is not None:
             raise ValueError("A schedule is repeated as it was explored, with no record_missing or deps.")
         return Program(main, args, seed, stand_ins, max_steps, recorded).repeat(schedule, check, record)
-    for_real = ForReal() if record_missing else None
-    world = SimulatedWorld(stand_ins, None if recorded is None else RecordedAnswers(recorded), for_real, deps)
+    for_real = _BodyThread() if record_missing else None
+    simulator = Simulator(stand_ins, None if recorded is None else RecordedAnswers(recorded), for_real, deps)
     # A body that really runs must not share its idempotency key with another run's.
     kernel = Kernel(Recorder(seed, args, record), seed, max_steps, os.urandom(12).hex() if for_real else "")
-    Door(kernel, world)
+    simulator.attach(kernel)
     kernel.start(main, args)
     try:
         run_to_end(kernel)
@@ -75,7 +77,7 @@ def simulate(
             for_real.close()
     if kernel.error is None:
         run = conclude(kernel, check, "")
-        world.warn_of_misspellings()
+        simulator.warn_of_misspellings()
         return run
     again = call_text("simulate", main, args, seed=seed)
     return conclude(kernel, check, f"Run it again with {again}; add check=False to get its transcript.")
@@ -88,3 +90,42 @@ def run_to_end(kernel: Kernel) -> None:
                 kernel.stand_still()
     finally:
         kernel.abandon()
+
+
+class _BodyThread:
+    """Runs the bodies for `record_missing`: one at a time, in another thread, while the virtual clock stands still."""
+
+    def __init__(self) -> None:
+        self._bodies: BodyRunner | None = None
+        self._started = threading.Event()
+
+    def __call__(self, request: EffectRequest, bodies: BodyRunner) -> list[Input]:
+        if self._bodies is None:
+            self._bodies = bodies
+            self._thread = threading.Thread(target=lambda: asyncio.run(self._serve(bodies)), daemon=True)
+            self._thread.start()
+            self._started.wait()
+        return asyncio.run_coroutine_threadsafe(_perform(request, bodies), self._loop).result()
+
+    async def _serve(self, bodies: BodyRunner) -> None:
+        self._loop, self._over = asyncio.get_running_loop(), asyncio.Event()
+        self._started.set()
+        await self._over.wait()
+        await bodies.resources.close()
+
+    def close(self) -> None:
+        if self._bodies is not None:
+            self._loop.call_soon_threadsafe(self._over.set)
+            self._thread.join()
+
+
+async def _perform(request: EffectRequest, bodies: BodyRunner) -> list[Input]:
+    chunks: list[Input] = []
+    effect = request.effect
+    try:
+        async with asyncio.timeout(effect.timeout):
+            result = await bodies.perform(request, chunks.append)
+    except TimeoutError:
+        late = TimeoutError(f"{effect.name} gave no result in {effect.timeout:g} s.")
+        result = request.failure(late)
+    return [*chunks, result]

@@ -1,4 +1,4 @@
-"""The world of a simulated run: answers to effects that the caller made up, or that an earlier run recorded."""
+"""A simulated run's answers to effects: those that the caller made up, or that an earlier run recorded."""
 
 import asyncio
 import inspect
@@ -10,15 +10,15 @@ from typing import Any
 from attrs import field, frozen
 
 from .._checks import check_seconds
-from .._effects._body import Outside
-from .._effects._boundary import Door, Input, Request
-from .._effects._effects import Effect
-from .._effects._exceptions import encode_exception, encode_result
-from .._effects._question import Asking, Listening
-from .._errors import AnswerError, MissingStandIn, Unrecordable, is_fatal
+from .._effects._body import BodyRunner
+from .._effects._boundary import Boundary, Driver, EffectRequest, Input
+from .._effects._question import Asking, Receiving
+from .._effects._results import encode_result, result_lost
+from .._effects._secret import scrub
+from .._errors import AnswerError, MissingStandIn, RecordingError, Unrecordable, error_text, is_fatal
 from .._kernel._clock import nanoseconds
-from .._kernel._loop import Loop
-from ._attempts import Attempt
+from .._kernel._kernel import Kernel
+from ._recorded import Attempt
 from ._reuse import RecordedAnswers
 
 StandIns = Mapping[Any, Any]  # an effect, a tool or a name, to a value, a function, an exception or a StandIn
@@ -32,45 +32,36 @@ class StandIn:
     latency: float = field(default=0.0, validator=lambda _, __, value: check_seconds("latency", value))
 
 
-def stood_in(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
-    """What to call for the tool `name`: its function, or an effect in its place if the run has a stand-in for it."""
-    loop = asyncio._get_running_loop()
-    if type(loop) is not Loop or (isinstance(function, Effect) and function.name == name):
-        return function
-    if not loop.kernel.locals[Door].stands_in(name):
-        return function
-    if isinstance(function, Effect):
-        return Effect(function.body, name=name, raises=function.raises, timeout=function.timeout)
-    return Effect(function, name=name)
-
-
-class SimulatedWorld:
+class Simulator(Driver):
     """`recorded` answers what has no stand-in, and `otherwise` what has neither."""
 
     def __init__(
         self,
         stand_ins: StandIns | None,
         recorded: RecordedAnswers | None = None,
-        otherwise: Callable[[Request, Outside], list[Input]] | None = None,
+        otherwise: Callable[[EffectRequest, BodyRunner], list[Input]] | None = None,
         deps: Any = None,
     ) -> None:
         if stand_ins is not None and not isinstance(stand_ins, Mapping):
             raise TypeError("stand_ins maps effects, tools or their names to answers, as in {charge: 'ok'}.")
         self._stand_ins = {
-            _name(key): value if isinstance(value, StandIn) else StandIn(value)
+            stand_in_name(key): value if isinstance(value, StandIn) else StandIn(value)
             for key, value in (stand_ins or {}).items()
         }
         self._recorded, self._otherwise, self._deps = recorded, otherwise, deps
         self._unused, self._ran = dict.fromkeys(self._stand_ins), dict[str, None]()
-        self._coming: dict[Request, list[Callable[[], object]]] = {}  # how to call off each answer
-        self._outside: Outside | None = None
+        self._coming: dict[EffectRequest, list[Callable[[], object]]] = {}  # how to call off each answer
+
+    def attach(self, kernel: Kernel) -> Boundary:
+        self._kernel, self._bodies = kernel, BodyRunner(kernel.name, self._deps)
+        return Boundary(kernel, self)
 
     def stands_in(self, tool: str) -> bool:
         if tool not in self._stand_ins:
             self._ran[tool] = None
         return tool in self._stand_ins
 
-    def begin(self, request: Request) -> None:
+    def begin(self, request: EffectRequest) -> None:
         name = request.effect.name
         self._coming[request] = []
         request.future.add_done_callback(lambda _: self.abandon(request))
@@ -79,13 +70,13 @@ class SimulatedWorld:
             self._stand_in(request, stand_in)
         elif self._recorded is not None and (attempt := self._recorded.take(request)):
             self._repeat(request, attempt)
-        elif self._otherwise is not None and not request.effect._listens:
-            for step in self._otherwise(request, self._shared(request)):
+        elif self._otherwise is not None and not request.waits:
+            for step in self._otherwise(request, self._bodies):
                 self._send(step, 0)
         else:
-            request.owner.kernel.fail(self._missing(request))
+            self._kernel.fail(self._missing(request))
 
-    def abandon(self, request: Request) -> None:
+    def abandon(self, request: EffectRequest) -> None:
         for call_off in self._coming.pop(request, ()):
             call_off()
 
@@ -95,39 +86,34 @@ class SimulatedWorld:
             if close := _close_to(name, self._ran):
                 warnings.warn(f"The stand-in {name!r} was never used, and the tool {close!r} ran.", stacklevel=3)
 
-    def _shared(self, request: Request) -> Outside:
-        self._outside = self._outside or Outside(request.owner.kernel.name, self._deps)
-        return self._outside
-
     def _send(self, step: Input, delay: int | None) -> None:
         if (coming := self._coming.get(step.request)) is not None:
-            clock = step.owner.kernel.clock
+            clock = self._kernel.clock
             clock.schedule(step, delay)
             coming.append(lambda: clock.cancel(step))
 
-    def _stand_in(self, request: Request, stand_in: StandIn) -> None:
+    def _stand_in(self, request: EffectRequest, stand_in: StandIn) -> None:
         effect, answer, delay = request.effect, stand_in.answer, nanoseconds(stand_in.latency)
         if isinstance(effect, Asking) and effect.expires is not None:
             self._send(effect.expiry(request), (nanoseconds(effect.expires) or 0) + 1)  # an answer wins a tie
         if isinstance(answer, type) and issubclass(answer, Exception):
             answer = answer.__new__(answer)
         if isinstance(answer, Exception):
-            self._send(Input(request, "result", encode_exception(answer, effect)), delay)
+            self._send(request.failure(answer), delay)
         elif callable(answer):
             copy_context().run(self._call, request, answer, delay)
         else:
             self._give(request, answer, delay)
 
-    def _call(self, request: Request, function: Callable[..., Any], delay: int | None) -> None:
-        bound = inspect.BoundArguments(request.effect._signature, request.arguments)
-        self._shared(request).enter(request, lambda chunk: self._send(chunk, 0))
+    def _call(self, request: EffectRequest, function: Callable[..., Any], delay: int | None) -> None:
+        bound = request.bound
+        self._bodies.enter(request, lambda chunk: self._send(chunk, 0))
         try:
             answer = function(*bound.args, **bound.kwargs)
         except Exception as error:
             if isinstance(error, TypeError) and error.__traceback__ and not error.__traceback__.tb_next:
-                name = request.effect.name
-                misfit = f"The stand-in for {name} must take its arguments, {request.effect._signature}: {error}"
-                request.owner.kernel.fail(MissingStandIn(misfit))
+                misfit = f"The stand-in for {request.effect.name} must take its arguments, {bound.signature}: {error}"
+                self._kernel.fail(MissingStandIn(misfit))
             self._raise(request, error, delay)
             return
         if inspect.isawaitable(answer):
@@ -135,7 +121,7 @@ class SimulatedWorld:
         else:
             self._give(request, answer, delay)
 
-    def _await(self, request: Request, answer: Awaitable[Any], delay: int | None) -> None:
+    def _await(self, request: EffectRequest, answer: Awaitable[Any], delay: int | None) -> None:
         def finished(task: asyncio.Future[Any]) -> None:
             if task.cancelled():
                 return
@@ -144,35 +130,34 @@ class SimulatedWorld:
             else:
                 self._raise(request, error, delay)
 
-        # A replay has no such task, so it must not shift the numbers of the others.
-        loop = request.owner.kernel.loop
         coroutine = answer if inspect.iscoroutine(answer) else _awaited(answer)
-        task = loop._start(coroutine, request.owner, copy_context(), finished, next(loop._hidden_numbers))
+        task = self._kernel.loop.start(coroutine, request.owner, copy_context(), finished, hidden=True)
         self._coming[request].append(task.cancel)
 
-    def _give(self, request: Request, value: Any, delay: int | None) -> None:
-        effect, kernel = request.effect, request.owner.kernel
-        if isinstance(effect, Listening):
+    def _give(self, request: EffectRequest, value: Any, delay: int | None) -> None:
+        effect, kernel = request.effect, self._kernel
+        if isinstance(effect, Receiving):
             try:
                 self._send(effect.answer(request, value), delay)
             except AnswerError as error:
                 kernel.fail(error, request.owner)
             return
-        data = encode_result(value, effect, self._outside.secrets if self._outside else ())
-        if "error" in data:  # an agent would take it for its tool's failure, and go on
-            problem = data["error"]["text"].partition("is lost. ")[2]
+        try:
+            step = Input(request, "result", encode_result(value, effect, self._bodies.secrets))
+        except (Unrecordable, RecordingError) as error:  # an agent would take it for its tool's failure, and go on
+            problem = scrub(error_text(error), self._bodies.secrets)
             kernel.fail(Unrecordable(f"The stand-in for {effect.name} gave what {effect.name} cannot. {problem}"))
-        self._send(Input(request, "result", data), delay)
+            step = request.failure(result_lost(effect, error), self._bodies.secrets)
+        self._send(step, delay)
 
-    def _raise(self, request: Request, error: BaseException, delay: int | None) -> None:
+    def _raise(self, request: EffectRequest, error: BaseException, delay: int | None) -> None:
         if is_fatal(error):
-            request.owner.kernel.fail(error, request.owner)
-        secrets = self._outside.secrets if self._outside else ()
-        self._send(Input(request, "result", encode_exception(error, request.effect, secrets)), delay)
+            self._kernel.fail(error, request.owner)
+        self._send(request.failure(error, self._bodies.secrets), delay)
 
-    def _repeat(self, request: Request, attempt: Attempt) -> None:
+    def _repeat(self, request: EffectRequest, attempt: Attempt) -> None:
         assert attempt.end is not None
-        began, kernel = attempt.start.time_ns, request.owner.kernel
+        began, kernel = attempt.start.time_ns, self._kernel
         for chunk in attempt.chunks:
             self._send(Input(request, "chunk", chunk.encoded), chunk.time_ns - began)
         if attempt.result is not None:
@@ -186,16 +171,16 @@ class SimulatedWorld:
         )
         self._coming[request].append(kernel.loop.call_later(2 * waited + 1, kernel.fail, error).cancel)
 
-    def _missing(self, request: Request) -> MissingStandIn:
+    def _missing(self, request: EffectRequest) -> MissingStandIn:
         caller, name = request.owner.path, request.effect.name
         if self._recorded is not None:
             return MissingStandIn(
                 f"{caller} called {name} with a request that has no recorded answer. {self._recorded.explain(request)}"
                 "\nGive it a stand-in, or pass record_missing=True to run it for real."
             )
-        if request.effect._advice:
-            return MissingStandIn(f"{caller} cannot run in a simulation. {request.effect._advice}")
-        what = f"asked {request.arguments['text']!r}" if isinstance(request.effect, Asking) else None
+        if request.advice:
+            return MissingStandIn(f"{caller} cannot run in a simulation. {request.advice}")
+        what = f"asked {request.arguments['text']!r}" if request.kind == "question" else None
         close = _close_to(name, self._unused)
         return MissingStandIn(
             f"{caller} {what or f'called the effect {name}, whose body does not run in a simulation'}. "
@@ -208,7 +193,7 @@ async def _awaited(awaitable: Awaitable[Any]) -> Any:
     return await awaitable
 
 
-def _name(key: Any) -> str:
+def stand_in_name(key: Any) -> str:
     name = key if isinstance(key, str) else getattr(key, "name", None) or getattr(key, "__name__", None)
     if not isinstance(name, str):
         raise TypeError(f"A stand-in is for an effect, a tool, or the name of one, not {key!r}.")

@@ -1,1 +1,1 @@
-"""The one door to the world, and the effects that go through it."""
+"""Effects: the one way by which anything that is not deterministic reaches a run."""

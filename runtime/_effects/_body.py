@@ -1,4 +1,4 @@
-"""The far side of the door, where an effect's body runs."""
+"""Runs effects' bodies, outside the kernel."""
 
 import asyncio
 import hashlib
@@ -6,25 +6,25 @@ import inspect
 import threading
 import traceback
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, suppress
-from contextvars import ContextVar, copy_context
-from typing import TYPE_CHECKING, Any, TypeVar
+from contextlib import AbstractAsyncContextManager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any
 
 from attrs import field, frozen
 
-from .._errors import CallboardError
-from .._kernel._loop import Loop
+from .._errors import CallboardError, RecordingError, Unrecordable
+from .._kernel._internals import running_loop
+from .._kernel._kernel import running_kernel
+from .._threads import call_from_thread, in_thread
 from .._values._decode import decode
 from .._values._encode import encode
-from ._boundary import Input, Request
-from ._exceptions import encode_exception, encode_result
+from ._boundary import EffectRequest, Input
 from ._resources import Resources
+from ._results import encode_result, result_lost
 from ._secret import revealed, scrub
 
 if TYPE_CHECKING:
     from ._effects import Effect
-
-T = TypeVar("T")
 
 _LONGEST_KEY = 200  # payment services take 255 characters
 
@@ -57,17 +57,17 @@ def current_effect() -> EffectCall:
 
 
 def in_body() -> bool:
-    return _call.get() is not None and type(asyncio._get_running_loop()) is not Loop
+    return _call.get() is not None and running_kernel() is None
 
 
-class Outside:
-    """What the bodies of one run share."""
+class BodyRunner:
+    """Runs the bodies of one run, which share its deps, resources and secrets."""
 
     def __init__(self, run_id: str, deps: Any) -> None:
         self.run_id, self.deps, self.resources = run_id, deps, Resources()
         self.secrets: list[str] = []
 
-    def enter(self, request: Request, arrive: Callable[[Input], object]) -> EffectCall:
+    def enter(self, request: EffectRequest, arrive: Callable[[Input], object]) -> EffectCall:
         """Makes the present context that of this request's body."""
 
         def emit(chunk: Any) -> None:
@@ -79,12 +79,12 @@ class Outside:
         _call.set(call)
         return call
 
-    async def perform(self, request: Request, on_chunk: Callable[[Input], object]) -> Input:
+    async def perform(self, request: EffectRequest, on_chunk: Callable[[Input], object]) -> Input:
         """Runs the body and gives its result. It needs a task of its own."""
         loop, task, effect = asyncio.get_running_loop(), asyncio.current_task(), request.effect
 
         def from_any_thread(chunk: Input) -> None:
-            if asyncio._get_running_loop() is loop:
+            if running_loop() is loop:
                 on_chunk(chunk)
             else:
                 call_from_thread(loop, on_chunk, chunk)
@@ -98,11 +98,14 @@ class Outside:
                 raise asyncio.CancelledError from None
             frames = scrub("".join(traceback.format_tb(error.__traceback__)[2:][-5:]).rstrip(), self.secrets)
             origin = frames and f"Raised in the body of {effect.name}:\n{frames}"
-            return Input(request, "result", encode_exception(error, effect, self.secrets), origin)
-        return Input(request, "result", encode_result(value, effect, self.secrets))
+            return request.failure(error, self.secrets, origin)
+        try:
+            return Input(request, "result", encode_result(value, effect, self.secrets))
+        except (Unrecordable, RecordingError) as error:
+            return request.failure(result_lost(effect, error), self.secrets)
 
 
-def _plain(data: Any, request: Request) -> Any:
+def _plain(data: Any, request: EffectRequest) -> Any:
     if isinstance(data, (dict, list)):
         try:
             decode(data)
@@ -125,28 +128,3 @@ async def run_body(effect: "Effect[..., Any]", arguments: dict[str, Any]) -> Any
         return await effect.body(*bound.args, **bound.kwargs)
     result = await in_thread(lambda: effect.body(*bound.args, **bound.kwargs))
     return await result if inspect.isawaitable(result) else result
-
-
-async def in_thread(function: Callable[[], T]) -> T:
-    """Each call gets a thread: the loop's pool has only a few, and one that hangs would block the process's exit."""
-    loop = asyncio.get_running_loop()
-    future: asyncio.Future[tuple[Any, BaseException | None]] = loop.create_future()
-
-    def work() -> None:
-        outcome: tuple[Any, BaseException | None]
-        try:
-            outcome = function(), None
-        except BaseException as error:
-            outcome = None, error
-        call_from_thread(loop, lambda: None if future.done() else future.set_result(outcome))
-
-    threading.Thread(target=copy_context().run, args=(work,), name="callboard-effect", daemon=True).start()
-    value, error = await future
-    if error is not None:
-        raise error
-    return value  # type: ignore[no-any-return]
-
-
-def call_from_thread(loop: asyncio.AbstractEventLoop, callback: Callable[..., object], *args: Any) -> None:
-    with suppress(RuntimeError):  # the loop has closed, so nobody waits
-        loop.call_soon_threadsafe(callback, *args)

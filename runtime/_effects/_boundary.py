@@ -1,30 +1,35 @@
-"""The one door between a run and the world: requests go out, and recorded inputs come in."""
+"""The one boundary between a run and the world: requests go out, and recorded inputs come in."""
 
 import asyncio
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Protocol
+import inspect
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Literal
 
 from attrs import define
 
+from .. import _stored as stored
 from .._errors import CallboardError, Cancelled, RecordingError, ReplayError
 from .._kernel._kernel import Kernel
 from .._kernel._owner import Owner, Step
 from .._values._decode import decode
-from ._exceptions import INTERRUPTED, decode_exception
+from .._values._snapshot import snapshot
+from ._results import decode_exception, encode_exception
 
 if TYPE_CHECKING:
     from ._effects import Effect
 
 INPUT_KINDS = frozenset({"result", "chunk", "cancel"})
 Key = tuple[str, int]  # a request's id and attempt
+Kind = Literal["act", "model_call", "question", "receive"]
 
 
 @define(eq=False)
-class Request:
+class EffectRequest:
     """One attempt at an effect. `id` is the caller's path, the effect's name and its occurrence."""
 
     id: str
     attempt: int
+    kind: Kind
     effect: "Effect[..., Any]"
     arguments: dict[str, Any]
     owner: Owner
@@ -36,99 +41,117 @@ class Request:
     def key(self) -> Key:
         return self.id, self.attempt
 
+    @property
+    def waits(self) -> bool:
+        """Whether it only waits for a person or a message, and so has no body, and nothing to lose in a crash."""
+        return self.kind in ("question", "receive")
 
-class World(Protocol):
-    """The driver's side of the door. It answers by scheduling an `Input`."""
+    @property
+    def returns(self) -> Any:
+        return self.effect._returns
 
-    def begin(self, request: Request) -> None: ...
+    @property
+    def bound(self) -> inspect.BoundArguments:
+        return inspect.BoundArguments(self.effect._signature, self.arguments)
 
-    def abandon(self, request: Request) -> None: ...
+    @property
+    def advice(self) -> str:
+        return self.effect._advice
+
+    def failure(self, error: BaseException, secrets: Sequence[str] = (), origin: str = "") -> "Input":
+        return Input(self, "result", encode_exception(error, self.effect, secrets), origin)
 
 
-class Door:
-    def __init__(self, kernel: Kernel, world: World) -> None:
-        self.kernel, self.world = kernel, world
-        self.open: dict[Key, Request] = {}
-        # Whether the world answers for a tool of this name, though it is no effect.
-        self.stands_in: Callable[[str], bool] = getattr(world, "stands_in", lambda name: False)
+class Driver:
+    """The far side of the boundary. It answers a request by scheduling an `Input`."""
+
+    def begin(self, request: EffectRequest) -> None: ...
+
+    def abandon(self, request: EffectRequest) -> None: ...
+
+    def stands_in(self, name: str) -> bool:
+        """Whether it answers for a tool of this name, though that is no effect."""
+        return False
+
+
+class Boundary:
+    def __init__(self, kernel: Kernel, driver: Driver) -> None:
+        self.kernel, self.driver = kernel, driver
+        self.open: dict[Key, EffectRequest] = {}
         self._occurrences: dict[tuple[str, str], int] = {}
-        kernel.locals[Door] = self
+        kernel.provide(self)
 
     def new_id(self, name: str) -> str:
-        key = self.kernel.loop.owner.path, name
+        key = self.kernel.current.path, name
         count = self._occurrences[key] = self._occurrences.get(key, 0) + 1
         return f"{key[0]}:{name}:{count}"
+
+    async def call(self, request: EffectRequest) -> Any:
+        kernel, owner, name = self.kernel, request.owner, request.effect.name
+        if kernel.ended:
+            raise CallboardError(f"The run is over, so {name} was not called.")
+        values = *request.key, snapshot(name), snapshot(request.arguments)
+        request.seq = kernel.record(owner, stored.EFFECT, owner.cause, values)
+        self.open[request.key] = request
+        try:
+            self.driver.begin(request)
+            return await request.future
+        finally:
+            if self.open.pop(request.key, None):
+                kernel.record(owner, stored.ABANDON, owner.cause, request.key)
+                self.driver.abandon(request)
 
     def admit(self, step: Step, time: int) -> None:
         """Lets an input in. The kernel must be idle, and pumped up to `time`."""
         self.kernel.clock.advance(time)
-        self.kernel.clock.schedule(step, 0)
+        self.kernel.schedule(step, 0)
 
-    def interrupt(self) -> None:
-        """Tells the callers of the effects in flight that these were lost with their process.
-
-        Each then tries again, or asks a person if its effect is unsafe to repeat. Questions stay open.
-        """
-        for request in list(self.open.values()):
-            if not request.effect._listens:
-                self.world.abandon(request)
-                self.kernel.clock.schedule(Input(request, "result", INTERRUPTED), 0)
-
-    async def call(self, request: Request) -> Any:
-        kernel, key = self.kernel, (request.id, request.attempt)
-        if kernel.ended:
-            raise CallboardError(f"The run is over, so {request.effect.name} was not called.")
-        request.seq = kernel.record(
-            request.owner, "effect", id=key[0], attempt=key[1], name=request.effect.name, arguments=request.arguments
-        )
-        self.open[key] = request
+    def deliver(self, step: "Input") -> None:
+        request, kernel, owner, failed = step.request, self.kernel, step.owner, "error" in step.data
+        annotation = Any if failed or step.kind == "chunk" else request.returns
         try:
-            self.world.begin(request)
-            return await request.future
-        finally:
-            if self.open.pop(key, None):
-                kernel.record(request.owner, "abandon", id=key[0], attempt=key[1])
-                self.world.abandon(request)
+            value = decode(step.data["error" if failed else "value"], annotation)
+        except RecordingError as error:
+            kernel.fail(ReplayError(f"Cannot use the recorded answer to {request.id}. {error}"), owner)
+            return
+        fields = stored.CHUNK if step.kind == "chunk" else stored.ERROR_RESULT if failed else stored.RESULT
+        owner.cause = kernel.record(owner, fields, request.seq, (*request.key, snapshot(value)))
+        if step.kind == "chunk":
+            if request.on_chunk is not None:
+                request.on_chunk(value)
+            return
+        del self.open[request.key]
+        if failed:
+            raised = decode_exception(value, request.effect)
+            if step.origin:
+                raised.add_note(step.origin)
+            request.future.set_exception(raised)
+        else:
+            request.future.set_result(value)
+
+    def nothing_can_come(self) -> bool:
+        return not self.open and self.kernel.clock.next_time() is None
 
 
 class Input(Step):
-    """Something that comes in. `data` is the event's fields, encoded, so that every driver gives the same."""
+    """A chunk or a result. `data` is the event's fields, encoded, so that every driver gives the same."""
 
     __slots__ = ("data", "kind", "origin", "request")
 
     is_input = True
 
-    def __init__(self, request: Request, kind: str, data: dict[str, Any], origin: str = "") -> None:
+    def __init__(self, request: EffectRequest, kind: str, data: dict[str, Any], origin: str = "") -> None:
         self.owner, self.sender = request.owner, None
         self.request, self.kind, self.data = request, kind, data
         self.origin = origin  # where the body raised; shown to people, and never recorded
 
+    @property
+    def withdrawn(self) -> bool:
+        return self.request.future.done()
+
     def run(self) -> None:
-        request, kernel = self.request, self.owner.kernel
-        if request.future.done():  # abandoned in the meantime
-            return
-        try:
-            if "error" in self.data:
-                fields = {"error": decode(self.data["error"])}
-            else:
-                fields = {"value": decode(self.data["value"], Any if self.kind == "chunk" else request.effect._returns)}
-        except RecordingError as error:
-            kernel.fail(ReplayError(f"Cannot use the recorded answer to {request.id}. {error}"), self.owner)
-            return
-        self.owner.cause = request.seq
-        self.owner.cause = kernel.record(self.owner, self.kind, id=request.id, attempt=request.attempt, **fields)
-        if self.kind == "chunk":
-            if request.on_chunk is not None:
-                request.on_chunk(fields["value"])
-            return
-        del kernel.locals[Door].open[request.id, request.attempt]
-        if "error" in fields:
-            raised = decode_exception(fields["error"], request.effect)
-            if self.origin:
-                raised.add_note(self.origin)
-            request.future.set_exception(raised)
-        else:
-            request.future.set_result(fields["value"])
+        if not self.withdrawn:
+            self.owner.kernel.local(Boundary).deliver(self)
 
     def describe(self) -> str:
         return f"the {self.kind} of {self.request.effect.name}"
@@ -147,8 +170,7 @@ class Cancellation(Step):
 
     def run(self) -> None:
         root, kernel = self.owner, self.owner.kernel
-        root.cause = 0
-        root.cause = kernel.record(root, "cancel", reason=self.reason, failed=self.failed)
+        root.cause = kernel.record(root, stored.CANCEL, 0, (self.reason, self.failed))
         kernel.fail(CallboardError(self.reason) if self.failed else Cancelled(self.reason))
 
     def describe(self) -> str:

@@ -8,14 +8,15 @@ import itertools
 from collections.abc import Callable, Coroutine
 from typing import Any, Generic, ParamSpec, Protocol, TypeVar, overload
 
+from .. import _stored as stored
 from .._checks import check_count, check_seconds
 from .._errors import Unrecordable
-from .._kernel._kernel import current_kernel
+from .._kernel._kernel import current_kernel, running_kernel
 from .._values._hints import local_names, type_hints
 from .._values._snapshot import snapshot
 from ._body import in_body, run_body
-from ._boundary import Door, Request
-from ._exceptions import RunInterrupted
+from ._boundary import Boundary, EffectRequest, Kind
+from ._results import RunInterrupted
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -25,8 +26,7 @@ Exceptions = type[Exception] | tuple[type[Exception], ...]
 class Effect(Generic[P, T]):
     """A function marked with `@effect`. Await it inside a run; `body` is the function itself."""
 
-    _listens = False  # whether it only waits for a person or a message, and so has nothing to lose in a crash
-    _advice = ""  # what to do when a simulation reaches it, if that is not to give a stand-in
+    _advice = ""  # see `with_advice`
 
     def __init__(
         self,
@@ -57,6 +57,10 @@ class Effect(Generic[P, T]):
         self._signature = inspect.signature(body)
         self._names = local_names(body)
 
+    @property
+    def _kind(self) -> Kind:
+        return "model_call" if self.model_call else "act"
+
     @functools.cached_property
     def _returns(self) -> Any:
         function = self.body
@@ -75,30 +79,32 @@ class Effect(Generic[P, T]):
         bound._signature = inspect.signature(bound.body)
         return bound
 
-    async def __call__(self, *args: P.args, **kwargs: P.kwargs) -> T:
+    async def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> T:
         return await self._call(None, args, kwargs)
 
     async def stream(self, on_chunk: Callable[[Any], object], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Calls the effect, and hands `on_chunk` each value that its body emits."""
         return await self._call(on_chunk, args, kwargs)
 
+    @stored.effect_call
     async def _call(self, on_chunk: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> T:
         arguments = dict(self._signature.bind(*args, **kwargs).arguments)
         if in_body():  # part of the outer effect
             return await run_body(self, arguments)  # type: ignore[no-any-return]
         kernel = current_kernel(f"The effect {self.name}")
-        door: Door = kernel.locals[Door]
+        boundary = kernel.local(Boundary)
         try:
             arguments = snapshot(arguments)
         except Unrecordable as error:
             raise Unrecordable(f"An argument of {self.name}: {error} A client or connection goes in deps.") from None
         _ = self._returns  # an annotation that cannot be resolved must fail before the body acts
-        effect_id, failures = door.new_id(self.name), 0
+        effect_id, failures = boundary.new_id(self.name), 0
         for attempt in itertools.count(1):
             future: asyncio.Future[T] = asyncio.Future(loop=kernel.loop)
-            request = Request(effect_id, attempt, self, snapshot(arguments), kernel.loop.owner, future, on_chunk)
+            own = snapshot(arguments)  # a body may change them
+            request = EffectRequest(effect_id, attempt, self._kind, self, own, kernel.current, future, on_chunk)
             try:
-                return await (door.call(request) if self.timeout is None else self._with_timeout(door, request))
+                return await (boundary.call(request) if self.timeout is None else self._with_timeout(boundary, request))
             except RunInterrupted:
                 pass
             except Exception as error:
@@ -110,7 +116,7 @@ class Effect(Generic[P, T]):
             if not self.repeatable:
                 from ._question import what_happened
 
-                if report := await what_happened(door, request):
+                if report := await what_happened(boundary, request):
                     return report["result"]  # type: ignore[no-any-return]
         raise AssertionError("unreachable")
 
@@ -118,11 +124,11 @@ class Effect(Generic[P, T]):
         may_have_acted = isinstance(error, TimeoutError)
         return not isinstance(error, (Unrecordable, AssertionError)) and (self.repeatable or not may_have_acted)
 
-    async def _with_timeout(self, door: Door, request: Request) -> T:
+    async def _with_timeout(self, boundary: Boundary, request: EffectRequest) -> T:
         limit = asyncio.timeout(self.timeout)
         try:
             async with limit:
-                return await door.call(request)  # type: ignore[no-any-return]
+                return await boundary.call(request)  # type: ignore[no-any-return]
         except TimeoutError:
             if limit.expired():
                 raise TimeoutError(f"{self.name} gave no result in {self.timeout:g} s.") from None
@@ -130,6 +136,28 @@ class Effect(Generic[P, T]):
 
     def __repr__(self) -> str:
         return f"<effect {self.name}>"
+
+
+def with_advice(advice: str) -> Callable[[Effect[P, T]], Effect[P, T]]:
+    """Gives an effect of the library's its own words for what to do when a simulation reaches it."""
+
+    def mark(effect: Effect[P, T]) -> Effect[P, T]:
+        effect._advice = advice
+        return effect
+
+    return mark
+
+
+def stood_in(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    """What to call for the tool `name`: its function, or an effect in its place if the run has a stand-in for it."""
+    kernel = running_kernel()
+    if kernel is None or (isinstance(function, Effect) and function.name == name):
+        return function
+    if not kernel.local(Boundary).driver.stands_in(name):
+        return function
+    if isinstance(function, Effect):
+        return Effect(function.body, name=name, raises=function.raises, timeout=function.timeout)
+    return Effect(function, name=name)
 
 
 class _Decorator(Protocol):

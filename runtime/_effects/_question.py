@@ -10,21 +10,22 @@ from typing import Any, TypeVar, overload
 
 from attrs import frozen
 
+from .. import _stored as stored
 from .._checks import check_seconds
 from .._errors import AnswerError, CallboardError, RecordingError, Unrecordable
 from .._transcript._events import show
 from .._values._decode import decode, decode_loosely
 from .._values._encode import encode
 from ._body import in_body
-from ._boundary import Door, Input, Request
+from ._boundary import Boundary, EffectRequest, Input, Kind
 from ._effects import Effect, effect
-from ._exceptions import encode_exception
 
 T = TypeVar("T")
 
 _LONGEST_EXPIRY = 100 * 365 * 86_400  # past this, never
 
 
+@stored.question
 @frozen
 class Question:
     """What a run waits for a person to answer. `expects` names the type. The times are None in a replay.
@@ -41,10 +42,10 @@ class Question:
     expires_at: dt.datetime | None = None
 
 
-class Listening(Effect[..., Any]):
+class Receiving(Effect[..., Any]):
     """An effect with no body, whose result is given to the run from outside."""
 
-    _listens = True
+    _kind: Kind = "receive"
 
     def __init__(self, body: Callable[..., Any], name: str, returns: Any) -> None:
         super().__init__(body, name=name)
@@ -53,7 +54,7 @@ class Listening(Effect[..., Any]):
     def fit(self, value: Any) -> Any:
         return _convert(value, self._returns)
 
-    def answer(self, request: Request, value: Any) -> Input:
+    def answer(self, request: EffectRequest, value: Any) -> Input:
         try:
             data = encode(self.fit(value))
             decode(data, self._returns)
@@ -67,27 +68,29 @@ class Listening(Effect[..., Any]):
         return self._returns.__name__ if plain else re.sub(r"(?<![\w'.])(?:[\w<>]+\.)+(?=\w)", "", str(self._returns))
 
 
-class Asking(Listening):
+class Asking(Receiving):
     """A question for a person."""
+
+    _kind = "question"
 
     def __init__(self, name: str, returns: Any, expires: float | None = None, about: str | None = None) -> None:
         super().__init__(_asks, name, returns)
         self.expires, self.about = None if expires is None or expires > _LONGEST_EXPIRY else expires, about
 
-    def question(self, request: Request, asked_at: dt.datetime | None = None) -> Question:
+    def question(self, request: EffectRequest, asked_at: dt.datetime | None = None) -> Question:
         expires_at = None if asked_at is None or self.expires is None else asked_at + dt.timedelta(0, self.expires)
         return Question(request.id, request.arguments["text"], self.expects, self.about, asked_at, expires_at)
 
-    def expiry(self, request: Request) -> Input:
+    def expiry(self, request: EffectRequest) -> Input:
         error = TimeoutError(f"Nobody answered in {self.expires or math.inf:g} s: {request.arguments['text']}")
-        return Input(request, "result", encode_exception(error, self))
+        return request.failure(error)
 
 
 class _Reporting(Asking):
     expects = 'False or {"result": ...}'
 
     def __init__(self, lost: Effect[..., Any]) -> None:
-        super().__init__("interrupted", bool | dict[str, lost._returns], about=lost.name)  # type: ignore[name-defined]
+        super().__init__(stored.REPORT, bool | dict[str, lost._returns], about=lost.name)  # type: ignore[name-defined]
         self._result = lost._returns
 
     def fit(self, value: Any) -> Any:
@@ -144,19 +147,19 @@ async def question(text: str, expects: Any = str, /, *, expires: float | None = 
     if expires is not None:
         check_seconds("expires", expires)
     _refuse_in_body("question()")
-    return await Asking("question", expects, expires)(text)
+    return await Asking(stored.QUESTION, expects, expires)(text)
 
 
-async def what_happened(door: Door, lost: Request) -> Any:
+async def what_happened(boundary: Boundary, lost: EffectRequest) -> Any:
     """Asks a person about an effect that is unsafe to repeat. Gives False, or {"result": ...}."""
     arguments = ", ".join(f"{name}={show(decode_loosely(encode(it)))}" for name, it in lost.arguments.items())
     text = (
         f"{lost.effect.name}({arguments}) was in flight when the run was interrupted, and is unsafe to repeat. "
         'Did it happen? Answer False to run it now, or {"result": what it gave} to go on without.'
     )
-    future = asyncio.Future[Any](loop=door.kernel.loop)
-    asking = _Reporting(lost.effect)
-    return await door.call(Request(f"{lost.id}:{lost.attempt}", 1, asking, {"text": text}, lost.owner, future))
+    future = asyncio.Future[Any](loop=boundary.kernel.loop)
+    asking, request_id = _Reporting(lost.effect), f"{lost.id}:{lost.attempt}"
+    return await boundary.call(EffectRequest(request_id, 1, "question", asking, {"text": text}, lost.owner, future))
 
 
 @overload
@@ -168,7 +171,7 @@ async def receive(expects: Any, /) -> Any: ...
 async def receive(expects: Any = Any, /) -> Any:
     """Waits for the next message of this type that is sent in from outside, with `Remote.send`."""
     _refuse_in_body("receive()")
-    return await Listening(_hears, "receive", expects)()
+    return await Receiving(_hears, stored.RECEIVE, expects)()
 
 
 @effect
@@ -177,5 +180,5 @@ async def wall_time() -> dt.datetime:
     return dt.datetime.now(dt.UTC)
 
 
-def open_questions(door: Door) -> tuple[Question, ...]:
-    return tuple(it.effect.question(it) for it in door.open.values() if isinstance(it.effect, Asking))
+def open_questions(boundary: Boundary) -> tuple[Question, ...]:
+    return tuple(it.effect.question(it) for it in boundary.open.values() if isinstance(it.effect, Asking))

@@ -1,7 +1,6 @@
-"""Runs stored in SQLite. docs/journal-format.md specifies the file."""
+"""Where `live` keeps its runs. docs/journal-format.md specifies what is kept."""
 
-from ._claim import FINAL, Claim
-from ._journal import Journal, checked_id
-from ._rows import History, StoredRun
+from ._journal import Journal, checked_id, store_of
+from ._store import FINAL, Claim, EventBatch, History, RunState, StoredRun
 
-__all__ = ["FINAL", "Claim", "History", "Journal", "StoredRun", "checked_id"]
+__all__ = ["FINAL", "EventBatch", "Claim", "History", "Journal", "RunState", "StoredRun", "checked_id", "store_of"]

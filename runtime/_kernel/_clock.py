@@ -41,7 +41,6 @@ class Clock:
             heappush(self._times, when)
 
     def cancel(self, step: Step) -> None:
-        """Forgets a step that is not yet due. One that is due must itself know to do nothing."""
         steps = self._steps.get(step.time)
         if steps is not None:
             steps.pop(step, None)

@@ -1,11 +1,13 @@
 """What code inside a run can ask of it."""
 
 import sys
-from collections.abc import Hashable
+from collections.abc import Callable
 from random import Random
 from typing import TYPE_CHECKING, Any
 
-from ._kernel import current_kernel
+from .._stored import Fields
+from .._values._snapshot import snapshot
+from ._kernel import current_kernel, whole_kernel
 from ._owner import Owner
 
 if TYPE_CHECKING:
@@ -20,7 +22,7 @@ _RESERVED = frozenset(
 
 def now() -> float:
     """The seconds since the run began, by its own clock."""
-    return current_kernel("now()").clock.now / 1e9
+    return current_kernel("now()").now / 1e9
 
 
 def rng() -> Random:
@@ -28,8 +30,8 @@ def rng() -> Random:
 
     Python keeps only `.random()` the same from one version to the next.
     """
-    kernel = current_kernel("rng()")
-    owner = kernel.loop.owner
+    kernel = whole_kernel("rng()")
+    owner = kernel.current
     if owner.rng is None:
         owner.rng = Random(f"{kernel.seed}:{owner.path}")
     return owner.rng
@@ -41,21 +43,25 @@ def record(kind: str, /, **fields: Any) -> None:
         raise ValueError(f"{kind!r} cannot be an event's kind. Use a word like 'vote' that the library does not use.")
     if odd := [name for name in fields if name.startswith("$") or not name.isprintable()]:
         raise ValueError(f"{odd[0]!r} cannot be a field's name. Put such keys in a dict.")
+    record_event((kind, *fields), *fields.values())
+
+
+def record_event(fields: Fields, *values: object) -> None:
     kernel = current_kernel("record()")
-    kernel.record(kernel.loop.owner, kind, **fields)
+    kernel.record(kernel.current, fields, kernel.current.cause, tuple(map(snapshot, values)))
 
 
 def logger() -> "FilteringBoundLogger":
     """A structlog logger, bound to the run, the calling actor and the present virtual time."""
-    return _bound(current_kernel("logger()").loop.owner)
+    return _bound(current_kernel("logger()").current)
 
 
 def _bound(owner: Owner) -> "FilteringBoundLogger":
     import structlog
 
-    kernel = owner.kernel
+    kernel: Any = owner.kernel
     bound: FilteringBoundLogger = structlog.get_logger("callboard").bind(
-        run=kernel.name, actor=owner.path, virtual_time=kernel.clock.now / 1e9
+        run=kernel.name, actor=owner.path, virtual_time=kernel.now / 1e9
     )
     return bound
 
@@ -69,21 +75,30 @@ def warn(owner: Owner, event: str, **fields: object) -> None:
 def fail_run(error: BaseException) -> None:
     """Fails the run with this error, whoever may catch it on the way."""
     kernel = current_kernel("fail_run()")
-    kernel.fail(error, kernel.loop.owner)
+    kernel.fail(error, kernel.current)
 
 
 def choose(label: str, count: int) -> int:
     """0, unless the run is being explored."""
-    scheduler = current_kernel("choose()").scheduler
-    return 0 if scheduler is None else scheduler.choose(label, count)
+    return current_kernel("choose()").choose(label, count)
 
 
-def fault(kind: str, label: str) -> bool:
-    scheduler = current_kernel("fault()").scheduler
-    return scheduler is not None and scheduler.fault(kind, label)
+def invariant(holds: Callable[[], object], text: str = "") -> None:
+    """Fails the run, in any driver, after the first step that leaves `holds()` false.
 
+    It is tested from now until the caller stops. `text` says what it stands for.
+    """
+    kernel = whole_kernel("invariant()")
+    if not callable(holds):
+        raise TypeError(f"invariant takes a function, as in invariant(lambda: total >= 0), not {holds!r}.")
+    owner, name = kernel.current, text or getattr(holds, "__name__", "").replace("<lambda>", "")
 
-def touch(shared: Hashable) -> None:
-    """Tells a search that the running step uses memory that other actors use too."""
-    if (scheduler := current_kernel("touch()").scheduler) is not None:
-        scheduler.touch(shared)
+    def check() -> None:
+        if owner.alive and kernel.error is None:
+            try:
+                if not holds():
+                    raise AssertionError(f"An invariant of {owner.path} is broken{f': {name}' if name else '.'}")
+            except Exception as error:
+                kernel.fail(error, owner)
+
+    kernel.invariants.append(check)

@@ -1,6 +1,6 @@
 """The kernel: takes one step at a time, and runs the loop until that step's consequences are over.
 
-It never decides by itself that time passes or that something comes in. A driver pumps it, and says.
+It never decides that time passes or that something comes in. The driver that pumps it does.
 """
 
 import asyncio
@@ -10,18 +10,21 @@ from collections import deque
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from contextvars import copy_context
-from typing import Any
+from typing import Any, Literal, TypeVar
 
+from .. import _stored as stored
 from .._errors import CallboardError, Cancelled, describe_error
 from .._transcript._recorder import Recorder
-from .._values._immutable import ATOMS, forget_measures
-from .._values._snapshot import snapshot, snapshot_or_opaque
-from ._choices import Scheduler
-from ._clock import Clock
+from .._values._snapshot import forget_measures, snapshot_or_opaque
+from ._clock import Clock, nanoseconds
+from ._interface import KernelAPI, Scheduler
+from ._internals import discard, has_unseen_error, running_loop
 from ._loop import Loop
 from ._owner import Owner, Step
-from ._tasks import Task
+from ._tasks import Task, Timeout
 from ._waits import standstill, step_limit
+
+T = TypeVar("T")
 
 MAX_STEPS = 2_000_000
 _SLICE = 2048  # steps in one pump, after which the driver gets a turn
@@ -29,6 +32,8 @@ _ROUNDS = 50  # rounds of callbacks after which tasks that only spin let a messa
 
 
 class Kernel:
+    """One run. `KernelAPI` documents the part that the layers above use."""
+
     def __init__(self, recorder: Recorder, seed: int, max_steps: int | None, name: str = "") -> None:
         if type(seed) is not int:
             raise TypeError(f"seed must be an integer, not {seed!r}.")
@@ -37,16 +42,19 @@ class Kernel:
         self.recorder, self.entries, self.seq = recorder, recorder.entries, 0
         self.seed, self.name = seed, name or f"seed-{seed}"
         self.steps, self.max_steps = 0, max_steps or math.inf
-        self.owners: dict[Owner, None] = {}  # the living, in order of birth
-        self.root = Owner(self, None, "main")
+        self.root: Owner = Owner(self, None, "main")
+        self.current: Owner = self.root
+        self.owners = self.root._living
         self.clock = Clock()
-        self.loop = Loop(self, self.clock, self.root)  # type: ignore[abstract]
+        self.loop = Loop(self, self.clock)  # type: ignore[abstract]
         self.pending: deque[Step] = deque()  # the contents of every channel, in order of sending
+        self.send, self.schedule, self.unschedule = self.pending.append, self.clock.schedule, self.clock.cancel
+        self.start_task = self.loop.start
         self.settling: list[tuple[Owner, asyncio.Future[None]]] = []
-        self.scheduler: Scheduler | None = None
+        self._scheduler: Scheduler | None = None
         self.invariants: list[Callable[[], None]] = []  # each is called after every step
-        self.locals: dict[Hashable, Any] = {}  # state that upper layers keep for one run
-        self.closing = self.ended = self._dropped = False
+        self._locals: dict[type, Any] = {}
+        self.running = self.closing = self.ended = self.explored = self._dropped = False
         self.result: Any = None
         self.error: BaseException | None = None
         self._rounds = 0
@@ -59,26 +67,27 @@ class Kernel:
                 f"Give the function and its arguments, as in simulate(main, 2), not a {type(main).__name__}."
             )
 
+        @stored.run_main
         async def run_main() -> Any:
             result = main(*args)
             return await result if inspect.isawaitable(result) else result
 
         self.loop.start(run_main(), self.root, copy_context(), self._main_ended)
 
-    def record(self, owner: Owner, kind: str, /, **fields: Any) -> int:
-        values = [value if type(value) in ATOMS else snapshot(value) for value in fields.values()]
-        return self.record_snapshots(owner, (kind, *fields), *values)
+    def reseed(self, seed: int) -> None:
+        """For a resumed run, before its first step."""
+        self.seed = self.recorder.seed = seed
 
-    def record_snapshots(self, owner: Owner, names: tuple[str, ...], *values: Any) -> int:
-        """For values that can no longer change. `names` are the kind and the fields."""
-        self.entries.extend((self.clock.now, owner.path, names, owner.cause, *values))
-        self.seq += 1
-        return self.seq
+    def explore_with(self, scheduler: Scheduler) -> None:
+        self._scheduler, self.explored = scheduler, True
+
+    def provide(self, local: object) -> None:
+        self._locals[type(local)] = local
 
     def pump(self, until: float = math.inf) -> bool:
         """Runs what is due up to the time `until`. False means that it only paused, and must be pumped again."""
         loop, clock, ready, pending, due = self.loop, self.clock, self.loop.ready, self.pending, self.clock.due
-        scheduler, invariants, pause = self.scheduler, self.invariants, min(self.steps + _SLICE, self.max_steps)
+        scheduler, invariants, pause = self._scheduler, self.invariants, min(self.steps + _SLICE, self.max_steps)
         with loop.entered():
             while self.steps < pause:
                 if ready and self._run_callbacks():
@@ -93,14 +102,14 @@ class Kernel:
                     continue
                 step: Step | None
                 if scheduler is not None and not self.closing:
-                    step = scheduler.next_step(self)
+                    step = scheduler.next_step()
                 elif queue := pending or due or (not ready and clock.inputs):
                     step = queue.popleft()
                 else:
                     step = None
                 if step is not None:
                     self.steps += 1
-                    owner = loop.owner = step.owner
+                    owner = self.current = step.owner
                     owner.steps += 1
                     try:
                         step.run()
@@ -125,8 +134,8 @@ class Kernel:
         self.steps += left
         while left:
             left -= 1
-            if self.scheduler is not None:
-                self.scheduler.order_callbacks(self)
+            if self._scheduler is not None:
+                self._scheduler.order_callbacks(ready)
             loop.run_callback(ready.popleft())
         self._rounds = self._rounds + 1 if ready else 0
         return self._rounds % _ROUNDS != 0
@@ -143,13 +152,12 @@ class Kernel:
                 del self.settling[index]
                 if not future.done():
                     future.set_result(None)
-                    if self.scheduler is not None:
-                        self.scheduler.settled(owner)
+                    if self._scheduler is not None:
+                        self._scheduler.settled(owner)
                 return True
         return False
 
     def fail(self, error: BaseException, owner: Owner | None = None) -> None:
-        """Ends the run. The first error is the one that it reports."""
         if self.error is None and not self.ended:
             self.error = error
             if owner is not None and owner is not self.root:
@@ -191,11 +199,11 @@ class Kernel:
         loop = self.loop
         if not self._dropped:
             self._dropped = True
-            if self.scheduler is not None:
-                self.scheduler.give_back()
+            if self._scheduler is not None:
+                self._scheduler.give_back()
             self._drop_steps()
         while self.owners:
-            owner = loop.owner = self.owners.popitem()[0]
+            owner = self.current = self.owners.popitem()[0]
             owner.stop()
             if owner.tasks:
                 return True
@@ -220,15 +228,14 @@ class Kernel:
     def _end(self) -> None:
         self._drop_steps()
         for task in self.loop.failed_tasks:
-            if task._log_traceback and (error := task.exception()):
+            if has_unseen_error(task) and (error := task.exception()):
                 error.add_note("It was raised in a task that nobody awaited.")
                 self.fail(error, task.owner)
         if self.error is None:
-            self.record(self.root, "end", status="done", result=snapshot_or_opaque(self.result))
+            self.root.record(stored.END, "done", snapshot_or_opaque(self.result))
         else:
             self.result = None
-            status = "cancelled" if isinstance(self.error, Cancelled) else "failed"
-            self.record(self.root, "end", status=status, error=describe_error(self.error))
+            self.root.record(stored.ERROR_END, status_of(self.error), describe_error(self.error))
         self.abandon()
 
     def abandon(self) -> None:
@@ -240,20 +247,68 @@ class Kernel:
         if self.loop.tasks:
             with self.loop.entered():
                 for task in list(self.loop.tasks.values()):
-                    task._log_destroy_pending = False  # type: ignore[attr-defined]
-                    self.loop.owner = task.owner
+                    self.current = task.owner
                     with suppress(BaseException):  # clean-up that awaits cannot finish now
-                        task.get_coro().close()
+                        discard(task)
             self.loop.tasks.clear()
         self.loop.closed = True
         forget_measures()
 
+    # The rest of KernelAPI.
 
-def current_kernel(what: str) -> Kernel:
-    loop = asyncio._get_running_loop()
+    @property
+    def now(self) -> int:
+        return self.clock.now
+
+    def set_timeout(self, seconds: float, callback: Callable[..., object], *args: object) -> Timeout:
+        timer = Timeout(self.loop, self.clock.seconds + seconds, callback, args, copy_context())
+        self.clock.schedule(timer, nanoseconds(seconds))
+        return timer
+
+    def settled(self) -> asyncio.Future[None]:
+        future = asyncio.Future[None](loop=self.loop)
+        self.settling.append((self.current, future))
+        return future
+
+    def record(self, owner: Owner, fields: stored.Fields, cause: int, values: tuple[Any, ...]) -> int:
+        self.entries += (self.clock.now, owner.path, fields, cause) + values  # noqa: RUF005 (unpacking is slower)
+        self.seq = seq = self.seq + 1
+        return seq
+
+    def local(self, cls: type[T]) -> T:
+        if cls not in self._locals:
+            self._locals[cls] = cls()
+        return self._locals[cls]  # type: ignore[no-any-return]
+
+    def choose(self, label: str, count: int) -> int:
+        return 0 if self._scheduler is None else self._scheduler.choose(label, count)
+
+    def fault(self, kind: str, label: str) -> bool:
+        return self._scheduler is not None and self._scheduler.fault(kind, label)
+
+    def touch(self, shared: Hashable) -> None:
+        if self._scheduler is not None:
+            self._scheduler.touch(shared)
+
+
+def status_of(error: BaseException | None) -> Literal["done", "cancelled", "failed"]:
+    return "done" if error is None else "cancelled" if isinstance(error, Cancelled) else "failed"
+
+
+def running_kernel() -> Kernel | None:
+    loop = running_loop()
+    return loop.kernel if type(loop) is Loop else None
+
+
+def whole_kernel(what: str) -> Kernel:
+    """The running kernel. `what` names the caller in the error if there is none."""
+    loop = running_loop()
     if type(loop) is not Loop:
         raise CallboardError(
             f"{what} works only inside a run, and not in an effect's body. "
             "Start one with simulate(main, ...) or await live(main, ...)."
         )
     return loop.kernel
+
+
+current_kernel: Callable[[str], KernelAPI] = whole_kernel

@@ -13,22 +13,28 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from .._errors import CallboardError
 from ._clock import Clock, nanoseconds
+from ._internals import (
+    SLEEP,
+    WAIT_FOR_MAKES_A_TASK,
+    as_running_loop,
+    called_by_wait_for,
+    has_unseen_error,
+    is_cancel_retry,
+    running_loop,
+)
 from ._owner import Owner
-from ._tasks import Callback, Deadline, Future, Task, Timer
+from ._tasks import FIRST_HIDDEN, Callback, Deadline, Future, Task, Timer
 
 if TYPE_CHECKING:
     from ._kernel import Kernel
 
 _CANCEL_RETRIES = 64
-_SLEEP = asyncio.sleep.__code__
-_WAIT_FOR_MAKES_A_TASK = sys.version_info < (3, 12)
 
 
 class Loop(asyncio.AbstractEventLoop):
-    def __init__(self, kernel: "Kernel", clock: Clock, owner: Owner) -> None:
+    def __init__(self, kernel: "Kernel", clock: Clock) -> None:
         self.kernel = kernel
         self.clock = clock
-        self.owner = owner  # whose code is running
         self.last: object = None  # the latest plain callback, to name one that never rests
         self.ready: deque[Callback] = deque()
         self.resting: list[Callback] = []
@@ -36,36 +42,28 @@ class Loop(asyncio.AbstractEventLoop):
         self.failed_tasks: list[Task] = []
         self.generators: list[tuple[AsyncGenerator[Any, Any], Owner]] = []
         self.future_numbers = count(1)
-        self.running = self.closed = False
-        self._task_numbers, self._hidden_numbers = count(1), count(1 << 40)
+        self.closed = False
+        self._task_numbers, self._hidden_numbers = count(1), count(FIRST_HIDDEN)
         self._retries: dict[object, int] = {}
         self._generators_pruned_at = 64
 
     @contextmanager
     def entered(self) -> Iterator[None]:
-        """Makes this the running loop, also from inside another loop's task."""
-        outer = asyncio._get_running_loop()
-        task = asyncio.current_task(outer) if outer else None
-        hooks = sys.get_asyncgen_hooks()
-        if outer and task:
-            asyncio.tasks._leave_task(outer, task)
-        asyncio._set_running_loop(self)
-        sys.set_asyncgen_hooks(self._hold_generator, lambda generator: None)
-        was_running, self.running = self.running, True
-        try:
-            yield
-        finally:
-            self.running = was_running
-            sys.set_asyncgen_hooks(*hooks)
-            asyncio._set_running_loop(outer)
-            if outer and task:
-                asyncio.tasks._enter_task(outer, task)
+        kernel, hooks, was_running = self.kernel, sys.get_asyncgen_hooks(), self.kernel.running
+        with as_running_loop(self):
+            sys.set_asyncgen_hooks(self._hold_generator, lambda generator: None)
+            kernel.running = True
+            try:
+                yield
+            finally:
+                kernel.running = was_running
+                sys.set_asyncgen_hooks(*hooks)
 
     def run_callback(self, handle: Callback) -> None:
         callback, task = handle.callback, handle.task
         if callback is None:
             return
-        owner = self.owner = handle.owner
+        owner = self.kernel.current = handle.owner
         owner.steps += 1
         try:
             handle.context.run(callback, *handle.args)
@@ -84,14 +82,19 @@ class Loop(asyncio.AbstractEventLoop):
             del task.owner.tasks[task.number]
             if task.on_done is not None:
                 task.on_done(task)
-            elif task._log_traceback:  # it raised, and nobody has looked yet
+            elif has_unseen_error(task):
                 self.failed_tasks.append(task)
 
-    def start(self, coro: Any, owner: Owner, context: Context | None, on_done: Callable[[Task], None] | None) -> Task:
-        return self._start(coro, owner, context, on_done, next(self._task_numbers))
-
-    def _start(self, coro: Any, owner: Owner, context: Context | None, on_done: Any, number: int) -> Task:
-        task = Task.__new__(Task)
+    def start(
+        self,
+        coro: Any,
+        owner: Owner,
+        context: Context | None,
+        on_done: Callable[[Task], None] | None,
+        hidden: bool = False,
+    ) -> Task:
+        """A hidden task does not shift the numbers of the others, on which their order in a set depends."""
+        task, number = Task.__new__(Task), next(self._hidden_numbers if hidden else self._task_numbers)
         task.number, task.owner, task.on_done = number, owner, on_done
         Task.__init__(task, coro, loop=self, name=owner.path, context=context)
         if owner.tasks is None:
@@ -100,24 +103,21 @@ class Loop(asyncio.AbstractEventLoop):
         return task
 
     def create_task(self, coro: Any, *, name: str | None = None, context: Context | None = None, **_: Any) -> Task:
-        # Such a task must not shift the numbers of the others, or set order would depend on the version.
-        hidden = _WAIT_FOR_MAKES_A_TASK and _called_by_wait_for()
-        task = self._start(
-            coro, self.owner, context, None, next(self._hidden_numbers if hidden else self._task_numbers)
-        )
+        hidden = WAIT_FOR_MAKES_A_TASK and called_by_wait_for()
+        task = self.start(coro, self.kernel.current, context, None, hidden)
         if name is not None:
             task.set_name(name)
         return task
 
     def create_future(self) -> asyncio.Future[Any]:
         # A task awaits asyncio's own class faster, and a sleep's future never gets into a set.
-        return asyncio.Future(loop=self) if sys._getframe(1).f_code is _SLEEP else Future(loop=self)
+        return asyncio.Future(loop=self) if sys._getframe(1).f_code is SLEEP else Future(loop=self)
 
     @cached_property
     def finished_task(self) -> Task:
         async def nothing() -> None: ...
 
-        task = self._start(nothing(), self.owner, None, None, next(self._hidden_numbers))
+        task = self.start(nothing(), self.kernel.current, None, None, hidden=True)
         self.run_callback(self.ready.pop())
         return task
 
@@ -128,10 +128,10 @@ class Loop(asyncio.AbstractEventLoop):
         if type(task) is Task:
             handle = Callback(callback, args, context, task.owner, task)
         else:
-            handle = Callback(callback, args, context, self.owner, None)
-            if type(callback) is MethodType and callback.__name__ == "_deliver_cancellation":
-                # anyio cancels again and again until a task ends. One that needs time to clean
-                # up would keep the loop busy for ever, so the retries rest until something happens.
+            handle = Callback(callback, args, context, self.kernel.current, None)
+            if type(callback) is MethodType and is_cancel_retry(callback):
+                # A task that needs time to clean up would keep the loop busy for ever, so the retries
+                # rest until something happens.
                 tries = self._retries[task] = self._retries.get(task, 0) + 1
                 if tries % _CANCEL_RETRIES == 0:
                     self.resting.append(handle)
@@ -158,13 +158,13 @@ class Loop(asyncio.AbstractEventLoop):
         if len(self.generators) >= self._generators_pruned_at:
             self.generators = [held for held in self.generators if held[0].ag_frame]  # type: ignore[attr-defined]
             self._generators_pruned_at = 2 * len(self.generators) + 64
-        self.generators.append((generator, self.owner))
+        self.generators.append((generator, self.kernel.current))
 
     def time(self) -> float:
         return self.clock.seconds
 
     def is_running(self) -> bool:
-        return self.running
+        return self.kernel.running
 
     def is_closed(self) -> bool:
         return self.closed
@@ -180,22 +180,17 @@ class Loop(asyncio.AbstractEventLoop):
     def call_exception_handler(self, context: dict[str, Any]) -> None:
         # A report on a future comes from the collector, at no repeatable moment. Failed tasks
         # are found by `failed_tasks`, and a task group raises what it reports here.
-        if "future" not in context and "task" not in context and self.running:
-            self.owner.fail(context.get("exception") or CallboardError(context["message"]))
+        if "future" not in context and "task" not in context and self.kernel.running:
+            self.kernel.current.fail(context.get("exception") or CallboardError(context["message"]))
 
     def refuse(self, what: str) -> NoReturn:
         error = CallboardError(
-            f"{what} cannot be used inside a run ({self.owner.path} tried), because it would not repeat. "
+            f"{what} cannot be used inside a run ({self.kernel.current.path} tried), because it would not repeat. "
             "Move that work into a function marked @effect."
         )
-        if asyncio._get_running_loop() is self:
-            self.kernel.fail(error, self.owner)  # an HTTP client would catch it, and retry
+        if running_loop() is self:
+            self.kernel.fail(error, self.kernel.current)  # an HTTP client would catch it, and retry
         raise error
-
-
-def _called_by_wait_for() -> bool:
-    frame = sys._getframe(2).f_back
-    return bool(frame and frame.f_back and frame.f_back.f_code is asyncio.wait_for.__code__)
 
 
 def _refuser(what: str) -> Callable[..., Coroutine[Any, Any, Any]]:

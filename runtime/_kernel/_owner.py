@@ -7,7 +7,8 @@ from .._errors import CallboardError
 if TYPE_CHECKING:
     from random import Random
 
-    from ._kernel import Kernel
+    from .._stored import Fields
+    from ._interface import KernelAPI
     from ._tasks import Task
     from ._waits import Wait
 
@@ -19,10 +20,11 @@ class Owner:
     """A named part of a run: `main`, or an actor. What it seldom needs is made on first use."""
 
     __slots__ = (
-        "alive", "cause", "children", "kernel", "load", "names", "parent", "path", "rng", "steps", "tasks", "waits",
+        "_living", "_names", "alive", "cause", "children", "kernel", "load", "parent", "path", "rng", "steps", "tasks",
+        "waits",
     )  # fmt: skip
 
-    def __init__(self, kernel: "Kernel", parent: "Owner | None", name: str) -> None:
+    def __init__(self, kernel: "KernelAPI", parent: "Owner | None", name: str) -> None:
         self.kernel = kernel
         self.parent = parent
         self.path = name if parent is None else parent._adopt(self, name)
@@ -31,31 +33,36 @@ class Owner:
         self.steps = 0
         self.load = 0  # work that outlasts this instant, in the owners below it
         self.children: dict[Owner, None] | None = None
-        self.names: dict[str, int] | None = None
+        self._names: dict[str, int] | None = None
         self.tasks: dict[int, Task] | None = None
         self.waits: dict[Wait, None] | None = None
         self.rng: Random | None = None
-        kernel.owners[self] = None
+        self._living: dict[Owner, None] = {} if parent is None else parent._living  # the run's, in order of birth
+        self._living[self] = None
 
     def _adopt(self, child: "Owner", name: str) -> str:
-        if len(self.kernel.owners) > MAX_OWNERS:
+        if len(self._living) > MAX_OWNERS:
             self._refuse(f"The run has {MAX_OWNERS:,} living actors. Stop those that are done, or split it up.")
-        if self.children is None or self.names is None:
+        if self.children is None or self._names is None:
             if self.path.count("/") >= MAX_LEVELS:
                 self._refuse(
                     f"Actors are nested {MAX_LEVELS:,} deep, at ...{self.path[-80:]}. "
                     "Look for a team that calls itself without end, or spawn them all from one parent."
                 )
-            self.children, self.names = {}, {}
+            self.children, self._names = {}, {}
         self.children[child] = None
         # A path is never used twice: effects and random streams are keyed by it.
-        count = self.names[name] = self.names.get(name, 0) + 1
+        count = self._names[name] = self._names.get(name, 0) + 1
         return f"{self.path}/{name}" if count == 1 else f"{self.path}/{name}#{count}"
 
     def _refuse(self, problem: str) -> NoReturn:
         error = CallboardError(problem)
         self.kernel.fail(error)  # or each level would take it for a member's failure, and try again
         raise error
+
+    def record(self, fields: "Fields", *values: object) -> None:
+        """Adds an event of snapshots, which becomes the cause of what this owner does next."""
+        self.cause = self.kernel.record(self, fields, self.cause, values)
 
     def hold(self, amount: int) -> None:
         """Counts work of this owner's, so that those above it can wait for it to be done."""
@@ -77,7 +84,7 @@ class Owner:
 
     def stop(self) -> None:
         self.alive = False
-        self.kernel.owners.pop(self, None)
+        self._living.pop(self, None)
         if self.parent is not None and self.parent.children:
             self.parent.children.pop(self, None)
         self.cancel_tasks()
@@ -97,6 +104,17 @@ class Step:
     time: int  # set by the clock, for a step that was given a time
 
     is_input = False  # inputs from outside come after all else that is due
+    held = False  # whether it counts in the load of those above its owner
+
+    @property
+    def is_work(self) -> bool:
+        """False for a timeout or a repeating beat, which alone does not keep a waiting run in its process."""
+        return True
+
+    @property
+    def withdrawn(self) -> bool:
+        """Whether running it would do nothing."""
+        return False
 
     def run(self) -> None:
         raise NotImplementedError

@@ -1,17 +1,18 @@
 """Tasks, futures and callbacks whose order never depends on an address."""
 
 import asyncio
-import threading
-from asyncio.tasks import _enter_task, _leave_task
 from collections.abc import Callable, Coroutine
 from contextvars import Context
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
+from ._internals import enter_task, is_timeout, leave_task, running_loop, stops_worker_thread
 from ._owner import Owner, Step
 
 if TYPE_CHECKING:
     from ._loop import Loop
+
+FIRST_HIDDEN = 1 << 40
 
 
 class Future(asyncio.Future[Any]):
@@ -19,7 +20,7 @@ class Future(asyncio.Future[Any]):
 
     def __hash__(self) -> int:
         if not self.number:
-            self.number = next(self._loop.future_numbers)  # type: ignore[attr-defined]
+            self.number = next(self.get_loop().future_numbers)  # type: ignore[attr-defined]
         return self.number
 
 
@@ -31,44 +32,48 @@ class Task(asyncio.Task[Any]):
     number: int
     owner: Owner
     on_done: Callable[["Task"], None] | None
-    _loop: "Loop"
+    get_loop: Callable[[], "Loop"]
 
     def __hash__(self) -> int:
         return self.number
+
+    @property
+    def hidden(self) -> bool:
+        """Whether some runs lack it: those under another version of Python, or under another driver."""
+        return self.number >= FIRST_HIDDEN
 
     cancel_in_order = asyncio.Task.cancel
 
     def cancel(self, msg: Any = None) -> bool:
         # anyio walks its scopes in the order of their addresses, so the tasks that are
         # cancelled together are woken in the order of their birth instead.
-        ready = self._loop.ready
+        ready = self.get_loop().ready
         before = len(ready)
         cancelled = super().cancel(msg)
         if woken := [ready.pop() for _ in range(len(ready) - before)]:
             if not ready or type(ready[-1]) is not Cancellations:
-                ready.append(Cancellations(self._loop))
+                ready.append(Cancellations(self.get_loop()))
             ready[-1].args.extend((self.number, callback) for callback in reversed(woken))
         return cancelled
 
     def add_done_callback(self, fn: Callable[..., object], /, *, context: Context | None = None) -> None:
-        # anyio starts its worker threads without asking the loop; this is the first that we hear of one.
-        if isinstance(getattr(fn, "__self__", None), threading.Thread):
+        if stops_worker_thread(fn):
             fn(self)
-            self._loop.refuse("A thread")
+            self.get_loop().refuse("A thread")
         super().add_done_callback(fn, context=context)
 
 
 def run_at_once(coroutine: Coroutine[Any, Any, Any]) -> Any:
     """Runs a coroutine that never suspends. anyio insists on a current task, so a finished one stands in."""
-    loop: Any = asyncio._get_running_loop()
+    loop: Any = running_loop()
     task = loop.finished_task
-    _enter_task(loop, task)
+    enter_task(loop, task)
     try:
         coroutine.send(None)
     except StopIteration as stop:
         return stop.value
     finally:
-        _leave_task(loop, task)
+        leave_task(loop, task)
 
 
 class Callback:
@@ -102,7 +107,7 @@ class Cancellations(Callback):
         def wake(*woken: tuple[int, Callback]) -> None:
             loop.ready.extendleft(callback for _, callback in sorted(woken, key=itemgetter(0))[::-1])
 
-        super().__init__(wake, [], Context(), loop.owner, None)
+        super().__init__(wake, [], Context(), loop.kernel.current, None)
 
 
 class Timer(Step):
@@ -112,7 +117,7 @@ class Timer(Step):
 
     def __init__(self, loop: "Loop", deadline: float, callback: Any, args: Any, context: Context) -> None:
         self.loop = loop
-        self.owner = loop.owner
+        self.owner = loop.kernel.current
         self.sender = None
         self.deadline = deadline
         self.callback = callback
@@ -136,8 +141,24 @@ class Timer(Step):
     def when(self) -> float:
         return self.deadline
 
+    @property
+    def is_work(self) -> bool:
+        return not is_timeout(self.callback)
+
+    @property
+    def withdrawn(self) -> bool:
+        return self.callback is None
+
     def describe(self) -> str:
         return "a timer"
+
+
+class Timeout(Timer):
+    """A timer that the library sets to bound a wait."""
+
+    __slots__ = ()
+
+    is_work = False
 
 
 class Deadline(Timer):

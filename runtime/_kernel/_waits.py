@@ -7,19 +7,20 @@ from typing import TYPE_CHECKING, Any
 
 from .._errors import Deadlock, StepLimit
 from .._forms import stored_name
+from ._internals import awaited_by, cancelled_by, frames
 from ._owner import Owner
-from ._tasks import Task
+from ._tasks import Task, Timer
 
 if TYPE_CHECKING:
     from ._kernel import Kernel
 
 
 class Wait:
-    """A task of `owner` waits for `target` to answer `subject`, with no timeout."""
+    """A task of `owner` waits for `target` to answer a message of the class `subject`, with no timeout."""
 
     __slots__ = ("owner", "subject", "target", "task")
 
-    def __init__(self, owner: Owner, target: Owner, subject: str) -> None:
+    def __init__(self, owner: Owner, target: Owner, subject: type) -> None:
         self.owner, self.target, self.subject = owner, target, subject
         self.task = asyncio.current_task(owner.kernel.loop)
         if (target.waits or target is owner) and (cycle := _cycle(self)) and not any(map(_has_deadline, cycle)):
@@ -37,7 +38,7 @@ class Wait:
             self.owner.waits.pop(self, None)
 
     def __str__(self) -> str:
-        return f"{self.owner.path} waits for {self.target.path} to answer {self.subject}"
+        return f"{self.owner.path} waits for {self.target.path} to answer {stored_name(self.subject)}"
 
 
 def _cycle(first: Wait) -> list[Wait] | None:
@@ -56,21 +57,20 @@ def _cycle(first: Wait) -> list[Wait] | None:
 def _blocks(wait: Wait) -> bool:
     """Whether the wait holds up its owner's handler. One in a background task does not."""
     handler = wait.owner.blocker()
-    return handler is not None and wait.task in _awaited_by(handler)
+    return handler is not None and wait.task in _all_awaited_by(handler)
 
 
 def _has_deadline(wait: Wait) -> bool:
     """Whether a timeout of asyncio's or anyio's will cancel the wait."""
-    clock = wait.owner.kernel.clock
+    clock = wait.task.get_loop().clock  # type: ignore[union-attr]
     for step in (*clock.due, *clock.waiting()):
-        scope = getattr(getattr(step, "callback", None), "__self__", None)
-        task = getattr(scope, "_host_task", None) or getattr(scope, "_task", None)
-        if isinstance(task, Task) and wait.task in _awaited_by(task):
+        task = cancelled_by(step.callback) if isinstance(step, Timer) else None
+        if isinstance(task, Task) and wait.task in _all_awaited_by(task):
             return True
     return False
 
 
-def _awaited_by(task: Task) -> Iterator[Any]:
+def _all_awaited_by(task: Task) -> Iterator[Any]:
     """The task, and all that must end before it can go on."""
     awaited: list[Any] = [task]
     seen: set[int] = set()
@@ -79,28 +79,16 @@ def _awaited_by(task: Task) -> Iterator[Any]:
             continue
         seen.add(id(future))
         yield future
-        awaited += getattr(future, "_children", ())  # those of a gather
-        if isinstance(future, Task):
-            awaited.append(getattr(future, "_fut_waiter", None))
-            for frame in _frames(future):
-                if frame.f_code.co_name == "__aexit__":  # a task group waits for its tasks
-                    awaited += getattr(frame.f_locals.get("self"), "_tasks", ())
-
-
-def _frames(task: Task) -> Iterator[Any]:
-    coroutine: Any = task.get_coro()
-    while frame := getattr(coroutine, "cr_frame", None):
-        yield frame
-        coroutine = coroutine.cr_await
+        awaited += awaited_by(future)
 
 
 def _place(task: Task) -> str:
     """The innermost function of the user's in which a task waits, and what it awaits there."""
-    frames = list(_frames(task))
+    stack = list(frames(task))
     library = ("asyncio.", "anyio.", "callboard.")
-    theirs = [i for i, frame in enumerate(frames) if not frame.f_globals.get("__name__", "").startswith(library)]
+    theirs = [i for i, frame in enumerate(stack) if not frame.f_globals.get("__name__", "").startswith(library)]
     start = theirs[-1] if theirs else 0
-    return ", on ".join(f"{stored_name(frame.f_code)}()" for frame in frames[start : start + 2])
+    return ", on ".join(f"{stored_name(frame.f_code)}()" for frame in stack[start : start + 2])
 
 
 def standstill(kernel: "Kernel") -> Deadlock:
@@ -108,7 +96,7 @@ def standstill(kernel: "Kernel") -> Deadlock:
     for task in list(kernel.loop.tasks.values())[:20]:
         wait = next((wait for wait in task.owner.waits or () if wait.task is task), None)
         lines.append(str(wait) if wait else f"{task.owner.path} waits in {_place(task)}")
-        if frame := next(_frames(task), None):
+        if frame := next(frames(task), None):
             notes.append(f"  {task.owner.path}: {Path(frame.f_code.co_filename).name}, line {frame.f_lineno}")
     error = Deadlock(
         f"Deadlock: the run stands still, with no message or timer to come. {'; '.join(lines)}. "

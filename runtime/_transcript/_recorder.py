@@ -2,39 +2,39 @@
 
 import hashlib
 import os
+from contextlib import suppress
 from itertools import count, islice
 from json.encoder import encode_basestring as quote
 from typing import Any, BinaryIO, Literal
 
+from .. import _stored as stored
 from .._errors import RecordingError
 from .._values._encode import SharingEncoder, plain
 from .._values._snapshot import snapshot_or_opaque
-from ._transcript import BEHAVIOUR, FORMAT, Transcript
+from ._transcript import Transcript, as_bytes, lines_of
 
 Keep = Literal["memory", "digest"] | os.PathLike[str] | str
 
 
 class Recorder:
-    def __init__(self, seed: int, args: tuple[Any, ...], keep: Keep = "memory", **extra: object) -> None:
+    def __init__(self, seed: int, args: tuple[Any, ...], keep: Keep = "memory") -> None:
         # For each event: time, actor, (kind, *field names), cause, and a snapshot of each field. The list is
         # flat, since a tuple for each event would make the garbage collector's passes twice as long.
         self.entries: list[Any] = []
         self.streams = keep != "memory"
-        self._header = {"callboard": "transcript", "format": FORMAT, "behaviour": BEHAVIOUR, "seed": seed}
-        self._header |= {"args": [snapshot_or_opaque(arg) for arg in args], **extra}
+        self.seed, self._args = seed, [snapshot_or_opaque(arg) for arg in args]
         self._written = 0
         self._lines: list[str] = []
         self._encoder = SharingEncoder()
-        self._templates: dict[tuple[str, ...], str] = {}
-        self._path = None if keep in ("memory", "digest") else os.fspath(keep)
-        self._file: BinaryIO | None = None
+        self._templates: dict[stored.Fields, str] = {}
+        self._file = None if keep in ("memory", "digest") else TranscriptFile(os.fspath(keep))
         if self.streams:
             self._hash = hashlib.sha256()
             self._stream([self.header])
 
     @property
     def header(self) -> str:
-        return plain(self._header)
+        return plain(stored.header(self.seed, self._args))
 
     def drain(self) -> list[str]:
         """The lines of the events since the last drain."""
@@ -42,7 +42,7 @@ class Recorder:
         items = iter(self.entries)
         for seq, time, actor, fields, cause in zip(count(self._written + 1), items, items, items, items, strict=False):
             values = islice(items, len(fields) - 1)
-            template = templates.get(fields) or templates.setdefault(fields, _template(fields))
+            template = templates.get(fields) or templates.setdefault(fields, stored.line_template(fields))
             lines.append(template % (seq, time, quote(actor), cause or "null", *map(write, values)))
         self._written += len(lines)
         self.entries.clear()
@@ -53,24 +53,18 @@ class Recorder:
         return lines
 
     def _stream(self, lines: list[str]) -> None:
-        data = "\n".join([*lines, ""]).encode()
-        self._hash.update(data)
-        if self._path is not None:
-            try:
-                self._file = self._file or open(self._path, "wb")  # noqa: SIM115
-                self._file.write(data)
-                self._file.flush()
-            except OSError as error:
-                raise RecordingError(f"Cannot write the transcript to {self._path}: {error.strerror}.") from error
+        self._hash.update(data := as_bytes(lines))
+        if self._file is not None:
+            self._file.write(data)
 
     def _all_lines(self) -> list[str]:
         self.drain()
         return [self.header, *self._lines]
 
     def _lines_from_file(self) -> list[str]:
-        if self._path is None:
+        if self._file is None:
             raise RecordingError('This run kept only its digest. Leave out record="digest" to keep its events.')
-        return Transcript.read(self._path)._lines
+        return lines_of(Transcript.read(self._file.path))
 
     def finish(self) -> Transcript:
         if not self.streams:
@@ -83,7 +77,22 @@ class Recorder:
         return Transcript(self._lines_from_file, self._hash.hexdigest())
 
 
-def _template(fields: tuple[str, ...]) -> str:
-    kind, *names = (quote(name).replace("%", "%%") for name in fields)
-    data = ",".join(f"{name}:%s" for name in names)
-    return f'{{"seq":%d,"time":%d,"actor":%s,"kind":{kind},"cause":%s,"data":{{{data}}}}}'
+class TranscriptFile:
+    """A transcript that is written as it grows. The first write creates the file."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = path
+        self._file: BinaryIO | None = None
+
+    def write(self, data: bytes) -> None:
+        try:
+            self._file = self._file or open(self.path, "wb")  # noqa: SIM115
+            self._file.write(data)
+            self._file.flush()
+        except OSError as error:
+            raise RecordingError(f"Cannot write the transcript to {self.path}: {error.strerror}.") from error
+
+    def close(self) -> None:
+        if self._file is not None:
+            with suppress(OSError):  # the write that failed has been reported
+                self._file.close()

@@ -15,12 +15,10 @@ from typing import Any
 from attrs import frozen
 
 from .._errors import RecordingError
+from .._stored import FORMAT
 from .._values._decode import decode_loosely
 from ._difference import Difference, changes, difference
 from ._events import MAX_BYTES, Event, EventReader
-
-FORMAT = 1  # the file's layout
-BEHAVIOUR = 1  # the library's own messages and their order
 
 
 @frozen
@@ -37,9 +35,15 @@ class Turn:
 class Transcript:
     """What a run did. Get one from `Run.transcript`, `Transcript.read` or `Transcript.from_jsonl`."""
 
-    def __init__(self, load: Callable[[], list[str]], digest: str | None = None) -> None:
-        self._load, self._digest, self._source = load, digest, "The transcript"
-        self.truncated = False
+    def __init__(
+        self,
+        load: Callable[[], list[str]],
+        digest: str | None = None,
+        source: str = "The transcript",
+        truncated: bool = False,
+    ) -> None:
+        self._load, self._digest, self._source = load, digest, source
+        self.truncated = truncated
 
     @classmethod
     def read(cls, path: str | os.PathLike[str]) -> "Transcript":
@@ -68,13 +72,11 @@ class Transcript:
         except UnicodeError:
             raise RecordingError(f"{source} is not UTF-8 text: it is damaged, or not a transcript.") from None
         lines = [line for line in (row.strip(" \t\r") for row in text.split("\n")) if line]
-        _check_header(lines[0] if lines else "", source)
-        transcript = cls(lambda: lines)
-        transcript._source = source
-        if len(lines) > 1 and not text.endswith("\n") and _json_or_none(lines[-1]) is None:
+        check_header(lines[0] if lines else "", source)
+        if truncated := len(lines) > 1 and not text.endswith("\n") and _json_or_none(lines[-1]) is None:
             lines.pop()
-            transcript.truncated = True
             warnings.warn(f"{source} is cut off in mid-line; read its first {len(lines) - 1} events.", stacklevel=3)
+        transcript = cls(lambda: lines, None, source, truncated)
         _ = transcript.events  # damage is reported on opening
         return transcript
 
@@ -103,7 +105,7 @@ class Transcript:
         return tuple(events)
 
     def to_jsonl(self) -> bytes:
-        return "\n".join([*self._lines, ""]).encode()
+        return as_bytes(self._lines)
 
     @property
     def digest(self) -> str:
@@ -167,6 +169,15 @@ class Transcript:
         return f"<Transcript {self.digest[:12]}>"
 
 
+def as_bytes(lines: Iterable[str]) -> bytes:
+    return "\n".join([*lines, ""]).encode()
+
+
+def lines_of(transcript: Transcript) -> list[str]:
+    """The header's line, and then one for each event."""
+    return transcript._lines
+
+
 _said = itemgetter("sender", "kind", "text")
 
 
@@ -182,7 +193,7 @@ def _json_or_none(line: str) -> Any:
         return None
 
 
-def _check_header(line: str, source: str) -> None:
+def check_header(line: str, source: str) -> None:
     header = _json_or_none(line)
     if not isinstance(header, dict) or header.get("callboard") != "transcript":
         raise RecordingError(f"{source} is not a Callboard transcript: its first line is no transcript header.")

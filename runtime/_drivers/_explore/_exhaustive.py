@@ -44,7 +44,7 @@ class _Pick:
 
 
 @define
-class _Event:
+class _Ran:
     move: Move
     fork: _Fork
     awaited: bool  # whether `settle` could not have returned before it
@@ -73,8 +73,8 @@ class Exhaustive(Strategy):
         super().__init__()
         self._tree, self._depth = tree, 0
         self._heads: dict[str, Move] = {}
-        self._events: list[_Event] = []  # since the last barrier
-        self._open: _Event | None = None
+        self._events: list[_Ran] = []  # since the last barrier
+        self._open: _Ran | None = None
         self._asleep: dict[str, Footprint] = {}
         self._redundant = False  # the rest of the run holds nothing new
         self.parted = False  # the same choices led somewhere else than in the run before
@@ -84,12 +84,12 @@ class Exhaustive(Strategy):
 
     def take(self) -> Move:
         self._close()
-        heads = sorted(self._heads.values(), key=lambda move: (not move.dead, move.rank))
+        heads = sorted(self._heads.values(), key=lambda move: (not move.step.withdrawn, move.rank))
         move = heads[0]
-        if not move.dead and (fork := self._fork([head.name for head in heads])):
+        if not move.step.withdrawn and (fork := self._fork([head.name for head in heads])):
             move = self._heads[fork.taken]
-            awaited = getattr(move.step, "held", False) or move.step.owner.blocker() is not None
-            self._open = _Event(move, fork, awaited)
+            awaited = move.step.held or move.step.owner.blocker() is not None
+            self._open = _Ran(move, fork, awaited)
         return self._heads.pop(move.name)
 
     def _fork(self, enabled: list[str]) -> _Fork | None:
@@ -97,16 +97,16 @@ class Exhaustive(Strategy):
         self._redundant |= not awake
         if self._redundant:
             return None
-        wanted = {awake[0]} if self._reducing(self._heads[awake[0]]) else set(enabled)
+        wanted = {awake[0]} if self._reducing() else set(enabled)
         fork = self._node(_Fork(enabled, awake[0], wanted, self._asleep))
         if isinstance(fork, _Fork) and set(fork.enabled) == set(enabled):
             return fork
         self._redundant = self.parted = True
         return None
 
-    def _reducing(self, move: Move) -> bool:
+    def _reducing(self) -> bool:
         # An invariant sees the states between steps, which differ even between equivalent orders.
-        return self._tree.reduce and not move.step.owner.kernel.invariants
+        return self._tree.reduce and not self.kernel.invariants
 
     def _node(self, new: _Fork | _Pick) -> _Fork | _Pick:
         if self._depth == len(self._tree.path):
@@ -132,7 +132,7 @@ class Exhaustive(Strategy):
         return options[self.choose(name, len(options))]
 
     def barrier(self, settler: Owner | None) -> None:
-        self._close(cuts_in=settler is not None and any(not move.dead for move in self._heads.values()))
+        self._close(cuts_in=settler is not None and any(not move.step.withdrawn for move in self._heads.values()))
         self._race_with_settling(settler)
         self._events, self._asleep = [], {}
 
@@ -140,7 +140,7 @@ class Exhaustive(Strategy):
         """`settle` waits for all mail, but a timer or an input that it does not wait for might have come after."""
         for event in self._events:
             owner = event.move.step.owner
-            settlers = filter(None, [settled, *(settler for settler, _ in owner.kernel.settling)])
+            settlers = filter(None, [settled, *(settler for settler, _ in self.kernel.settling)])
             if event.move.rank >= DUE and not all(
                 event.awaited and owner.path.startswith(f"{settler.path}/") for settler in settlers
             ):
@@ -158,10 +158,10 @@ class Exhaustive(Strategy):
             return
         fork, touched = event.fork, set(map(_stable, event.move.touched))
         for name in fork.enabled:
-            if (other := self._heads.get(name)) and (cuts_in or other.dead):
+            if (other := self._heads.get(name)) and (cuts_in or other.step.withdrawn):
                 fork.wanted.add(name)
                 touched.add(other.step.owner.path)
-        if cuts_in or not self._reducing(event.move):
+        if cuts_in or not self._reducing():
             touched.add(EVERYTHING)
         event.footprint = frozenset(touched)
         fork.footprint |= event.footprint
@@ -170,7 +170,7 @@ class Exhaustive(Strategy):
             self._find_races(event)
         self._events.append(event)
 
-    def _find_races(self, event: _Event) -> None:
+    def _find_races(self, event: _Ran) -> None:
         move, races = event.move, []
         for index, earlier in enumerate(self._events):
             if earlier.move is move.maker or earlier.move.channel == move.channel:
@@ -183,7 +183,7 @@ class Exhaustive(Strategy):
         for index in races:
             self._reverse(index, event)
 
-    def _reverse(self, index: int, event: _Event) -> None:
+    def _reverse(self, index: int, event: _Ran) -> None:
         """Sees to it that some run has `event` before the earlier one that it races with."""
         fork, between, starters = self._events[index].fork, 0, []
         for later, other in enumerate([*self._events[index + 1 :], event], index + 1):

@@ -1,24 +1,22 @@
-"""A program with all that it needs to be run, and one run of it under a conductor."""
+"""A program with all that it needs to be run, and one run of it under a scheduler."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from attrs import evolve, frozen
 
-from ..._effects._boundary import Door, Request
+from ..._effects._boundary import EffectRequest
 from ..._errors import ReplayError, StepLimit
 from ..._kernel._kernel import Kernel
 from ..._transcript._recorder import Keep, Recorder
 from ..._transcript._transcript import Transcript
-from .._attempts import Attempt
+from .._recorded import Attempt
 from .._reuse import RecordedAnswers
 from .._run import Run, call_text, conclude
 from .._simulate import run_to_end
-from .._stand_ins import SimulatedWorld, StandIns
-from .._stand_ins import _name as stand_in_name
-from ._follow import Follow
-from ._schedule import Departure, read_schedule
-from ._scheduler import Conductor
+from .._stand_ins import Simulator, StandIns, stand_in_name
+from ._schedule import Departure, Follow, read_schedule
+from ._scheduler import SearchScheduler
 
 
 @frozen
@@ -26,12 +24,12 @@ class Trial:
     """A run that has ended."""
 
     kernel: Kernel
-    conductor: Conductor
-    world: SimulatedWorld
+    scheduler: SearchScheduler
+    simulator: Simulator
 
     @property
     def error(self) -> BaseException | None:
-        if isinstance(self.kernel.error, StepLimit) and self.conductor.delayed_until > self.kernel.clock.now:
+        if isinstance(self.kernel.error, StepLimit) and self.scheduler.delayed_until > self.kernel.clock.now:
             return None  # timers used up the steps while it waited out an injected delay
         return self.kernel.error
 
@@ -55,19 +53,18 @@ class Program:
         recorded = self.recorded and [transcript.to_jsonl() for transcript in self.recorded]
         return _rebuild, (self.main, self.args, self.seed, stand_ins, self.max_steps, recorded)
 
-    def run(self, conductor: Conductor, record: Keep = "memory") -> Trial:
+    def run(self, scheduler: SearchScheduler, record: Keep = "memory") -> Trial:
         kernel = Kernel(Recorder(self.seed, self.args, record), self.seed, self.max_steps)
-        world = SimulatedWorld(self.stand_ins, None if self.recorded is None else _Answers(self.recorded))
-        Door(kernel, world)
-        conductor.attach(kernel)
+        simulator = Simulator(self.stand_ins, None if self.recorded is None else _Answers(self.recorded))
+        scheduler.attach(simulator.attach(kernel))
         kernel.start(self.main, self.args)
         run_to_end(kernel)
-        return Trial(kernel, conductor, world)
+        return Trial(kernel, scheduler, simulator)
 
     def follow(self, departures: Sequence[Departure], record: Keep = "memory") -> tuple[Trial, list[Departure]]:
         """The run with these departures, and those of them that made a difference."""
         follow, faults = Follow(departures), {departure.kind for departure in departures} - {"hold", "choose"}
-        trial = self.run(Conductor(follow, faults, len(departures)), record)
+        trial = self.run(SearchScheduler(follow, faults, len(departures)), record)
         return trial, [departure for departure in departures if departure in follow.used]
 
     def repeat(self, schedule: str, check: bool, record: Keep) -> Run[Any]:
@@ -76,15 +73,16 @@ class Program:
         if self.seed not in (0, seed):
             raise ValueError(f"The schedule has its own seed, {seed}. Leave out seed={self.seed}.")
         trial, used = evolve(self, seed=seed).follow(departures, record)
-        kernel = trial.kernel
+        error = None
         if unused := [departure for departure in departures if departure not in used]:
             error = ReplayError(
                 f"The schedule no longer fits the code: the run had no place for {unused[0]}. "
                 "Explore again; if the bug has been mended, drop the schedule."
             )
-            error.__cause__, kernel.error, kernel.result = kernel.error, error, None
         again = call_text("simulate", self.main, self.args, schedule=schedule)
-        return conclude(kernel, check, f"Run it again with {again}; add check=False to get its transcript.")
+        return conclude(
+            trial.kernel, check, f"Run it again with {again}; add check=False to get its transcript.", error
+        )
 
 
 def _rebuild(*fields: Any) -> Program:
@@ -99,7 +97,7 @@ class _Answers(RecordedAnswers):
         super().__init__(transcripts)
         self._given: dict[str, Attempt] = {}
 
-    def take(self, request: Request) -> Attempt | None:
+    def take(self, request: EffectRequest) -> Attempt | None:
         lost = self._given.get(request.id)
         if lost is not None and "value" in (lost.result or {}):
             return lost

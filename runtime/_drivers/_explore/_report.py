@@ -9,7 +9,7 @@ from ..._errors import describe_error
 from ..._transcript._events import printable
 from ..._transcript._transcript import Transcript
 from ._schedule import Departure
-from ._scheduler import Conductor
+from ._scheduler import SearchScheduler
 from ._strategy import Move
 
 
@@ -48,14 +48,14 @@ class Report:
         return f"No failure in {runs}, {'which is all there are' if self.complete else 'though there may be others'}."
 
 
-def in_words(departure: Departure, conductor: Conductor) -> str:
+def in_words(departure: Departure, scheduler: SearchScheduler) -> str:
     kind, name, detail = departure
-    moves = {move.name: move for move in (*conductor.moves, *conductor.left)}
+    moves = {move.name: move for move in (*scheduler.moves, *scheduler.left)}
     place, _, number = name.rpartition("#")
     again = "" if number == "1" else f" (time {number})"
     what = _what(moves[name], moves) if name in moves else place + again
     if kind == "hold":
-        return printable(_passing(moves[name], detail, conductor, moves) if name in moves else _task(name, conductor))
+        return printable(_passing(moves[name], detail, scheduler, moves) if name in moves else _task(name, scheduler))
     to = f" {'to' if kind == 'late' else 'for'} {_short(moves[name].step.owner.path)}" if name in moves else ""
     return printable(
         {
@@ -72,9 +72,9 @@ def in_words(departure: Departure, conductor: Conductor) -> str:
     )
 
 
-def _passing(held: Move, until: str, conductor: Conductor, moves: dict[str, Move]) -> str:
+def _passing(held: Move, until: str, scheduler: SearchScheduler, moves: dict[str, Move]) -> str:
     """Names a step that passed the held one: if there is one, a step that it does not commute with."""
-    ran = conductor.moves
+    ran = scheduler.moves
     before = ran[: ran.index(held)] if held in ran else ran
     passers = [move for move in before if move.rank > held.rank and move.channel != held.channel]
     rivals = [move for move in passers if move.touched & held.touched]
@@ -96,8 +96,8 @@ def _what(move: Move, moves: dict[str, Move]) -> str:
     return f"{text} from {_short(step.sender.path)}" if step.sender and len(alike) > 1 else text
 
 
-def _task(name: str, conductor: Conductor) -> str:
-    order = next((order for _, order in conductor.groups if name in order[1:]), None)
+def _task(name: str, scheduler: SearchScheduler) -> str:
+    order = next((order for _, order in scheduler.groups if name in order[1:]), None)
     if order is None:
         return f"{name} was held back"
     return f"{_short(order[order.index(name) - 1])} ran before {_short(name)}".replace(":task ", "'s task ")

@@ -6,22 +6,22 @@ from itertools import count, takewhile
 from operator import attrgetter
 from typing import Any
 
-from ..._effects._boundary import Door, Input
-from ..._effects._exceptions import encode_exception
+from ... import _stored as stored
+from ..._effects._boundary import Boundary, Driver, EffectRequest, Input
+from ..._effects._results import encode_exception
 from ..._forms import form_of
 from ..._kernel._clock import nanoseconds
-from ..._kernel._kernel import Kernel
+from ..._kernel._internals import starts_or_wakes
 from ..._kernel._owner import Owner, Step
 from ..._kernel._tasks import Callback
-from ._faulty_world import FaultyWorld
 from ._schedule import Departure
-from ._strategy import Details, Move, Strategy
+from ._strategy import EVERYTHING, Details, Move, Strategy
 
 # A rank is a queue's base plus a serial number: messages, then what is due, then inputs.
 _MAIL, DUE, _INPUTS = 0, 1 << 60, 2 << 60
 
 
-class Conductor:
+class SearchScheduler:
     """The scheduler of one run. After `patience` steps it falls back on the default order, which is fair."""
 
     def __init__(
@@ -42,16 +42,17 @@ class Conductor:
         self._current: Move | None = None
         self._time = self._placed = 0
 
-    def attach(self, kernel: Kernel) -> None:
-        self.kernel, door = kernel, kernel.locals[Door]
-        kernel.scheduler, door.world = self, FaultyWorld(door, self)
+    def attach(self, boundary: Boundary) -> None:
+        self.kernel = self.strategy.kernel = boundary.kernel
+        self.kernel.explore_with(self)
+        boundary.driver = _FaultInjector(boundary, self)
 
     @property
     def lost_patience(self) -> bool:
         return self._picker is not self.strategy
 
-    def next_step(self, kernel: Kernel) -> Step | None:
-        clock = kernel.clock
+    def next_step(self) -> Step | None:
+        kernel, clock = self.kernel, self.kernel.clock
         if clock.now != self._time:
             self._time, self._current = clock.now, None
             self.strategy.barrier(None)
@@ -69,7 +70,7 @@ class Conductor:
                 self._picker.offer(queue[0])
         move = self._picker.take()
         self.mail -= move.rank < DUE
-        if move.dead:
+        if move.step.withdrawn:
             self.left.append(move)
         else:
             self.moves.append(move)
@@ -87,8 +88,8 @@ class Conductor:
         return f"{label}#{number}"
 
     def _admit(self, step: Step, base: int) -> None:
-        if isinstance(step, _Arrival):
-            self._arrive(step)
+        if isinstance(step, _DelayEnd):
+            self._end_delay(step)
             return
         sender = step.sender
         source: Hashable
@@ -120,15 +121,15 @@ class Conductor:
         step, seconds = move.step, None
         if isinstance(step, Input):
             seconds = self.inject("slow", move.name, self._delays)
-            if seconds is None and step.kind == "result" and not step.request.effect._listens:
+            if seconds is None and step.kind == "result" and not step.request.waits:
                 self._maybe_time_out(step, move.name)
         elif step.sender is not step.owner and step.owner.alive:
             seconds = self.inject("late", move.name, self._delays)
         if seconds is not None:
             self._parked[source] = []
-            arrival, clock = _Arrival(step, source), self.kernel.clock
-            clock.schedule(arrival, nanoseconds(float(seconds)))
-            self.delayed_until = max(self.delayed_until, arrival.time)
+            delay_end, clock = _DelayEnd(step, source), self.kernel.clock
+            clock.schedule(delay_end, nanoseconds(float(seconds)))
+            self.delayed_until = max(self.delayed_until, delay_end.time)
 
     def _maybe_time_out(self, step: Input, name: str) -> None:
         """The effect has acted, but its caller is not told so."""
@@ -142,11 +143,11 @@ class Conductor:
         gaps = dict.fromkeys(f"{(step.time - clock.now) * 1.5e-9:.3g}" for step in clock.waiting())
         return [f"{float(gap):g}" for gap in gaps] or ["1", "100"]
 
-    def _arrive(self, arrival: "_Arrival") -> None:
-        arrival.owner.hold(-arrival.load)
-        for move in self._parked.pop(arrival.source):
+    def _end_delay(self, delay_end: "_DelayEnd") -> None:
+        delay_end.owner.hold(-delay_end.load)
+        for move in self._parked.pop(delay_end.source):
             # One channel for all that waited, so that none passes another.
-            move.rank, move.channel = arrival.base + next(self._serial), (arrival.source, arrival.base)
+            move.rank, move.channel = delay_end.base + next(self._serial), (delay_end.source, delay_end.base)
             self._enqueue(move)
 
     def give_back(self) -> None:
@@ -162,11 +163,10 @@ class Conductor:
         self._current = None
         self.strategy.barrier(owner)
 
-    def order_callbacks(self, kernel: Kernel) -> None:
-        ready = kernel.loop.ready
+    def order_callbacks(self, ready: deque[Callback]) -> None:
         if self._placed:
             self._placed -= 1
-        elif len(ready) > 1 and _is_free(ready[0]) and _is_free(ready[1]) and not kernel.closing:
+        elif len(ready) > 1 and _is_free(ready[0]) and _is_free(ready[1]) and not self.kernel.closing:
             group = {self._name(_task_label(handle)): handle for handle in takewhile(_is_free, ready)}
             names = list(group)
             if (order := self.strategy.order(names)) != names:
@@ -207,10 +207,7 @@ class Conductor:
 
 def _is_free(handle: Callback) -> bool:
     """Whether it starts or wakes a task. asyncio promises an order for the rest: callbacks, and sleep(0)."""
-    task = handle.task
-    if task is None or task.number >= 1 << 40:  # the task that only Python 3.11's wait_for makes
-        return False
-    return bool(handle.args) or not getattr(task.get_coro(), "cr_suspended", True)
+    return handle.task is not None and not handle.task.hidden and starts_or_wakes(handle.task, handle.args)
 
 
 def _task_label(handle: Any) -> str:
@@ -219,7 +216,7 @@ def _task_label(handle: Any) -> str:
     return f"{handle.owner.path}:task {form.name.rpartition('.')[2] if form else coroutine.__name__}"
 
 
-class _Arrival(Step):
+class _DelayEnd(Step):
     """The end of a delay. A message that is on its way holds up `settle`."""
 
     __slots__ = ("base", "load", "source")
@@ -232,3 +229,45 @@ class _Arrival(Step):
     def drop(self) -> bool:
         self.owner.hold(-self.load)
         return True
+
+
+class _FaultInjector(Driver):
+    """Wraps the simulator, to make an effect fail, or the process die, as the effect begins."""
+
+    def __init__(self, boundary: Boundary, scheduler: SearchScheduler) -> None:
+        self._open, self._simulator, self._scheduler = boundary.open, boundary.driver, scheduler
+
+    def begin(self, request: EffectRequest) -> None:
+        scheduler = self._scheduler
+        if request.kind != "model_call":
+            scheduler.touch("the world")  # stand-ins may keep state, as what they stand for does
+        if request.waits:
+            self._simulator.begin(request)
+        elif scheduler.fault("error", request.id):
+            error = ConnectionError(f"An injected failure of {request.effect.name}.")
+            scheduler.kernel.schedule(request.failure(error), 0)
+        else:
+            self._simulator.begin(request)
+            if scheduler.injects("resume") and self._can_go_on() and scheduler.fault("resume", request.id):
+                self._die_and_resume()
+
+    def abandon(self, request: EffectRequest) -> None:
+        self._simulator.abandon(request)
+
+    def stands_in(self, name: str) -> bool:
+        return self._simulator.stands_in(name)
+
+    def _can_go_on(self) -> bool:
+        """After an effect that is unsafe to repeat, the run asks a person. Without a stand-in, nobody answers."""
+        return all(it.effect.repeatable or it.waits for it in self._open.values()) or self.stands_in(stored.REPORT)
+
+    def _die_and_resume(self) -> None:
+        """A resume rebuilds the very state that the kernel has now, so all that is lost is what was in flight."""
+        self._scheduler.touch(EVERYTHING)
+        clock = self._scheduler.kernel.clock
+        kept = [step for step in clock.inputs if not isinstance(step, Input) or step.request.waits]
+        clock.inputs.clear()
+        clock.inputs.extend(kept)
+        for request in [request for request in self._open.values() if not request.waits]:
+            self.abandon(request)
+            clock.schedule(Input(request, "result", stored.INTERRUPTED), 0)

@@ -3,20 +3,37 @@
 import math
 import sys
 import time
+import traceback
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
+from attrs import evolve
+
 from ..._checks import check_count, check_seconds
+from ..._errors import StepLimit, Unrecordable, describe_error
+from ..._kernel._kernel import MAX_STEPS
+from ..._values._encode import encode
 from .._reuse import Reuse, recordings
+from .._run import call_text
 from .._stand_ins import StandIns
-from ._report import Report
+from ._exhaustive import Exhaustive, Tree
+from ._pct import PCT
+from ._pos import POS
+from ._program import Program, Trial
+from ._report import Failure, Report, in_words
+from ._sampling import Profile, Sampling, Survey
+from ._schedule import FAULTS, Departure, write_schedule
+from ._scheduler import SearchScheduler
+from ._shrink import shrink
+from ._strategy import Strategy
+from ._twice import Nondeterminism, compare_with_rerun
+from ._uniform import Uniform
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-    from ._searcher import Searcher
 
 _CHUNK = 100  # runs that a worker gets at a time
 _CHUNKS_AHEAD = 64
@@ -48,8 +65,6 @@ def explore(
     "cut_off", "crash" and "resume". `same_result` is True, or a function that picks what must not vary.
     `progress` is told how many runs are done. With an `executor`, its workers make the runs.
     """
-    from ._program import Program  # here, so that only those who explore pay for the import
-    from ._searcher import Searcher
 
     check_count("runs", runs)
     check_count("max_faults", max_faults, 0)
@@ -110,3 +125,179 @@ class _Ticker:
     def close(self) -> None:
         if self._line:
             print(" " * len(self._line), end="\r", file=sys.stderr, flush=True)
+
+
+_TREES = ("exhaustive", "unreduced")
+_STATE = "Keep no state from one run to the next: make it inside main. run_twice() finds other causes."
+
+
+class Searcher:
+    """Run 0 is the default run. Any other random run depends only on the seed and its number."""
+
+    def __init__(
+        self,
+        program: Program,
+        strategy: str,
+        faults: Iterable[str] | bool,
+        max_faults: int,
+        same_result: Callable[[Any], object] | bool,
+    ) -> None:
+        if strategy not in (*TURNS, *_TREES):
+            raise ValueError(f"There is no strategy {strategy!r}. Use one of: {', '.join([*TURNS, *_TREES])}.")
+        kinds = FAULTS * faults if isinstance(faults, bool) else (faults,) if isinstance(faults, str) else tuple(faults)
+        if unknown := [kind for kind in kinds if kind not in FAULTS]:
+            raise ValueError(f"There is no fault {unknown[0]!r}. Use True, or some of: {', '.join(FAULTS)}.")
+        if not (isinstance(same_result, bool) or callable(same_result)):
+            raise TypeError(f"same_result is True, or a function that picks what must not vary, not {same_result!r}.")
+        self._program, self._strategy, self._same_result = program, strategy, same_result
+        self._faults, self._max_faults = frozenset(kinds), max_faults
+        self.is_exhaustive, self.complete = strategy in _TREES, False
+        self._profile = Profile(0, {})
+        self._found: Trial | Nondeterminism | None = None
+        self._baselines: dict[tuple[Departure, ...], list[Any]] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker needs none of the runs that were made here."""
+        return {**vars(self), "_found": None, "_baselines": {}}
+
+    def begin(self) -> Failure | None:
+        """Makes the default run, and checks that it repeats."""
+        survey = Survey()
+        trial = self._program.run(SearchScheduler(survey, self._faults, self._max_faults))
+        self._profile = Profile(len(trial.scheduler.moves), survey.places)
+        self._found = trial if trial.error is not None else compare_with_rerun(self._program, trial.transcript)
+        if self._found is None:
+            trial.simulator.warn_of_misspellings()
+        return self.explain(1)
+
+    def search(self, runs: int) -> Iterator[int]:
+        """Gives the number of runs made, after each."""
+        if self.is_exhaustive:
+            yield from self._walk(runs)
+            return
+        for number in range(1, runs):
+            if self._judge(trial := self._sample(number)) is not None:
+                self._found = trial
+            yield number + 1
+            if self._found is not None:
+                return
+
+    def _walk(self, runs: int) -> Iterator[int]:
+        tree, whole = Tree(reduce=self._strategy == "exhaustive"), True
+        for done in range(1, runs + 1):
+            trial = self._run(walk := Exhaustive(tree))
+            walk.finish()
+            whole &= not trial.scheduler.lost_patience and trial.kernel.error is None
+            if self._judge(trial) is not None:
+                self._found = trial
+            elif walk.parted:
+                self._found = Nondeterminism(f"The same choices led to other steps than in an earlier run. {_STATE}")
+            more = self._found is None and tree.advance()
+            self.complete = whole and not more and self._found is None
+            yield done
+            if not more:
+                return
+
+    def first_failing(self, numbers: range) -> int | None:
+        """What a worker does."""
+        return next((number for number in numbers if self._judge(self._sample(number)) is not None), None)
+
+    def fetch(self, number: int) -> None:
+        """Makes here the run that failed on a worker."""
+        trial = self._sample(number)
+        odd = Nondeterminism(f"Run {number + 1} failed on a worker, but not here. Give both the same code. {_STATE}")
+        self._found = odd if self._judge(trial) is None else trial
+
+    def _sample(self, number: int) -> Trial:
+        turns = TURNS[self._strategy]
+        return self._run(turns[(number - 1) % len(turns)](f"{self._program.seed}:{number}", self._profile))
+
+    def _run(self, strategy: Strategy) -> Trial:
+        return self._program.run(SearchScheduler(strategy, self._faults, self._max_faults, self._patience))
+
+    @property
+    def _patience(self) -> int:
+        return 1000 + 4 * self._profile.steps
+
+    def _judge(self, trial: Trial) -> BaseException | None:
+        if not self._same_result or trial.kernel.error is not None:
+            return trial.error
+        # Other replies and faults may well change the result, so the run to compare with has the same.
+        given = tuple(trial.scheduler.departures)
+        if given not in self._baselines:
+            if len(self._baselines) > 1000:
+                self._baselines.clear()
+            usual, used = self._program.follow(given)
+            fits = len(used) == len(given) and usual.kernel.error is None
+            self._baselines[given] = [self._pick(usual)] if fits else []
+        for expected in self._baselines[given]:
+            if not _same(expected, result := self._pick(trial)):
+                return AssertionError(f"The result depends on the order: {result!r}, but by default {expected!r}.")
+        return None
+
+    def _pick(self, trial: Trial) -> Any:
+        return self._same_result(trial.kernel.result) if callable(self._same_result) else trial.kernel.result
+
+    def explain(self, runs: int) -> Failure | None:
+        found, program = self._found, self._program
+        if found is None:
+            return None
+        default = program.follow([])[0].transcript
+        if isinstance(found, Nondeterminism):
+            return Failure(found, write_schedule(program.seed, []), (), default, default)
+        first = self._judge(found)
+        assert first is not None
+        departures = self._shrink(found, first)
+        trial = program.follow(departures or [])[0]
+        error = self._judge(trial)
+        if departures is None or error is None:
+            error = compare_with_rerun(program, default) or Nondeterminism(
+                f"Run {runs} failed with {describe_error(first)}, but not when it was repeated. {_STATE}"
+            )
+            error.__cause__ = first
+            return Failure(error, write_schedule(program.seed, []), (), found.transcript, default)
+        schedule = write_schedule(program.seed, departures)
+        words = tuple(in_words(departure, trial.scheduler) for departure in departures)
+        story = [f"Found in run {runs:,}. It is the default run, except that:", *(f"  - {line}" for line in words)]
+        error.add_note("\n".join(story) if words else "It fails in the default order.")
+        error.add_note(f"Run it again with {self._again(schedule, trial)}.")
+        return Failure(error, schedule, words, trial.transcript, default)
+
+    def _shrink(self, found: Trial, error: BaseException) -> list[Departure] | None:
+        def fails(trial: Trial) -> bool:
+            return _signature(self._judge(trial)) == _signature(error)
+
+        if isinstance(error, StepLimit) and found.kernel.steps > 3 * self._patience:
+            # Every try would run to the limit, so try with a lower one first.
+            departures = shrink(evolve(self._program, max_steps=3 * self._patience), found, fails)
+            if departures is not None and fails(self._program.follow(departures)[0]):
+                return departures
+        return shrink(self._program, found, fails)
+
+    def _again(self, schedule: str, trial: Trial) -> str:
+        program = self._program
+        limit = program.max_steps if trial.kernel.steps >= (program.max_steps or MAX_STEPS) else None
+        call = call_text("simulate", program.main, program.args, schedule=schedule, max_steps=limit)
+        given = ", stand_ins=..." * bool(program.stand_ins) + ", reuse=..." * bool(program.recorded)
+        return f"{call[:-1]}{given})"
+
+
+def _signature(error: BaseException | None) -> object:
+    """Two failures are the same if they have one type and were raised at one place."""
+    places = [(frame.f_code, line) for frame, line in traceback.walk_tb(getattr(error, "__traceback__", None))]
+    return type(error), places[-1:]
+
+
+def _same(one: object, other: object) -> bool:
+    try:  # a Ref, or NaN, is not equal to its like in another run
+        return one == other or encode(one) == encode(other)
+    except Unrecordable:
+        return False
+
+
+TURNS: dict[str, tuple[type[Sampling], ...]] = {
+    "mix": (POS, PCT, POS, PCT, Uniform),
+    "uniform": (Uniform,),
+    "pct": (PCT,),
+    "pos": (POS,),
+}

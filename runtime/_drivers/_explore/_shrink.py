@@ -5,7 +5,7 @@ from itertools import combinations, pairwise
 
 from ._program import Program, Trial
 from ._schedule import Departure
-from ._scheduler import Conductor
+from ._scheduler import SearchScheduler
 
 _EFFORT = 1_000_000  # steps in all; counted and not timed, so that a seed always gives one result
 _RUN_COST = 100
@@ -13,32 +13,32 @@ _RUN_COST = 100
 
 def shrink(program: Program, found: Trial, fails: Callable[[Trial], bool]) -> list[Departure] | None:
     """None means that the failure cannot be brought about again."""
-    shrinker, conductor = _Shrinker(program, fails), found.conductor
-    fixed = [*conductor.departures, *_task_holds(conductor)]
+    shrinker, scheduler = _Shrinker(program, fails), found.scheduler
+    fixed = [*scheduler.departures, *_task_holds(scheduler)]
     # The partial order leaves bystanders free. The total one is for actors that share memory.
-    for holds in ([], _partial_order(conductor), _total_order(conductor)):
+    for holds in ([], _partial_order(scheduler), _total_order(scheduler)):
         if shrinker.attempt([*fixed, *holds]):
             return shrinker.minimize()
     return None
 
 
-def _task_holds(conductor: Conductor) -> list[Departure]:
-    return [Departure("hold", then, first) for _, order in conductor.groups for first, then in pairwise(order)]
+def _task_holds(scheduler: SearchScheduler) -> list[Departure]:
+    return [Departure("hold", then, first) for _, order in scheduler.groups for first, then in pairwise(order)]
 
 
-def _partial_order(conductor: Conductor) -> list[Departure]:
+def _partial_order(scheduler: SearchScheduler) -> list[Departure]:
     holds, last = [], dict[Hashable, str]()
-    for move in conductor.moves:
+    for move in scheduler.moves:
         holds += [
             Departure("hold", move.name, name) for name in sorted({last[it] for it in move.touched & last.keys()})
         ]
         last.update(dict.fromkeys(move.touched, move.name))
-    return holds + [Departure("hold", move.name) for move in conductor.left]
+    return holds + [Departure("hold", move.name) for move in scheduler.left]
 
 
-def _total_order(conductor: Conductor) -> list[Departure]:
-    holds = [Departure("hold", then.name, first.name) for first, then in pairwise(conductor.moves)]
-    return holds + [Departure("hold", move.name, last.name) for last in conductor.moves[-1:] for move in conductor.left]
+def _total_order(scheduler: SearchScheduler) -> list[Departure]:
+    holds = [Departure("hold", then.name, first.name) for first, then in pairwise(scheduler.moves)]
+    return holds + [Departure("hold", move.name, last.name) for last in scheduler.moves[-1:] for move in scheduler.left]
 
 
 class _Shrinker:

@@ -3,9 +3,8 @@
 from collections.abc import Callable, Hashable, Sequence
 from heapq import heappop, heappush
 
-from ..._effects._boundary import Input
+from ..._kernel._kernel import Kernel
 from ..._kernel._owner import Owner, Step
-from ..._kernel._tasks import Timer
 
 EVERYTHING = "*"  # what a step touches if it commutes with no other
 Details = Callable[[], Sequence[str]]  # the forms that a fault could take; worked out only if it is wanted
@@ -21,17 +20,11 @@ class Move:
         self.rank = rank  # its place in the default order
         self.touched: set[Hashable] = {step.owner}  # all that it used, once it has run
 
-    @property
-    def dead(self) -> bool:
-        """Whether it has been withdrawn, so that running it does nothing."""
-        step = self.step
-        if isinstance(step, Input):
-            return step.request.future.done()
-        return step.callback is None if isinstance(step, Timer) else getattr(step, "void", False)
-
 
 class Strategy:
     """Makes the choices of one run."""
+
+    kernel: Kernel  # set when the run begins
 
     def __init__(self) -> None:
         self._heap: list[tuple[int, Move]] = []

@@ -1,171 +1,297 @@
-"""Where a live run's questions wait for their answers, and its messages for `receive`."""
+"""What passes between a live run and its caller: answers, messages and a cancellation in, and events out."""
 
 import asyncio
 import datetime as dt
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+import threading
+from collections import deque
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from typing import Any
 
-from ..._effects._body import in_thread
-from ..._effects._boundary import Cancellation, Input, Key, Request
-from ..._effects._question import Asking, Listening, Question
-from ..._errors import AnswerError
+from ... import _stored as stored
+from ..._effects._boundary import Cancellation, EffectRequest, Input, Key
+from ..._effects._question import Asking, Question, Receiving
+from ..._errors import AnswerError, CallboardError
 from ..._kernel._kernel import Kernel
-from ..._transcript._events import show
+from ..._threads import in_thread
+from ..._transcript._events import Event, show
 from ..._values._decode import decode_loosely
 from ..._values._encode import encode
-from .._attempts import Attempt
-from ._remote import Remote
+from ..._values._snapshot import snapshot
+from .._recorded import Attempt
 
 OnQuestion = Callable[[Question], Any]
 
 
-class Desk:
-    """It keeps its state in a `Remote`, which is the caller's if there is one."""
+class Remote:
+    """Give one to `live(remote=...)` to follow the run, send into it, answer it or cancel it while it runs.
 
-    def __init__(self, remote: Remote | None, on_question: OnQuestion | None, journaled: bool) -> None:
-        self.remote, self._attended = remote or Remote(), remote is not None
-        self._on_question, self._journaled = on_question, journaled
-        self._asked_at: dict[str, dt.datetime | None] = {}
-        self._given: dict[str, Any] = {}  # answers to questions that the new code has yet to reach
-        self._listeners: list[Request] = []
-        self._taken: dict[Request, Any] = {}
-        self._stop: str | None = None
-        self._cancelled = False
+    It serves one call of `live`. All but `events` may be used from any thread.
+    """
+
+    def __init__(self) -> None:
+        self._inbox, self._used = Inbox(attended=True), False
+
+    def events(self) -> AsyncIterator[Event]:
+        """The events from now until `live` returns."""
+        return self._inbox.follow()
+
+    def send(self, message: object) -> None:
+        """Queues a message for `receive`. It is recorded when the run takes it."""
+        self._inbox.send(message)
+
+    @property
+    def unread(self) -> tuple[Any, ...]:
+        """The messages that the run has not taken."""
+        return self._inbox.unread()
+
+    @property
+    def questions(self) -> tuple[Question, ...]:
+        """The questions that are open now, or were when `live` returned."""
+        return self._inbox.questions()
+
+    def answer(self, question_id: str, answer: object) -> None:
+        """Answers an open question, or raises `AnswerError`."""
+        self._inbox.answer(question_id, answer)
+
+    def cancel(self, reason: str = "It was cancelled by its caller.") -> None:
+        """Ends the run for good, with the status "cancelled". It does nothing once `live` has returned."""
+        self._inbox.cancel(reason)
+
+
+def inbox_of(remote: Remote | None) -> "Inbox":
+    if remote is None:
+        return Inbox(attended=False)
+    if not isinstance(remote, Remote):
+        raise TypeError(f"remote takes a Remote(), not {remote!r}.")
+    if remote._used:
+        raise ValueError("This Remote has served a run already. Make a new one for each call of live().")
+    remote._used = True
+    return remote._inbox
+
+
+class Inbox:
+    """`attended` says that the caller holds its `Remote`."""
+
+    def __init__(self, attended: bool) -> None:
+        self.attended = attended
+        self._lock = threading.RLock()  # a signal handler may cancel
+        self._wake: Callable[[], object] = lambda: None
+        self._closed = self._journaled = False
+        self._followers: list[asyncio.Queue[Event | None]] = []
+        self._on_question: OnQuestion | None = None
         self._one_prompt = asyncio.Lock()
+        self._asked: dict[str, tuple[EffectRequest, Asking, Question]] = {}
+        self._asked_at: dict[str, dt.datetime | None] = {}  # by an earlier process
+        self._answers: list[Input] = []
+        self._early_answers: dict[str, Any] = {}  # to questions that the new code has yet to reach
+        self._mail: deque[Any] = deque()
+        self._receivers: dict[EffectRequest, Receiving] = {}
+        self._on_its_way: dict[EffectRequest, Any] = {}  # mail that has been collected, and not yet delivered
+        self._cancel_reason: str | None = None
+        self._dead_end: str | None = None  # why the run waits for what cannot come
+        self._cancelled = False
+
+    # The caller's side.
+
+    def follow(self) -> AsyncIterator[Event]:
+        queue: asyncio.Queue[Event | None] = asyncio.Queue()
+        self._followers.append(queue)
+        if self._closed:
+            queue.put_nowait(None)
+
+        async def events() -> AsyncIterator[Event]:
+            try:
+                while event := await queue.get():
+                    yield event
+            finally:
+                self._followers.remove(queue)
+
+        return events()
+
+    def send(self, message: object) -> None:
+        with self._lock:
+            if self._closed:
+                raise CallboardError("live() has returned, so nothing can be sent. Resume the run with a new Remote.")
+            self._mail.append(snapshot(message))
+        self._wake()
+
+    def unread(self) -> tuple[Any, ...]:
+        with self._lock:
+            return tuple(self._mail)
+
+    def questions(self) -> tuple[Question, ...]:
+        with self._lock:
+            return tuple(question for _, _, question in self._asked.values())
+
+    def answer(self, question_id: str, answer: object) -> None:
+        with self._lock:
+            if self._closed:
+                raise AnswerError("live() has returned. Answer a waiting run with live(..., answers={id: answer}).")
+            if question_id not in self._asked:
+                raise AnswerError(f"{question_id!r} is not an open question. Open: {', '.join(self._asked) or 'none'}.")
+            request, effect, _ = self._asked[question_id]
+            self._answers.append(effect.answer(request, answer))
+            del self._asked[question_id]
+        self._wake()
+
+    def cancel(self, reason: str) -> None:
+        self._cancel_reason = self._cancel_reason or str(reason) or "It was cancelled."
+        self._wake()
+
+    # The run's side, in the order of its life.
+
+    def open(self, wake: Callable[[], object], on_question: OnQuestion | None, journaled: bool) -> None:
+        self._wake, self._on_question, self._journaled = wake, on_question, journaled
 
     def remember(self, questions: Iterable[Question]) -> None:
         self._asked_at = {question.id: question.asked_at for question in questions}
 
-    def begin(self, request: Request) -> None:
+    def take_answers(self, answers: Mapping[str, Any], past: Mapping[Key, Attempt], reachable: bool) -> None:
+        """Checks all that the caller gave to `live`, before any has an effect."""
+        now, still_open = dt.datetime.now(dt.UTC), ", ".join(self._asked) or "none"
+        for question_id, answer in answers.items():
+            attempt = past.get((question_id, 1))
+            if question_id in self._asked:
+                expiry = self._asked[question_id][2].expires_at
+                if expiry is not None and expiry <= now:
+                    raise AnswerError(
+                        f"{question_id} expired at {expiry:%Y-%m-%d %H:%M:%S} UTC. Resume without an answer to it."
+                    )
+                self.answer(question_id, answer)
+            elif attempt and attempt.result and attempt.name in (stored.QUESTION, stored.REPORT):
+                _check_same(question_id, attempt.result, answer)
+            elif reachable and question_id in self._asked_at:
+                self._early_answers[question_id] = answer
+            else:
+                raise AnswerError(f"{question_id!r} is not an open question of this run. Open: {still_open}.")
+
+    def begin(self, request: EffectRequest) -> None:
+        """Takes a request that waits for a person or a message."""
         effect = request.effect
         if isinstance(effect, Asking):
-            with self.remote._guard:
-                question = effect.question(request, self._asked_at.get(request.id) or dt.datetime.now(dt.UTC))
-                self.remote._asked[request.id] = request, question
-        else:
-            self._listeners.append(request)
-        if not (self._journaled or self._attended or self.prompts(request)):
-            self._stop = self._stop or (
+            question = effect.question(request, self._asked_at.get(request.id) or dt.datetime.now(dt.UTC))
+            with self._lock:
+                self._asked[request.id] = request, effect, question
+        elif isinstance(effect, Receiving):
+            self._receivers[request] = effect
+        if not (self._journaled or self.attended or self.prompts(request)):
+            self._dead_end = self._dead_end or (
                 f"{request.owner.path} asked {request.arguments['text']!r}, and nobody can answer. Give live() a "
                 "journal, so that the run can wait, or on_question= or remote=."
-                if isinstance(effect, Asking)
+                if request.kind == "question"
                 else f"{request.owner.path} waits in receive(), and nobody can send. Give live() a remote=."
             )
 
-    def abandon(self, request: Request) -> None:
-        with self.remote._guard:
-            self.remote._asked.pop(request.id, None)
-            if request in self._taken:  # its message had not reached it
-                self.remote._mail.appendleft(self._taken.pop(request))
+    def abandon(self, request: EffectRequest) -> None:
+        with self._lock:
+            if not self._closed:  # a waiting run's questions outlast its tasks
+                self._asked.pop(request.id, None)
+            if request in self._on_its_way:
+                self._mail.appendleft(self._on_its_way.pop(request))
 
-    def delivered(self, request: Request) -> None:
-        self._taken.pop(request, None)
+    def prompts(self, request: EffectRequest) -> bool:
+        return self._on_question is not None and request.kind == "question"
 
-    def prompts(self, request: Request) -> bool:
-        return self._on_question is not None and isinstance(request.effect, Asking)
-
-    def keeps_running(self, request: Request) -> bool:
-        """Whether what the request waits for is to come in this process."""
-        return self.prompts(request) or (self._attended and not isinstance(request.effect, Asking))
-
-    async def prompt(self, request: Request) -> None:
+    async def prompt(self, request: EffectRequest) -> None:
         """Puts the question to `on_question`."""
-        ask, remote = self._on_question, self.remote
-        if ask is None or request.id not in remote._asked:
+        ask = self._on_question
+        if ask is None or request.id not in self._asked:
             return
-        question = remote._asked[request.id][1]
+        question = self._asked[request.id][2]
         if inspect.iscoroutinefunction(ask):
             answer = ask(question)
         else:
             async with self._one_prompt:  # a terminal takes one question at a time
                 answer = await in_thread(lambda: ask(question))
         answer = await answer if inspect.isawaitable(answer) else answer
-        if request.id in remote._asked:
-            remote.answer(request.id, answer)
+        if request.id in self._asked:
+            self.answer(request.id, answer)
 
-    def take_answers(self, answers: Mapping[str, Any], past: Mapping[Key, Attempt], reachable: bool) -> None:
-        """Checks all that the caller gave, before any has an effect."""
-        now, still_open = dt.datetime.now(dt.UTC), ", ".join(self.remote._asked) or "none"
-        for question_id, answer in answers.items():
-            attempt = past.get((question_id, 1))
-            if question_id in self.remote._asked:
-                expiry = self.remote._asked[question_id][1].expires_at
-                if expiry is not None and expiry <= now:
-                    raise AnswerError(
-                        f"{question_id} expired at {expiry:%Y-%m-%d %H:%M:%S} UTC. Resume without an answer to it."
-                    )
-                self.remote.answer(question_id, answer)
-            elif attempt and attempt.result and attempt.name in ("question", "interrupted"):
-                _check_same(question_id, attempt.result, answer)
-            elif reachable and question_id in self._asked_at:
-                self._given[question_id] = answer
-            else:
-                raise AnswerError(f"{question_id!r} is not an open question of this run. Open: {still_open}.")
-
-    def cancellation(self, kernel: Kernel) -> Cancellation | None:
-        """The step that ends the run, once, if the caller cancelled it or it waits for what cannot come."""
-        if self._cancelled or not (reason := self.remote._cancel or self._stop):
-            return None
-        self._cancelled = True
-        return Cancellation(kernel, reason, failed=not self.remote._cancel)
-
-    def attend(self) -> list[Input]:
+    def collect(self) -> list[Input]:
         """The answers, messages and expiries since the last call."""
-        remote, steps = self.remote, list[Input]()
-        if not (remote._asked or remote._answers or self._listeners):
+        steps: list[Input] = []
+        if not (self._asked or self._answers or self._receivers):
             return steps
         now = dt.datetime.now(dt.UTC)
-        with remote._guard:
-            for request, question in list(remote._asked.values()):
-                assert isinstance(request.effect, Asking)
+        with self._lock:
+            for request, effect, question in list(self._asked.values()):
                 if request.future.done():
-                    del remote._asked[request.id]
+                    del self._asked[request.id]
                 elif question.expires_at is not None and question.expires_at <= now:
-                    del remote._asked[request.id]
-                    steps.append(request.effect.expiry(request))
-                elif request.id in self._given:
-                    remote.answer(request.id, self._given.pop(request.id))
-            steps += remote._answers
-            remote._answers.clear()
-            for request in self._listeners:
-                if not request.future.done() and (step := self._message_for(request)):
+                    del self._asked[request.id]
+                    steps.append(effect.expiry(request))
+                elif request.id in self._early_answers:
+                    self.answer(request.id, self._early_answers.pop(request.id))
+            steps += self._answers
+            self._answers.clear()
+            for request, receiving in list(self._receivers.items()):
+                if request.future.done():
+                    del self._receivers[request]
+                elif step := self._mail_for(request, receiving):
+                    del self._receivers[request]
                     steps.append(step)
-            self._listeners = [it for it in self._listeners if not it.future.done() and it not in self._taken]
         return steps
 
-    def _message_for(self, request: Request) -> Input | None:
-        assert isinstance(request.effect, Listening)
-        for index, message in enumerate(self.remote._mail):
+    def _mail_for(self, request: EffectRequest, receiving: Receiving) -> Input | None:
+        for index, message in enumerate(self._mail):
             try:
-                step = request.effect.answer(request, message)
-            except AnswerError:
+                step = receiving.answer(request, message)
+            except AnswerError:  # it is of another type
                 continue
-            del self.remote._mail[index]
-            self._taken[request] = message
+            del self._mail[index]
+            self._on_its_way[request] = message
             return step
         return None
 
-    def shut(self) -> bool:
-        """Takes nothing more, unless another thread has just brought something."""
-        with self.remote._guard:
-            if self.remote._answers or (self.remote._cancel and not self._cancelled):
-                return False
-            self.remote._close()
-            return True
-
-    def leftovers(self) -> str:
-        """What the caller gave that the run did not take."""
-        if self._given:
-            return f"The run has not come to {', '.join(self._given)} under this code, so the answer was not used."
-        unread = len(self.remote.unread)
-        return f"The run did not take {unread} of the messages sent; see Remote.unread." if unread else ""
+    def delivered(self, request: EffectRequest) -> None:
+        self._on_its_way.pop(request, None)
 
     def seconds_to_expiry(self) -> float | None:
-        if expiries := [question.expires_at for question in self.remote.questions if question.expires_at]:
+        if expiries := [question.expires_at for question in self.questions() if question.expires_at]:
             # The loop's clock may not count a machine's sleep, so the wall is read every minute.
             return min(60.0, (min(expiries) - dt.datetime.now(dt.UTC)).total_seconds())
         return None
+
+    @property
+    def cancelling(self) -> bool:
+        return not self._cancelled and bool(self._cancel_reason or self._dead_end)
+
+    def cancellation(self, kernel: Kernel) -> Cancellation:
+        """The step that ends a run which is `cancelling`."""
+        self._cancelled, reason = True, self._cancel_reason
+        return Cancellation(kernel, reason or self._dead_end or "", failed=not reason)
+
+    def can_wait(self, requests: Iterable[EffectRequest]) -> bool:
+        """Whether a later process could answer all of these, and this one is not meant to."""
+        return self._journaled and all(
+            self._on_question is None if request.kind == "question" else request.waits and not self.attended
+            for request in requests
+        )
+
+    def close_if_empty(self) -> bool:
+        """False if another thread has just brought something."""
+        with self._lock:
+            if self._answers or self.cancelling:
+                return False
+            self.close()
+            return True
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed, self._wake = True, lambda: None
+
+    def publish(self, event: Event | None) -> None:
+        """None ends the followers' streams."""
+        for queue in self._followers:
+            queue.put_nowait(event)
+
+    def leftovers(self) -> str:
+        """What the caller gave that the run did not take."""
+        if early := ", ".join(self._early_answers):
+            return f"The run has not come to {early} under this code, so the answer was not used."
+        unread = len(self.unread())
+        return f"The run did not take {unread} of the messages sent; see Remote.unread." if unread else ""
 
 
 def _check_same(question_id: str, result: dict[str, Any], answer: Any) -> None:

@@ -4,17 +4,19 @@ import asyncio
 import inspect
 import os
 import warnings
-from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
 from types import GenericAlias
 from typing import Any, TypedDict, TypeVar, Unpack, overload
 
 from attrs import evolve, frozen
 
-from ..._effects._body import Outside, in_thread
+from ..._effects._body import BodyRunner
 from ..._errors import CallboardError, Cancelled, RecordingError, ResumeError, Unrecordable, describe_error
-from ..._journal import FINAL, Claim, History, Journal, checked_id
-from ..._kernel._kernel import MAX_STEPS, Kernel
-from ..._kernel._loop import Loop
+from ..._journal import FINAL, History, Journal, checked_id, store_of
+from ..._kernel._internals import running_loop
+from ..._kernel._kernel import MAX_STEPS, Kernel, running_kernel
+from ..._threads import call_from_thread, in_thread, to_the_end
 from ..._transcript._events import Event
 from ..._transcript._recorder import Recorder
 from ..._values._decode import decode
@@ -22,14 +24,13 @@ from ..._values._encode import encode
 from ..._values._hints import type_hints
 from ..._values._shapes import shape_of
 from ..._values._snapshot import snapshot_or_opaque
-from .._replay import argument_changes
+from .._recorded import argument_changes
 from .._run import Run, conclude, name_of
-from ._driver import LiveWorld
-from ._inbox import Desk, OnQuestion
-from ._log import Keeper
-from ._pace import pace_of
-from ._remote import Remote
-from ._resume import Past, refusal
+from ._driver import LiveDriver
+from ._inbox import Inbox, OnQuestion, Remote, inbox_of
+from ._log import EventLog
+from ._resume import Recovery, refusal
+from ._throttle import take_turn
 
 T = TypeVar("T")
 Path = str | os.PathLike[str]
@@ -78,25 +79,21 @@ async def live(
     `on_event` is called with each new event, `on_question` answers questions at once, and
     `record` is a file to which the transcript is written as it grows.
     """
-    if remote is not None:
-        if not isinstance(remote, Remote):
-            raise TypeError(f"remote takes a Remote(), not {remote!r}.")
-        remote._attach()
+    inbox = inbox_of(remote)
     try:
-        if type(loop := asyncio.get_running_loop()) is Loop:
+        if running_kernel() is not None:
             raise CallboardError("live() cannot start inside a run. Await the function or team itself.")
-        await pace_of(loop).turn()
-        path = None if journal is None else (journal if isinstance(journal, Journal) else Journal(journal)).path
-        _check_options(path, run_id, answers, on_event, record)
+        await take_turn()
+        journal = journal if journal is None or isinstance(journal, Journal) else Journal(journal)
+        _check_options(journal, run_id, answers, on_event, record)
         name = os.urandom(12).hex() if run_id is None else checked_id(run_id)
-        followers = [it for it in (on_event, remote._publish if remote else None) if it is not None]
-        desk = Desk(remote, on_question, journaled=path is not None)
-        call = _Call(main, args, name, path, answers or {}, deps, desk, followers, record, seed, check, max_steps)
-        return evolve(await call.run(), id=name)
+        kernel = Kernel(Recorder(0 if seed is None else seed, args), 0 if seed is None else seed, max_steps, name)
+        kernel.start(main, args)
+        call = _LiveCall(kernel, main, args, seed, journal, record, answers or {}, inbox)
+        return evolve(await call.run(deps, on_event, on_question, check), id=name)
     finally:
-        if remote is not None:
-            remote._close()
-            remote._publish(None)
+        inbox.close()
+        inbox.publish(None)
 
 
 @overload
@@ -105,132 +102,125 @@ def live_sync(main: Callable[..., Awaitable[T]], /, *args: Any, **options: Unpac
 def live_sync(main: Callable[..., T], /, *args: Any, **options: Unpack[LiveOptions]) -> Run[T]: ...
 def live_sync(main: Callable[..., Any], /, *args: Any, **options: Unpack[LiveOptions]) -> Run[Any]:
     """`live` for scripts: it blocks, in an event loop of its own. Ctrl-C leaves the run ready to resume."""
-    if asyncio._get_running_loop() is not None:
+    if running_loop() is not None:
         raise CallboardError("live_sync() would block the event loop that is running here. Use `await live(...)`.")
     return asyncio.run(live(main, *args, **options))
 
 
-def _check_options(journal: str | None, run_id: str | None, answers: Any, on_event: Any, record: Path | None) -> None:
+def _check_options(
+    journal: Journal | None, run_id: str | None, answers: Any, on_event: Any, record: Path | None
+) -> None:
     if answers is not None and not isinstance(answers, Mapping):
         raise TypeError("answers maps each question's id to its answer, as in {run.questions[0].id: True}.")
     if answers and (journal is None or run_id is None):
         raise ValueError("answers are for a waiting run. Give the journal and the run_id with which it was started.")
     if inspect.iscoroutinefunction(on_event):
         raise TypeError("on_event takes a plain function. To await between events, use Remote.events().")
-    if record is not None and os.path.realpath(record) == journal:
+    if record is not None and journal is not None and os.path.realpath(record) == journal.path:
         raise ValueError("record and journal name the same file. Give the transcript a file of its own.")
 
 
 @frozen
-class _Call:
+class _LiveCall:
+    kernel: Kernel
     main: Callable[..., Any]
     args: tuple[Any, ...]
-    run_id: str
-    journal: str | None
-    answers: Mapping[str, Any]
-    deps: Any
-    desk: Desk
-    followers: list[Callable[[Event], object]]
-    record: Path | None
     seed: int | None
-    check: bool
-    max_steps: int | None
+    journal: Journal | None
+    record: Path | None
+    answers: Mapping[str, Any]
+    inbox: Inbox
 
-    async def run(self) -> Run[Any]:
-        seed = 0 if self.seed is None else self.seed
-        kernel = Kernel(Recorder(seed, self.args), seed, self.max_steps, self.run_id)
-        world = LiveWorld(kernel, Outside(self.run_id, self.deps), self.desk, can_wait=self.journal is not None)
-        kernel.start(self.main, self.args)
-        claim = None if self.journal is None else Claim(self.journal, self.run_id, name_of(self.main), world.stop)
-        world.keeper = Keeper(kernel.recorder, claim, self.record, self.followers, world.stop)
+    async def run(
+        self, deps: Any, on_event: Callable[[Event], object] | None, on_question: OnQuestion | None, check: bool
+    ) -> Run[Any]:
+        kernel, inbox = self.kernel, self.inbox
+        followers = [it for it in (on_event, inbox.publish if inbox.attended else None) if it is not None]
         try:
-            outcome = await self._drive(world, await claim.take() if claim else None)
+            claim = await store_of(self.journal).claim(kernel.name, name_of(self.main)) if self.journal else None
+        except BaseException:
+            kernel.abandon()
+            raise
+        log = EventLog(kernel.recorder, claim, self.record, followers)
+        driver = LiveDriver(kernel, BodyRunner(kernel.name, deps), inbox, log)
+        inbox.open(partial(call_from_thread, asyncio.get_running_loop(), driver.wake), on_question, claim is not None)
+        try:
+            if history := claim and await claim.load():
+                recovery = await self._recovery(history)
+                if history.run.status in FINAL:
+                    return await self._stored_result(driver, history, recovery)
+                await self._resume(driver, log, history, recovery)
+            else:
+                inbox.take_answers(self.answers, {}, reachable=False)
+                log.start()
+            status = await driver.drive()
         finally:
             kernel.abandon()
-            await _to_the_end(self._close(world, claim))
-        if world.problem is not None:
-            raise world.problem
-        if isinstance(outcome, Run):
-            return outcome
-        if leftovers := self.desk.leftovers():
+            await to_the_end(driver.close())
+        if driver.problem is not None:
+            raise driver.problem
+        if leftovers := inbox.leftovers():
             warnings.warn(leftovers, stacklevel=3)
-        if outcome == "waiting":
-            transcript = kernel.recorder.finish()
-            return Run("waiting", None, None, kernel.clock.now / 1e9, transcript, world.questions)
-        return conclude(kernel, self.check, self._again() if kernel.error else "")
+        if status == "waiting":
+            return Run("waiting", None, None, kernel.now / 1e9, kernel.recorder.finish(), inbox.questions())
+        return conclude(kernel, check, self._again() if kernel.error else "")
 
-    async def _drive(self, world: LiveWorld, history: History | None) -> Run[Any] | str:
-        if history is None:
-            self.desk.take_answers(self.answers, {}, reachable=False)
-        else:
-            await pace_of(asyncio.get_running_loop()).turn()
-            self._check_same_call(history, world.kernel)
-            past = await in_thread(lambda: _past(history)) if len(history.walls) > _LONG else _past(history)
-            if history.run.status in FINAL:
-                return await self._finished(world, history, past)
-            self.desk.remember(history.run.questions)
-            same = world.keeper.rejoin(history, await world.catch_up(past))
-            if (error := world.kernel.error) and not same and history.run.status != "failed":
-                raise refusal(f"The new code fails where the old did not: {describe_error(error)}.") from error
-            self.desk.take_answers(self.answers, past.attempts, reachable=not same)
-        world.keeper.start()
-        return await world.drive()
-
-    def _check_same_call(self, history: History, kernel: Kernel) -> None:
-        stored = history.run
-        changed = argument_changes(list(stored.args), self.args)
-        if self.seed not in (None, stored.seed):
-            changed = f"seed: {stored.seed} != {self.seed}"
+    async def _recovery(self, history: History) -> Recovery:
+        await take_turn()
+        changed = argument_changes(list(history.run.args), self.args)
+        if self.seed not in (None, history.run.seed):
+            changed = f"seed: {history.run.seed} != {self.seed}"
         if changed:
             raise ResumeError(
-                f"The run {self.run_id!r} was started with other arguments (recorded != new): {changed}. "
+                f"The run {history.run.id!r} was started with other arguments (recorded != new): {changed}. "
                 "Give the same ones to resume it, or another run_id to start a new run."
             )
-        kernel.seed = kernel.recorder._header["seed"] = stored.seed
+        self.kernel.reseed(history.run.seed)
 
-    async def _finished(self, world: LiveWorld, history: History, past: Past) -> Run[Any]:
-        """The stored result. The code is run, with no effect, only if its classes cannot be had otherwise."""
-        transcript = history.revisions[-1]
+        def read() -> Recovery:
+            return Recovery([transcript.events for transcript in history.revisions], history.results)
+
+        return await in_thread(read) if len(history.walls) > _LONG else read()
+
+    async def _resume(self, driver: LiveDriver, log: EventLog, history: History, recovery: Recovery) -> None:
+        self.inbox.remember(history.run.questions)
+        lines = await driver.catch_up(recovery)
+        same = log.rejoin(history, lines)
+        if (error := self.kernel.error) and not same and history.run.status != "failed":
+            raise refusal(f"The new code fails where the old did not: {describe_error(error)}.") from error
+        self.inbox.take_answers(self.answers, recovery.attempts, reachable=not same)
+        log.start(lines)
+
+    async def _stored_result(self, driver: LiveDriver, history: History, recovery: Recovery) -> Run[Any]:
+        """The code is run, with no effect, only if the result's classes cannot be had otherwise."""
+        kernel, transcript = self.kernel, history.revisions[-1]
         end = transcript.events[-1]
-        self.desk.take_answers(self.answers, past.attempts, reachable=False)
+        self.inbox.take_answers(self.answers, recovery.attempts, reachable=False)
         if self.record is not None:
             transcript.write(self.record)
         if history.run.status == "cancelled":
-            return Run("cancelled", None, Cancelled(end.data["error"].partition(": ")[2]), end.time, transcript)
-        stored, kernel = end.encoded["result"], world.kernel
+            reason = next((event.data["reason"] for event in transcript.filter("cancel")), "")
+            return Run("cancelled", None, Cancelled(reason), end.time, transcript)
+        stored = end.encoded["result"]
         if not (found := _read_back(stored, _returns(self.main))):
-            await world.catch_up(past)
+            await driver.catch_up(recovery)
             if kernel.ended and kernel.error is None and encode(snapshot_or_opaque(kernel.result)) == stored:
                 found = [kernel.result]
             else:
                 found = _read_back(stored, GenericAlias(tuple, tuple(_classes_in(snapshot_or_opaque(kernel.result)))))
         if not found:
             raise ResumeError(
-                f"The run {self.run_id!r} is done, but today's code cannot rebuild its result. Annotate what "
-                f"{name_of(self.main)} returns, or read the last event of Journal(...).transcript({self.run_id!r})."
+                f"The run {kernel.name!r} is done, but today's code cannot rebuild its result. Annotate what "
+                f"{name_of(self.main)} returns, or read the last event of Journal(...).transcript({kernel.name!r})."
             ) from kernel.error
         return Run("done", found[0], None, end.time, transcript)
-
-    async def _close(self, world: LiveWorld, claim: Claim | None) -> None:
-        try:
-            await world.close()
-        finally:
-            try:
-                if claim is not None:
-                    await claim.release()
-            finally:
-                world.keeper.close()
 
     def _again(self) -> str:
         if self.journal is None and self.record is None:
             return "To run it again offline, pass check=False and give its transcript to replay()."
-        source = f"Journal({self.journal!r}).transcript({self.run_id!r})"
+        source = f"{self.journal!r}.transcript({self.kernel.name!r})"
         source = source if self.record is None else repr(os.fspath(self.record))
         return f"Run it again offline with replay({source}, {name_of(self.main)}{', ...' * bool(self.args)})."
-
-
-def _past(history: History) -> Past:
-    return Past([transcript.events for transcript in history.revisions], history.results)
 
 
 def _returns(main: Callable[..., Any]) -> Any:
@@ -259,16 +249,3 @@ def _classes_in(value: Any) -> dict[type, None]:
         elif isinstance(part, (list, tuple, set, frozenset, dict)):
             parts += part.items() if isinstance(part, dict) else part
     return classes
-
-
-async def _to_the_end(work: Coroutine[Any, Any, None]) -> None:
-    """Finishes the work though the caller is cancelled, or a run would keep its owner and its tasks."""
-    task, cancelled = asyncio.ensure_future(work), None
-    while not task.done():
-        try:
-            await asyncio.wait([task])
-        except asyncio.CancelledError as error:
-            cancelled = error
-    if cancelled is not None:
-        raise cancelled
-    task.result()

@@ -1,22 +1,24 @@
 """Takes a live run's events to the journal, and from there to a file and to whoever follows them."""
 
+import asyncio
 import os
+import time
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any, BinaryIO
+from typing import Any
 
 from ..._effects._boundary import Input
 from ..._effects._question import Question
-from ..._errors import RecordingError
-from ..._journal import FINAL, Claim, History
+from ..._journal import FINAL, Claim, EventBatch, History, RunState
 from ..._transcript._events import Event, EventReader
-from ..._transcript._recorder import Recorder
+from ..._transcript._recorder import Recorder, TranscriptFile
+from ..._transcript._transcript import as_bytes, lines_of
 
 
-class Keeper:
-    """Nothing is shown or started before it is durable, so a crash never makes anyone see an event twice."""
+class EventLog:
+    """No event is shown before it is durable, so a crash never makes anyone see one twice."""
 
     def __init__(
         self,
@@ -24,90 +26,80 @@ class Keeper:
         claim: Claim | None,
         record: str | os.PathLike[str] | None,
         followers: list[Callable[[Event], object]],
-        on_error: Callable[[BaseException], object],
     ) -> None:
-        self._recorder, self._claim, self._record = recorder, claim, record
-        self._followers, self._on_error = followers, on_error
-        self._reader, self._file = EventReader(), list[BinaryIO]()
-        self._known: list[str] = []  # lines that the journal has already
+        self._recorder, self._claim, self._followers = recorder, claim, followers
+        self._file, self._reader = None if record is None else TranscriptFile(record), EventReader()
+        self._state: RunState | None = None  # as the journal has it
+        self._revision, self._seq = 1, 0
         self._unwritten: list[str] = []
-        self._walls: list[float] = []
-        self._had: Counter[tuple[str, ...]] = Counter()
-        self._finished = False
+        self._earlier_walls: list[float] = []
+        self._shown_before: Counter[tuple[str, ...]] = Counter()  # under an earlier revision
+        self._in_flight: tuple[asyncio.Future[None], list[str]] | None = None
 
     def rejoin(self, history: History, lines: list[str]) -> bool:
-        """Takes the lines with which the run caught up. False if they are not the journal's."""
-        assert self._claim is not None
-        before = history.revisions[-1]
-        if lines[: len(before)] == before._lines[1:]:
-            self._known, self._unwritten = lines[: len(before)], lines[len(before) :]
+        """Takes the lines with which the run caught up. False if they are not the journal's, and start a revision."""
+        before, run, self._revision = history.revisions[-1], history.run, len(history.revisions)
+        self._state = RunState(self._recorder.header, self._revision, run.status, run.questions, run.error)
+        if lines[: len(before)] == lines_of(before)[1:]:
+            self._seq, self._unwritten = len(before), lines[len(before) :]
             return True
-        self._claim.revise()
+        self._revision, self._unwritten = self._revision + 1, lines
         times, read = [event.time_ns for event in before], EventReader().read
         places = (bisect_left(times, read(line).time_ns) for line in lines)
-        self._walls = [history.walls[place] for place in places if place < len(times)]
-        self._unwritten = lines
-        self._had = Counter(_identity(event) for event in before if event.kind != "end")
+        self._earlier_walls = [history.walls[place] for place in places if place < len(times)]
+        self._shown_before = Counter(_identity(event) for event in before if event.kind != "end")
         return False
 
-    def start(self) -> None:
-        if self._record is not None:
-            self._to_file([self._recorder.header, *self._known])
-        for line in self._known if self._followers else ():
+    def start(self, caught_up: Sequence[str] = ()) -> None:
+        known = caught_up[: self._seq]
+        if self._file is not None:
+            self._file.write(as_bytes([self._recorder.header, *known]))
+        for line in known if self._followers else ():
             self._reader.read(line)  # later lines refer to texts in these
-        self._known = []
 
-    def keep(self, status: str, questions: tuple[Question, ...], error: str | None, then: Callable[[], object]) -> None:
-        """Writes the events since the last call, and then calls `then`."""
-        if self._claim is None and self._record is None and not self._followers:
-            then()
+    async def commit(self, status: str, questions: tuple[Question, ...], error: str | None) -> None:
+        """Makes the events since the last call durable, with the run's state after them, and then shows them."""
+        if self._claim is None and self._file is None and not self._followers:
             return
-        lines, walls = self._unwritten + self._recorder.drain(), self._walls
-        self._unwritten, self._walls, self._finished = [], [], status in FINAL
+        lines, self._unwritten = self._unwritten + self._recorder.drain(), []
+        if self._claim is not None:
+            header = self._state.header if self._state else self._recorder.header
+            state = RunState(header, self._revision, status, questions, error)
+            if lines or state != self._state:
+                batch = EventBatch(state, state != self._state, self._seq + 1, lines, time.time(), self._earlier_walls)
+                self._state, self._seq, self._earlier_walls = state, self._seq + len(lines), []
+                self._in_flight = self._claim.append(batch), lines
+                await asyncio.shield(self._in_flight[0])
+                self._in_flight = None
+        self._show(lines)
 
-        def durable() -> None:
-            try:
-                self._show(lines)
-            except BaseException as error:
-                self._followers, self._record = [], None
-                self._on_error(error)
-            then()
+    def store_result(self, step: Input) -> asyncio.Future[None] | None:
+        """None if there is nothing to wait for."""
+        if self._claim is None or (self._state and self._state.status in FINAL):
+            return None
+        return self._claim.store_result(step.request.key, step.data)
 
-        if self._claim is None:
-            durable()
-        else:
-            self._claim.write(lambda: self._recorder.header, lines, walls, (status, questions, error), durable)
-
-    def keep_result(self, step: Input, then: Callable[[], object]) -> None:
-        if self._claim is None or self._finished:
-            then()
-        else:
-            self._claim.write_result(step.request.key, step.data, then)
+    async def close(self) -> None:
+        try:
+            if self._claim is not None:
+                await self._claim.release()
+            if self._in_flight and not self._in_flight[0].exception():  # the caller was cancelled during a commit
+                with suppress(Exception):
+                    self._show(self._in_flight[1])
+        finally:
+            if self._file is not None:
+                self._file.close()
 
     def _show(self, lines: list[str]) -> None:
-        if self._record is not None and lines:
-            self._to_file(lines)
+        if self._file is not None and lines:
+            self._file.write(as_bytes(lines))
         for line in lines if self._followers else ():
             event = self._reader.read(line)
-            if self._had and self._had[identity := _identity(event)] > 0:
-                self._had[identity] -= 1
+            if self._shown_before and self._shown_before[identity := _identity(event)] > 0:
+                self._shown_before[identity] -= 1
                 continue
             for follower in self._followers:
                 follower(event)
-
-    def _to_file(self, lines: Sequence[str]) -> None:
-        assert self._record is not None
-        try:
-            self._file = self._file or [open(self._record, "wb")]  # noqa: SIM115
-            self._file[0].write("\n".join([*lines, ""]).encode())
-            self._file[0].flush()
-        except OSError as error:
-            raise RecordingError(f"Cannot write the transcript to {self._record}: {error.strerror}.") from error
-
-    def close(self) -> None:
-        while self._file:
-            with suppress(OSError):  # the write that failed has been reported
-                self._file.pop().close()
 
 
 def _identity(event: Event) -> tuple[Any, ...]:

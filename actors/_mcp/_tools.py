@@ -10,8 +10,8 @@ from attrs import field, frozen
 from ...runtime import Effect, Secret
 from ...runtime._core import check_seconds, current_kernel
 from .._agent._tools import Approval, Tool, Toolset
-from . import _mcp_client
-from ._private import check_url
+from .._models._private import check_url
+from ._client import call_tool, list_tools
 
 Word = str | Secret | os.PathLike[str]
 
@@ -30,6 +30,10 @@ def _approvals(approval: Approval | bool | Iterable[str] | Mapping[str, Approval
     if isinstance(approval, (Approval, bool)):
         return Approval() if approval is True else approval or {}
     return dict(approval) if isinstance(approval, Mapping) else dict.fromkeys(_names(approval) or (), Approval())
+
+
+class _Listings(dict[tuple["MCPTools", str], list[Tool]]):
+    """For each actor, so that who asks the server does not depend on who comes first."""
 
 
 @frozen(eq=False, repr=False)
@@ -64,15 +68,14 @@ class MCPTools(Toolset):
 
     async def tools(self) -> Sequence[Tool]:
         kernel = current_kernel("An MCP server")
-        key = self, kernel.loop.owner.path  # for each actor, so that who asks does not depend on who comes first
-        if key not in kernel.locals:
-            kernel.locals[key] = self._chosen(await self._listing()(self.name))
-        tools: list[Tool] = kernel.locals[key]
-        return tools
+        listings, key = kernel.local(_Listings), (self, kernel.current.path)
+        if key not in listings:
+            listings[key] = self._chosen(await self._listing()(self.name))
+        return listings[key]
 
     def _listing(self) -> Effect[[str], list[dict[str, Any]]]:
         async def mcp_tools(server: str) -> list[dict[str, Any]]:
-            return await _mcp_client.list_tools(self)
+            return await list_tools(self)
 
         return Effect(mcp_tools)
 
@@ -90,12 +93,12 @@ class MCPTools(Toolset):
         self, name: str, description: str = "", schema: dict[str, Any] | None = None, repeatable: bool = False
     ) -> Tool:
         async def body(**arguments: Any) -> Any:
-            return await _mcp_client.call_tool(self, name, arguments)
+            return await call_tool(self, name, arguments)
 
         call: Effect[..., Any] = Effect(body, name=f"{self.name}.{name}", repeatable=repeatable)
 
         async def invoke(arguments: dict[str, Any]) -> Any:
-            return await call._call(None, (), arguments)  # as a dict, since an argument may be named "self"
+            return await call(**arguments)
 
         approval = self.approval.get(name) if isinstance(self.approval, dict) else self.approval
         return Tool(self.prefix + name, description, schema or {"type": "object", "properties": {}}, invoke, approval)

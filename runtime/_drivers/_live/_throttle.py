@@ -2,12 +2,13 @@
 
 import asyncio
 from collections import deque
+from collections.abc import Awaitable
 from weakref import WeakKeyDictionary
 
 _TURNS = 8  # runs that get a turn in one pass of the loop
 
 
-class Pace:
+class _Throttle:
     """One commit can wake a thousand runs. They go a few at a time, and the loop polls its sockets in between."""
 
     def __init__(self) -> None:
@@ -34,8 +35,9 @@ class Pace:
             asyncio.get_running_loop().call_soon(self._next_pass)
 
 
-_paces: WeakKeyDictionary[asyncio.AbstractEventLoop, Pace] = WeakKeyDictionary()
+_throttles: WeakKeyDictionary[asyncio.AbstractEventLoop, _Throttle] = WeakKeyDictionary()
 
 
-def pace_of(loop: asyncio.AbstractEventLoop) -> Pace:
-    return _paces.get(loop) or _paces.setdefault(loop, Pace())
+def take_turn() -> Awaitable[None]:
+    loop = asyncio.get_running_loop()
+    return (_throttles.get(loop) or _throttles.setdefault(loop, _Throttle())).turn()

@@ -1,16 +1,23 @@
-"""What a recording knows of each attempt at an effect."""
+"""Reads from a recording what a driver needs: its arguments, its inputs, and each attempt at an effect."""
 
+import os
 from collections.abc import Iterable
 from typing import Any
 
 from attrs import Factory, define
 
-from .._effects._boundary import Key
+from .._effects._boundary import Boundary, Cancellation, Input, Key
 from .._errors import RecordingError
+from .._kernel._owner import Step
 from .._transcript._difference import changes
 from .._transcript._events import Event, show
+from .._transcript._transcript import Transcript
 from .._values._decode import decode_loosely
-from ._replay import key_of
+from .._values._encode import encode
+from .._values._snapshot import snapshot_or_opaque
+from ._run import Run
+
+Recording = Run[Any] | Transcript | str | os.PathLike[str]
 
 
 @define(eq=False)
@@ -51,3 +58,36 @@ def attempts_in(events: Iterable[Event]) -> dict[Key, Attempt]:
             else:
                 attempt.end, attempt.result = event, event.encoded if event.kind == "result" else None
     return attempts
+
+
+def as_transcript(recording: Recording) -> Transcript:
+    if isinstance(recording, (Run, Transcript)):
+        return recording.transcript if isinstance(recording, Run) else recording
+    if not isinstance(recording, (str, os.PathLike)):
+        raise TypeError(f"Give a run, its transcript or the path of a saved one, not this {type(recording).__name__}.")
+    return Transcript.read(recording)
+
+
+def recorded_input(boundary: Boundary, event: Event) -> Step | None:
+    """The step that repeats a recorded input, or None if nothing waits for it."""
+    data = event.encoded
+    if event.kind == "cancel":
+        return Cancellation(boundary.kernel, event.data["reason"], event.data["failed"])
+    request = boundary.open.get(key_of(event))
+    return Input(request, event.kind, data) if request else None
+
+
+def key_of(event: Event) -> Key:
+    try:
+        name = event.encoded["id"]
+        return name if type(name) is str else decode_loosely(name), event.encoded["attempt"]
+    except KeyError as error:
+        raise RecordingError(f"The recording is damaged: event {event.seq} has no {error}.") from None
+
+
+def argument_changes(recorded: list[Any], args: tuple[Any, ...]) -> str:
+    """How a run's arguments differ from those in a header; empty if they do not."""
+    new = [encode(snapshot_or_opaque(arg)) for arg in args]
+    if new == recorded:
+        return ""
+    return next(changes(decode_loosely(recorded), decode_loosely(new), "args"), "a value's type")

@@ -7,23 +7,20 @@ from collections.abc import Callable
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from .._effects._body import call_from_thread
-from .._errors import RecordingError
+from ..._threads import call_from_thread
 from ._file import explained, open_to_write, transaction
-from ._rows import Batch
+from ._rows import Commit
 
 if TYPE_CHECKING:
     from sqlite3 import Connection
 
-Done = Callable[[Any, Exception | None], object]
 
-
-class Job(NamedTuple):
+class Command(NamedTuple):
     """`stage` adds to the next commit. `call` runs after that commit. `done` hears, in the writer's thread."""
 
-    stage: Callable[[Batch], None] | None
+    stage: Callable[[Commit], None] | None
     call: "Callable[[Writer], Any] | None"
-    done: Done
+    done: Callable[[Exception | None], object]
 
 
 _writers: dict[str, "Writer"] = {}
@@ -45,14 +42,14 @@ class Writer:
     def __init__(self, path: str) -> None:
         self.path, self._users, self._stopped = path, 0, False
         self._db: Connection | None = None
-        self._jobs: SimpleQueue[Job] = SimpleQueue()
+        self._commands: SimpleQueue[Command] = SimpleQueue()
         self._news: dict[asyncio.AbstractEventLoop, list[Callable[[], object]]] = {}
-        self.submit = self._jobs.put
+        self.submit = self._commands.put
         threading.Thread(target=self._work, name="callboard-journal", daemon=True).start()
 
     @staticmethod
     def share(path: str) -> "Writer":
-        """The file's writer. The last job of whoever shares it must call `leave`."""
+        """The file's writer. The last command of whoever shares it must call `leave`."""
         with _guard:
             writer = _writers[path] = _writers.get(path) or Writer(path)
             writer._users += 1
@@ -75,18 +72,18 @@ class Writer:
 
     def _work(self) -> None:
         while not self._stopped:
-            jobs = [self._jobs.get()]
-            jobs += [self._jobs.get() for _ in range(self._jobs.qsize())]
-            if writes := [job for job in jobs if job.stage]:
+            commands = [self._commands.get()]
+            commands += [self._commands.get() for _ in range(self._commands.qsize())]
+            if writes := [command for command in commands if command.stage]:
                 self._commit(writes)
                 self._send_news()
-            for job in jobs:
-                if job.call is not None:
-                    job.done(*self._attempt(job.call))
+            for command in commands:
+                if command.call is not None:
+                    command.done(self._attempt(command.call))
             self._send_news()
 
     def tell(self, loop: asyncio.AbstractEventLoop, callback: Callable[[], object]) -> None:
-        """For a job's `done`. A loop is woken once for all that a commit has to tell it."""
+        """For a command's `done`. A loop is woken once for all that a commit has to tell it."""
         self._news.setdefault(loop, []).append(callback)
 
     def _send_news(self) -> None:
@@ -94,36 +91,28 @@ class Writer:
             loop, callbacks = self._news.popitem()
             call_from_thread(loop, _call_each, callbacks)
 
-    def _commit(self, jobs: list[Job]) -> None:
+    def _commit(self, commands: list[Command]) -> None:
         def write(_: Writer) -> None:
             with transaction(self.db):
-                batch = Batch(self.db)
-                for job in jobs:
-                    assert job.stage is not None
-                    job.stage(batch)
-                batch.write()
+                commit = Commit(self.db)
+                for command in commands:
+                    assert command.stage is not None
+                    command.stage(commit)
+                commit.write()
 
-        outcome = self._attempt(write)
-        for job in jobs:
-            job.done(*outcome)
+        error = self._attempt(write)
+        for command in commands:
+            command.done(error)
 
-    def _attempt(self, call: Callable[["Writer"], Any]) -> tuple[Any, Exception | None]:
+    def _attempt(self, call: Callable[["Writer"], Any]) -> Exception | None:
         try:
             with explained(self.path, "write"):
-                return call(self), None
+                call(self)
         except Exception as error:
-            return None, error
+            return error
+        return None
 
 
 def _call_each(callbacks: list[Callable[[], object]]) -> None:
     for callback in callbacks:
         callback()
-
-
-def own_copy(error: Exception) -> Exception:
-    """One failed commit stops many runs, and each raises it."""
-    if type(error) is not RecordingError:
-        return error
-    copy = RecordingError(*error.args)
-    copy.__cause__ = error.__cause__
-    return copy

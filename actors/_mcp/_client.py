@@ -8,11 +8,11 @@ from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ...runtime import Secret, current_effect
-from ._faults import extra
-from ._private import encodable, reveal, reveal_setting, without_address
+from .._models._faults import extra
+from .._models._private import encodable, reveal, reveal_setting, without_address
 
 if TYPE_CHECKING:
-    from ._mcp import MCPTools
+    from ._tools import MCPTools
 
 T = TypeVar("T")
 

@@ -8,13 +8,14 @@ import datetime as dt
 import json
 from collections.abc import Sequence
 from itertools import chain
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 from zlib import crc32
 
-from attrs import asdict, field, frozen
-
-from .._effects._question import Question
-from .._transcript._transcript import Transcript, _check_header
+from ... import _stored as stored
+from ..._effects._boundary import Key
+from ..._effects._question import Question
+from ..._transcript._transcript import Transcript, check_header
+from .._store import FINAL, EventBatch, History, StoredRun
 from ._file import damaged
 
 if TYPE_CHECKING:
@@ -22,72 +23,78 @@ if TYPE_CHECKING:
 
 _VALUES = 999  # the most that every SQLite takes in one statement
 
-StoredStatus = Literal["running", "interrupted", "waiting", "done", "failed", "cancelled"]
 
-
-@frozen
-class StoredRun:
-    """A run in a journal. It is "interrupted" if it was running and has no owner now.
-
-    `main` is the name of its function or team, and `args` are as `encode` gives them.
-    """
-
-    id: str
-    status: StoredStatus
-    main: str
-    args: tuple[Any, ...]
-    seed: int
-    questions: tuple[Question, ...]
-    error: str | None
-    started_at: dt.datetime
-    updated_at: dt.datetime
-
-
-@frozen
-class History:
-    """All that a journal has of one run. The last of `revisions` is its transcript."""
-
-    number: int
-    run: StoredRun
-    revisions: list[Transcript] = field(repr=False)
-    walls: list[float] = field(repr=False)
-    results: list[Any] = field(repr=False)  # id, attempt and fields
-
-
-class Batch:
-    """The rows of one commit."""
+class Commit:
+    """The rows of one transaction."""
 
     def __init__(self, db: "Connection") -> None:
         self.db = db
         self.events: list[tuple[Any, ...]] = []
-        self.results: list[tuple[Any, ...]] = []
-        self.finished: list[int] = []
+        self._results: list[tuple[Any, ...]] = []
+        self._finished: list[int | None] = []
+
+    def append(self, number: int | None, run_id: str, main: str, batch: EventBatch) -> int | None:
+        """Gives the run's number, which a new run gets here."""
+        state = batch.state
+        if batch.state_changed:
+            row = state.header, state.revision, state.status, _questions_text(state.questions), state.error
+            if number is None:
+                number = self.db.execute(
+                    "INSERT INTO runs (header, revision, status, questions, error, id, main, started_at) "
+                    "VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                    (*row, run_id, main, batch.wall),
+                ).lastrowid
+            else:
+                self.db.execute(
+                    "UPDATE runs SET header = ?, revision = ?, status = ?, questions = ?, error = ? WHERE number = ?",
+                    (*row, number),
+                )
+        self.events += [(number, state.revision, seq, wall, _checksum(it), it) for seq, wall, it in batch.events()]
+        if state.status in FINAL:
+            self._finished.append(number)
+        return number
+
+    def store_result(self, number: int | None, key: Key, data: dict[str, Any]) -> None:
+        line = json.dumps([*key, data], separators=(",", ":"))
+        self._results.append((number, _checksum(line), line))
 
     def write(self) -> None:
-        for table, rows in (("events", self.events), ("results", self.results)):
+        for table, rows in (("events", self.events), ("results", self._results)):
             width = len(rows[0]) if rows else 1
             for start in range(0, len(rows), _VALUES // width):
                 part = rows[start : start + _VALUES // width]
                 marks = ",".join([f"({'?,' * (width - 1)}?)"] * len(part))
                 self.db.execute(f"INSERT INTO {table} VALUES {marks}", [*chain.from_iterable(part)])
-        for number in self.finished:
+        for number in self._finished:
             self.db.execute("DELETE FROM results WHERE run = ?", (number,))
 
 
-def checksum(line: str) -> int:
+def _checksum(line: str) -> int:
     return crc32(line.encode())
 
 
-def write_questions(questions: Sequence[Question]) -> str:
-    return json.dumps([asdict(question) for question in questions], default=dt.datetime.isoformat)
+def _questions_text(questions: Sequence[Question]) -> str:
+    rows = [{name: getattr(question, name) for name in stored.question.fields} for question in questions]
+    return json.dumps(rows, default=dt.datetime.isoformat)
 
 
-def read_runs(db: "Connection", path: str, where: str = "1", *values: object) -> dict[int, StoredRun]:
+def delete_run(db: "Connection", run_id: str) -> None:
+    for table in ("events", "results"):
+        db.execute(f"DELETE FROM {table} WHERE run = (SELECT number FROM runs WHERE id = ?)", (run_id,))
+    db.execute("DELETE FROM runs WHERE id = ?", (run_id,))
+
+
+def is_final(db: "Connection", run_id: str) -> bool:
+    return bool(db.execute("SELECT 1 FROM runs WHERE id = ? AND status IN (?, ?)", (run_id, *FINAL)).fetchall())
+
+
+def read_runs(db: "Connection", path: str, status: str | None, run_id: str | None) -> dict[int, StoredRun]:
+    wanted = {test: value for test, value in (("status = ?", status), ("id = ?", run_id)) if value is not None}
     rows = db.execute(
         f"""SELECT number, id, status, main, header, questions, error, started_at, (
                 SELECT wall FROM events WHERE run = number ORDER BY revision DESC, seq DESC LIMIT 1
-            ) FROM runs WHERE {where} ORDER BY number""",
-        values,
+            ) FROM runs WHERE {" AND ".join(wanted) or 1} ORDER BY number""",
+        [*wanted.values()],
     ).fetchall()
     return {row[0]: _stored_run(path, *row[1:]) for row in rows}
 
@@ -95,11 +102,11 @@ def read_runs(db: "Connection", path: str, where: str = "1", *values: object) ->
 def _stored_run(
     path: str, id: str, status: Any, main: str, header: str, questions: str, error: Any, started: float, updated: Any
 ) -> StoredRun:
-    _check_header(header, f"The run {id!r} in {path}")
+    check_header(header, f"The run {id!r} in {path}")
     try:
         start = json.loads(header)
         asked = tuple(_question(**question) for question in json.loads(questions))
-        times = utc(started), utc(updated or started)
+        times = (dt.datetime.fromtimestamp(wall, dt.UTC) for wall in (started, updated or started))
         return StoredRun(id, status, main, tuple(start["args"]), start["seed"], asked, error, *times)
     except (ValueError, TypeError, OverflowError):
         raise damaged(path, f"the run {id!r} cannot be read") from None
@@ -110,12 +117,8 @@ def _question(asked_at: str, expires_at: str | None, **fields: Any) -> Question:
     return Question(**fields, asked_at=dt.datetime.fromisoformat(asked_at), expires_at=expiry)
 
 
-def utc(wall: float) -> dt.datetime:
-    return dt.datetime.fromtimestamp(wall, dt.UTC)
-
-
-def read_history(db: "Connection", path: str, run_id: str) -> History | None:
-    for number, run in read_runs(db, path, "id = ?", run_id).items():
+def read_history(db: "Connection", path: str, run_id: str) -> tuple[int | None, History | None]:
+    for number, run in read_runs(db, path, None, run_id).items():
         header, revision, events, results = db.execute(
             """SELECT header, revision,
                 (SELECT group_concat(printf('%d %d %.6f %d ', revision, seq, wall, crc) || line, char(10))
@@ -134,19 +137,17 @@ def read_history(db: "Connection", path: str, run_id: str) -> History | None:
         except (ValueError, TypeError, LookupError):
             raise damaged(path, f"an event of the run {run_id!r} fails its checksum") from None
         transcripts = [_transcript(header, rows, f"The run {run_id!r} in {path}") for rows in revisions]
-        return History(number, run, transcripts, walls, fields)
-    return None
+        return number, History(run, transcripts, walls, fields)
+    return None, None
 
 
 def _checked(row: str) -> str:
     crc, line = row.split(" ", 1)
-    if int(crc) != checksum(line):
+    if int(crc) != _checksum(line):
         raise ValueError
     return line
 
 
 def _transcript(header: str, rows: list[tuple[int, float, str]], source: str) -> Transcript:
     lines = [header, *(line for _, _, line in sorted(rows))]
-    transcript = Transcript(lambda: lines)
-    transcript._source = source
-    return transcript
+    return Transcript(lambda: lines, source=source)

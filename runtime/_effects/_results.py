@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from .._errors import CallboardError, EffectError, RecordingError, Unrecordable, error_text
+from .._stored import INTERRUPTED
 from .._values._decode import decode
 from .._values._encode import encode
 from ._secret import scrub
@@ -18,15 +19,16 @@ class RunInterrupted(CallboardError):
     """The process ended while an effect was in flight. The effect's own call deals with it."""
 
 
-def encode_result(value: object, effect: "Effect[..., Any]", secrets: Sequence[str] = ()) -> dict[str, Any]:
-    """A result that cannot make the trip becomes an error, so that the effect still counts as finished."""
-    try:
-        data = scrub(encode(value), secrets)
-        decode(data, effect._returns)
-    except (Unrecordable, RecordingError) as error:
-        lost = Unrecordable(f"The effect {effect.name} ran, but its result is lost. {error}")
-        return encode_exception(lost, effect, secrets)
+def encode_result(value: object, effect: "Effect[..., Any]", secrets: Sequence[str]) -> dict[str, Any]:
+    """Raises `Unrecordable` or `RecordingError` if the value cannot make the trip."""
+    data = scrub(encode(value), secrets)
+    decode(data, effect._returns)
     return {"value": data}
+
+
+def result_lost(effect: "Effect[..., Any]", error: Exception) -> Unrecordable:
+    """What the caller gets in place of such a value, so that the effect still counts as finished."""
+    return Unrecordable(f"The effect {effect.name} ran, but its result is lost. {error}")
 
 
 def encode_exception(error: BaseException, effect: "Effect[..., Any]", secrets: Sequence[str] = ()) -> dict[str, Any]:
@@ -37,9 +39,6 @@ def encode_exception(error: BaseException, effect: "Effect[..., Any]", secrets: 
         record["args"] = args if _is_plain(args) else (record["text"],)
         record["attributes"] = {name: it for name, it in vars(error).items() if name[:2] != "__" and _is_plain(it)}
     return {"error": {name: scrub(encode(it), () if name == "type" else secrets) for name, it in record.items()}}
-
-
-INTERRUPTED = {"error": {"type": "RunInterrupted", "text": "The run was interrupted while this was in flight."}}
 
 
 def decode_exception(record: dict[str, Any], effect: "Effect[..., Any]") -> Exception:

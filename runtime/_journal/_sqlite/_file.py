@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .._errors import RecordingError
+from ..._errors import RecordingError
 
 if TYPE_CHECKING:
     from sqlite3 import Connection

@@ -1,0 +1,5 @@
+"""The tools of MCP servers."""
+
+from ._tools import MCPTools
+
+__all__ = ["MCPTools"]

@@ -1,0 +1,1 @@
+"""A journal in one SQLite file, which one thread writes, with a lock for each run."""

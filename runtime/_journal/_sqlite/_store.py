@@ -1,0 +1,166 @@
+"""The `Store` and the `Claim` of a SQLite file."""
+
+import asyncio
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from queue import SimpleQueue
+from typing import Any
+
+from attrs import evolve
+
+from ..._effects._boundary import Key
+from ..._errors import RecordingError, RunInUse
+from ..._threads import to_the_end
+from ..._transcript._events import printable
+from .._store import EventBatch, History, StoredRun, StoredStatus
+from . import _locks
+from ._file import reading, transaction
+from ._rows import Commit, delete_run, is_final, read_history, read_runs
+from ._writer import Command, Writer
+
+
+class SqliteStore:
+    def __init__(self, path: str) -> None:
+        self._path = path
+
+    async def claim(self, run_id: str, main: str) -> "SqliteClaim":
+        claim = SqliteClaim(self._path, run_id, printable(main))
+        try:
+            await claim.take()
+        except BaseException:
+            await to_the_end(claim.release())
+            raise
+        return claim
+
+    def runs(self, status: StoredStatus | None = None, run_id: str | None = None) -> list[StoredRun]:
+        path, stored = self._path, "running" if status == "interrupted" else status
+        with reading(path) as db:
+            runs = list(read_runs(db, path, stored, run_id).values()) if db else []
+            ownerless = {run.id for run in runs if run.status == "running" and not _locks.is_owned(path, run.id)}
+            if db and ownerless:  # it may have just ended, so look again
+                db.execute("COMMIT")
+                runs = list(read_runs(db, path, stored, run_id).values())
+        runs = [
+            evolve(it, status="interrupted") if it.status == "running" and it.id in ownerless else it for it in runs
+        ]
+        return [run for run in runs if status in (None, run.status)]
+
+    def history(self, run_id: str) -> History | None:
+        with reading(self._path) as db:
+            return read_history(db, self._path, run_id)[1] if db else None
+
+    def delete(self, run_id: str) -> None:
+        def delete(writer: Writer) -> None:
+            if not _locks.acquire(self._path, run_id):
+                raise _in_use(self._path, run_id)
+            try:
+                with transaction(writer.db):
+                    delete_run(writer.db, run_id)
+            finally:
+                _locks.release(self._path, run_id)
+
+        with self.kept_open() as writer:
+            _wait_for(writer, delete)
+
+    @contextmanager
+    def kept_open(self) -> Iterator[Writer]:
+        writer, process = Writer.share(self._path), os.getpid()
+        try:
+            _wait_for(writer, lambda writer: writer.db)
+            yield writer
+        finally:
+            if os.getpid() == process:  # a forked child has no such thread
+                _wait_for(writer, Writer.leave)
+
+
+class SqliteClaim:
+    def __init__(self, path: str, run_id: str, main: str) -> None:
+        self._run_id, self._main = run_id, main
+        self._loop, self._writer = asyncio.get_running_loop(), Writer.share(path)
+        # These belong to the writer's thread.
+        self._history: History | None = None
+        self._number: int | None = None
+        self._failure: Exception | None = None
+        self._locked = False
+
+    def take(self) -> asyncio.Future[None]:
+        """Reads the run too, which saves `load` a trip to the thread."""
+
+        def take(writer: Writer) -> None:
+            db, path = writer.db, writer.path
+            self._locked = _locks.acquire(path, self._run_id)
+            if not (self._locked or is_final(db, self._run_id)):
+                raise _in_use(path, self._run_id)
+            self._number, self._history = read_history(db, path, self._run_id)
+
+        return self._call(take)
+
+    async def load(self) -> History | None:
+        history, self._history = self._history, None
+        return history
+
+    def append(self, batch: EventBatch) -> asyncio.Future[None]:
+        def stage(commit: Commit) -> None:
+            self._number = commit.append(self._number, self._run_id, self._main, batch)
+
+        return self._write(stage)
+
+    def store_result(self, key: Key, data: dict[str, Any]) -> asyncio.Future[None]:
+        return self._write(lambda commit: commit.store_result(self._number, key, data))
+
+    def release(self) -> asyncio.Future[None]:
+        def leave(writer: Writer) -> None:
+            try:
+                if self._locked:
+                    _locks.release(writer.path, self._run_id)
+            finally:
+                writer.leave()
+
+        return self._call(leave)
+
+    def _write(self, stage: Callable[[Commit], None]) -> asyncio.Future[None]:
+        future = self._loop.create_future()
+
+        def done(error: Exception | None) -> None:
+            self._failure = self._failure or (error and _own_copy(error))
+            self._tell(future, self._failure)
+
+        self._writer.submit(Command(lambda commit: None if self._failure else stage(commit), None, done))
+        return future
+
+    def _call(self, call: Callable[[Writer], object]) -> asyncio.Future[None]:
+        future = self._loop.create_future()
+        self._writer.submit(Command(None, call, partial(self._tell, future)))
+        return future
+
+    def _tell(self, future: asyncio.Future[None], error: Exception | None) -> None:
+        def settle() -> None:
+            if not future.done():
+                future.set_exception(error) if error else future.set_result(None)
+
+        self._writer.tell(self._loop, settle)
+
+
+def _wait_for(writer: Writer, call: Callable[[Writer], object]) -> None:
+    errors: SimpleQueue[Exception | None] = SimpleQueue()
+    writer.submit(Command(None, call, errors.put))
+    if error := errors.get():
+        raise error
+
+
+def _own_copy(error: Exception) -> Exception:
+    """One failed commit stops many runs, and each raises it."""
+    if type(error) is not RecordingError:
+        return error
+    copy = RecordingError(*error.args)
+    copy.__cause__ = error.__cause__
+    return copy
+
+
+def _in_use(path: str, run_id: str) -> RunInUse:
+    return RunInUse(
+        f"The run {run_id!r} in {path} is running now, in this process or another, and has one owner at a time. "
+        "Try again once that call has returned."
+    )
