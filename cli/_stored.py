@@ -7,24 +7,24 @@ from attrs import field, frozen
 
 from ..actors import Usage
 from ..runtime import RecordingError, decode
-from ..runtime._core import Form
+from ..runtime._core import Form, stored_name
 
 # Coroutines, as a deadlock's report names them.
 program_call = Form("Program.__call__")
 explored_call = Form("Expecting.__call__")
 row_call = Form("RowRun._main")
 
-_SETTINGS = Form(
-    "RunSettings",
-    "request entry variables environment waive model own_server max_output_tokens price script "
-    "max_usd max_tokens max_turns max_seconds",
-)
+_SETTINGS = (
+    "request", "entry", "variables", "environment", "waive", "model", "own_server", "max_output_tokens", "price",
+    "script", "max_usd", "max_tokens", "max_turns", "max_seconds",
+)  # fmt: skip
 _USAGE = ("turns", "model_calls", "tokens", "input_tokens", "output_tokens")
 
 
+@Form("RunSettings")
 @frozen
 class RunSettings:
-    """All that shapes a run, and its one argument. The class's name is stored. No key, address or path belongs here.
+    """All that shapes a run, and its one argument. No key, address or path belongs here.
 
     Only what differs from its default is recorded, so a field added later leaves old recordings' bytes as they are.
     """
@@ -45,7 +45,7 @@ class RunSettings:
     max_seconds: float | None = None
 
     def __to_record__(self) -> dict[str, Any]:
-        return {name: it for name in _SETTINGS.fields if (it := getattr(self, name)) != getattr(_DEFAULTS, name)}
+        return {name: it for name in _SETTINGS if (it := getattr(self, name)) != getattr(_DEFAULTS, name)}
 
     @classmethod
     def __from_record__(cls, value: dict[str, Any]) -> Self:
@@ -57,12 +57,12 @@ _DEFAULTS = RunSettings()
 
 def recorded_settings(args: Sequence[Any]) -> RunSettings | None:
     """The settings in a header's arguments, or None if the run was started from Python."""
-    if not (len(args) == 1 and isinstance(args[0], dict) and args[0].get("$") == _SETTINGS.name):
+    if not (len(args) == 1 and isinstance(args[0], dict) and args[0].get("$") == stored_name(RunSettings)):
         return None
     import msgspec
 
     given = decode(args[0].get("value"))
-    if isinstance(given, dict) and (unknown := [name for name in given if name not in _SETTINGS.fields]):
+    if isinstance(given, dict) and (unknown := [name for name in given if name not in _SETTINGS]):
         raise RecordingError(f"The run has the setting {unknown[0]!r}, which this release lacks. Upgrade Callboard.")
     try:
         return msgspec.convert(given, RunSettings)
@@ -84,5 +84,6 @@ def totals(usage: Usage) -> dict[str, Any]:
     return {**{name: getattr(usage, name) for name in _USAGE}, "usd": usd}
 
 
+@Form("UnexpectedStop")
 class UnexpectedStop(AssertionError):
-    """A team did not stop as it should. The class's name is stored."""
+    """A team did not stop as it should."""

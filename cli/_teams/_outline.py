@@ -8,6 +8,7 @@ import attrs
 from attrs import evolve
 
 from ...actors import Agent, Budget, Model, Pattern, Tool, members_of
+from ...runtime._core import stored_name
 from .._stored import RunSettings
 from ._program import OnWarning, TeamProgram
 from ._source import TeamSource
@@ -37,7 +38,7 @@ def _tree(team: Any, display_names: Mapping[str, str]) -> Node:
         return {
             "name": name,
             "display_name": display_names.get(name, name),
-            "type": type(member).__name__.lstrip("_") if is_team else "function",
+            "type": stored_name(type(member)).lstrip("_") if is_team else "function",
             "place": place,
             "notes": ["as above"] if again else list(_notes(member)),
             "members": [] if again else [node(inner, label) for label, inner in _places(member)],

@@ -127,6 +127,8 @@ def _write_moment(encoder: Encoder, value: dt.datetime | dt.time) -> str:
 def _record_writer(cls: type) -> Writer:
     shape, form = shape_of(cls), form_of(cls)
     assert shape is not None, f"{cls.__name__} did not go through snapshot"
+    if form and not form.fields and (hasattr(cls, "__to_record__") or not hasattr(cls, "__attrs_attrs__")):
+        form = None  # it gives only the name
     names, defaults = form.layout(cls) if form else (shape.fields, {})
     opening, split = f'{{"$":{quote(stored_name(cls))}', getter(names) if form else shape.split
     template = opening.replace("%", "%%") + "".join(f",{quote(name)}:%s" for name in names) + "}"
