@@ -7,26 +7,6 @@ from contextlib import contextmanager, redirect_stdout
 
 from ._text import safe
 
-HOW_TO_WAIT = "Give live() a journal, so that the run can wait, or on_question= or remote=."
-
-# The library words its advice for Python. At the command line the same is done with flags.
-_ADVICE = {
-    " or pass api_key=; for a local server, pass base_url=": "; for a local server, give --base-url",
-    "pass api_key=.": "for a server that needs one, set its address in the environment, not with --base-url.",
-    "heck base_url": "heck --base-url",
-    "name and base_url": "name and --base-url",
-    "Give the model a price, or cap tokens instead": "Give --price, which is 0 for a free model",
-    "The reply was cut off. Give a shorter one.": "The reply was cut off. Raise --max-output-tokens, or ask for less.",
-    "Call it 'request', or say which it is.": "Call it 'request', or give --request-column.",
-    "Call it 'route', or say which it is.": "Call it 'route', or give --route-column.",
-    "Add a reply, or pass cycle=True.": "Add a reply.",
-    HOW_TO_WAIT: "Run it at a terminal, or with --journal FILE, so that it can wait for `callboard answer`.",
-    "Give a model or a script for the run,": "Give --model or --script,",
-    "Give it among the variables.": "Give it with --var.",
-    "Define it under tools, or pass it in.": "Define it under tools, or give --tools.",
-    " Give live() a remote=.": " Start such a run from Python.",
-}
-
 
 class BadInput(Exception):
     """Ends the command with a message on standard error, exit code 2 and no traceback."""
@@ -38,7 +18,26 @@ class BadInput(Exception):
 
 
 def in_flags(text: str) -> str:
-    for python, flags in _ADVICE.items():
+    """The library words its advice for Python. At the command line the same is done with flags."""
+    from ..runtime._core import advice
+
+    wording = {
+        advice.GIVE_KEY_OR_URL: "; for a local server, give --base-url",
+        advice.GIVE_KEY: "for a server that needs one, set its address in the environment, not with --base-url.",
+        advice.CHECK_URL: "Check --base-url",
+        advice.CHECK_URL.lower(): "check --base-url",
+        advice.CHECK_NAME: "Check the model's name and --base-url.",
+        advice.GIVE_PRICE: "Give --price, which is 0 for a free model",
+        advice.GIVE_SHORTER: "The reply was cut off. Raise --max-output-tokens, or ask for less.",
+        **{advice.NAME_COLUMN.format(it): f"Call it {it!r}, or give --{it}-column." for it in ("request", "route")},
+        advice.ADD_REPLY: "Add a reply.",
+        advice.HOW_TO_WAIT: "Run it at a terminal, or with --journal FILE, so that it can wait for `callboard answer`.",
+        advice.GIVE_MODEL: "Give --model or --script,",
+        advice.GIVE_VARIABLE: "Give it with --var.",
+        advice.GIVE_TOOL: "Define it under tools, or give --tools.",
+        advice.GIVE_REMOTE: "Start such a run from Python.",
+    }
+    for python, flags in wording.items():
         text = text.replace(python, flags)
     return text
 

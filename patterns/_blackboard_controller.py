@@ -55,7 +55,7 @@ class BlackboardController(Pattern):
         names = check_crew(self, "specialist", self.specialists, self.controller)
         check_not_done(names)
         for name in self.preconditions:
-            check_known("A name in preconditions", name, names)
+            check_known("A name in preconditions", name, names, "preconditions")
         check_count("max_calls", self.max_calls)
         if self.stall_window is not None:
             check_count("stall_window", self.stall_window)

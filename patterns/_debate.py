@@ -8,7 +8,7 @@ from attrs import field, frozen
 
 from ..actors import Choice, Context, Member, Note, Outcome, Pattern, Seat, Stop, member_names, read_vote
 from ..runtime._core import check_count
-from ._parts._building import RangeOf, TurnRange, all_of, check_known, check_timeout, listed, repeated
+from ._parts._building import RangeOf, TurnRange, all_of, check_known, check_timeout, listed, mistake, repeated
 from ._parts._stops import cause, ended_by, flag_if_stopped, stopped_by, usable
 from ._stored import flag, record_vote, stored
 
@@ -68,15 +68,17 @@ class Debate(Pattern):
         check_count("rounds", self.rounds)
         speakers = self._names()[: len(self.participants)]
         for name in self.stances:
-            check_known("A key of stances", name, speakers)
+            check_known("A key of stances", name, speakers, "stances")
         check_known("decide", self._rule, ["verdict", "winner", "vote"])
         if self.moderator is None and self._rule != "vote":
-            raise ValueError(f"decide={self.decide!r} needs a moderator. Give one, or use decide='vote'.")
+            said = f"decide={self.decide!r} needs a moderator. Give one, or use decide='vote'."
+            raise mistake(said, "decide", "moderator")
         if self.options and self._rule == "verdict":
-            raise ValueError("A verdict is free text. To choose among options, use decide='winner' or decide='vote'.")
+            said = "A verdict is free text. To choose among options, use decide='winner' or decide='vote'."
+            raise mistake(said, "options")
         names = {option.casefold() for option in self.options if isinstance(option, str) and option.strip()}
         if len(names) != len(self.options):
-            raise ValueError(f"options must be different names, not {list(self.options)}.")
+            raise mistake(f"options must be different names, not {list(self.options)}.", "options")
         check_timeout(self.timeout)
 
     async def run(self, task: str, context: Context) -> Outcome:

@@ -173,7 +173,7 @@ class Delegation(Pattern):
     def __attrs_post_init__(self) -> None:
         names = check_crew(self, "specialist", self.specialists, self.controller)
         for name in self.grants:
-            check_known("A name in grants", name, names)
+            check_known("A name in grants", name, names, "grants")
         check_count("max_sub_agents", self.max_sub_agents)
         if self.board is not None and not (isinstance(self.board, str) and self.board.strip()):
             raise ValueError(f"board is a name, such as 'report', or None for a board of its own, not {self.board!r}.")

@@ -6,7 +6,7 @@ from typing import Any
 from attrs import evolve, field, frozen
 
 from ..actors import Context, Member, Note, Outcome, Pattern, Stop, Verdict, member_names, read_vote
-from ._parts._building import RangeOf, TurnRange, all_of, check_timeout, listed
+from ._parts._building import RangeOf, TurnRange, all_of, check_timeout, listed, mistake
 from ._stored import flag, record_vote, stored
 
 _VOTE = 'End your report with a line "Vote: X", where X is one of: {}.'
@@ -63,7 +63,7 @@ def _scale(scale: Mapping[Any, Any] | Iterable[Any] | None) -> Mapping[str, str]
     pairs = list(scale.items()) if isinstance(scale, Mapping) else [(value, value) for value in scale]
     directions = {_label(value): _label(direction) for value, direction in pairs}
     if len(pairs) < 2 or len({value.casefold() for value in directions}) < len(pairs):
-        raise ValueError(f"A scale needs two or more values that differ by more than case, not {scale!r}.")
+        raise mistake(f"A scale needs two or more values that differ by more than case, not {scale!r}.", "scale")
     return MappingProxyType(directions)
 
 
@@ -71,7 +71,7 @@ def _label(value: Any) -> str:
     if isinstance(value, Enum):
         value = value.value if isinstance(value.value, str) else value.name
     if type(value) not in (str, int) or not str(value).strip():
-        raise ValueError(f"The values of a scale are words or whole numbers, not {value!r}.")
+        raise mistake(f"The values of a scale are words or whole numbers, not {value!r}.", "scale")
     return str(value)
 
 
@@ -97,9 +97,11 @@ class Ensemble(Pattern):
             raise ValueError("An Ensemble needs at least one member.")
         member_names([*self.members, self.aggregator])
         if type(self.quorum) is not int or not 1 <= self.quorum <= len(self.members):
-            raise ValueError(f"quorum must be from 1 to the {len(self.members)} members, not {self.quorum!r}.")
+            said = f"quorum must be from 1 to the {len(self.members)} members, not {self.quorum!r}."
+            raise mistake(said, "quorum", "members")
         if self.fail_fast and self.quorum not in (1, len(self.members)):
-            raise ValueError("fail_fast needs every member to report, so it cannot go with a quorum. Choose one.")
+            said = "fail_fast needs every member to report, so it cannot go with a quorum. Choose one."
+            raise mistake(said, "fail_fast")
         check_timeout(self.timeout)
 
     async def run(self, task: str, context: Context) -> Outcome:

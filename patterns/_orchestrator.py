@@ -7,7 +7,7 @@ from attrs import evolve, field, frozen
 from ..actors import Context, Member, Note, Outcome, Pattern, Plan, Review, Stop
 from ..runtime._core import check_count
 from ._parts._board import Blackboard, Entry, detect_stall
-from ._parts._building import RangeOf, TurnRange, all_of, check_known, listed, one_of, repeated, shared_names
+from ._parts._building import RangeOf, TurnRange, all_of, check_known, listed, mistake, one_of, repeated, shared_names
 from ._parts._crew import SubtaskResult, check_crew, joined, seat_crew, sentences, steps_of
 from ._parts._schedulers import PriorityScheduler, RoundRobinScheduler
 from ._parts._stops import cause, flag_if_stopped, stopped_by, usable
@@ -70,9 +70,9 @@ class Orchestrator(Pattern):
         order = copy.copy(self.scheduler)
         order.agents = tuple(by_identity.get(id(one), getattr(one, "name", one)) for one in order.agents)
         for name in order.agents:
-            check_known("An agent in the scheduler", name, names)
+            check_known("An agent in the scheduler", name, names, "scheduler")
         if missing := [name for name in (planner, *executors) if name not in order.agents]:
-            raise ValueError(f"The scheduler leaves out {missing[0]!r}, who would never get a turn. Add it.")
+            raise mistake(f"The scheduler leaves out {missing[0]!r}, who would never get a turn. Add it.", "scheduler")
         return order
 
     def turn_range(self, of: RangeOf) -> TurnRange:

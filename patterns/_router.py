@@ -79,7 +79,7 @@ class Dispatcher(Pattern):
         if self.fallback is not None:
             check_known("fallback", self.fallback, members)
         for name in self.descriptions:
-            check_known("A key of descriptions", name, members)
+            check_known("A key of descriptions", name, members, "descriptions")
 
     @property
     def options(self) -> tuple[str, ...]:

@@ -62,7 +62,7 @@ class Swarm(Pattern):
         if self.start is not None:
             check_known("start", self.start, names)
         for source, targets in (self.handoffs or {}).items():
-            check_known("A key of handoffs", source, names)
+            check_known("A key of handoffs", source, names, "handoffs")
             if source in targets:
                 raise ValueError(f"{source} cannot hand off to itself. Take it out of its own targets.")
             for target in targets:

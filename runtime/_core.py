@@ -1,5 +1,6 @@
 """All that the library's upper layers may use of the runtime beyond its public names. Not for users."""
 
+from . import _advice as advice
 from ._checks import check_count, check_seconds
 from ._effects._body import effect_gate
 from ._effects._effects import stood_in, with_advice
@@ -19,8 +20,8 @@ from ._values._shapes import Token, shape_of
 from ._values._snapshot import snapshot
 
 __all__ = [
-    "Form", "KernelAPI", "Owner", "Step", "Task", "Token", "Wait", "check_count", "check_seconds", "choose",
-    "current_kernel", "describe_error", "effect_gate", "fail_run", "is_fatal", "local_names", "nanoseconds",
+    "Form", "KernelAPI", "Owner", "Step", "Task", "Token", "Wait", "advice", "check_count", "check_seconds",
+    "choose", "current_kernel", "describe_error", "effect_gate", "fail_run", "is_fatal", "local_names", "nanoseconds",
     "on_first_use", "printable", "record_event", "run_at_once", "shape_of", "show", "snapshot", "stood_in",
     "stored_name", "type_hints", "warn", "with_advice",
 ]  # fmt: skip

@@ -13,7 +13,7 @@ MAY_IMPORT = {
     "cli": {"runtime", "runtime._core", "actors", "patterns"},
 }
 # What makes a layer a library, and has no part in how a pattern works.
-PLUMBING = {("runtime._core", name) for name in ("on_first_use", "Form", "check_count", "check_seconds")}
+PLUMBING = {("runtime._core", name) for name in ("on_first_use", "Form", "check_count", "check_seconds", "advice")}
 
 
 def foreign_imports(source, package):

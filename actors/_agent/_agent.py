@@ -8,7 +8,7 @@ from typing import Any
 from attrs import evolve, field, frozen
 
 from ...runtime import now
-from ...runtime._core import check_count, describe_error, fail_run, is_fatal, snapshot
+from ...runtime._core import advice, check_count, describe_error, fail_run, is_fatal, snapshot
 from .. import _stored as stored
 from .._replies._actions import Call, Handoff, Reply, as_text
 from .._replies._reader import read_reply, reply_schema
@@ -114,7 +114,7 @@ class AgentWorker(Worker):
             try:
                 if not reply.complete:
                     self._skip(job, reply.calls, "Not run: the reply was cut off.")
-                    raise Unreadable("The reply was cut off. Give a shorter one.")
+                    raise Unreadable(advice.GIVE_SHORTER)
                 return Outcome(read_reply(value, job.expects or agent.output, job.request.options))
             except Unreadable as problem:
                 history.append(Note("reader", "correction", str(problem)))

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from attrs import field, fields, frozen
 
 from ...runtime import CallboardError, now
-from ...runtime._core import check_count, check_seconds, current_kernel, fail_run, snapshot
+from ...runtime._core import advice, check_count, check_seconds, current_kernel, fail_run, snapshot
 from .. import _stored as stored
 
 if TYPE_CHECKING:
@@ -203,14 +203,13 @@ class Account:
         for name, spent in self.spent.items():
             cap, wanted = getattr(self.budget, name), getattr(usage, name)
             if wanted is None:
-                error = CallboardError(
-                    f"{self.name} has a cap of ${cap}, but the price of {agent}'s model is unknown. "
-                    "Give the model a price, or cap tokens instead."
-                )
+                unknown = f"{self.name} has a cap of ${cap}, but the price of {agent}'s model is unknown."
+                error = CallboardError(f"{unknown} {advice.GIVE_PRICE}.")
                 fail_run(error)
                 raise error
             if wanted and spent + wanted > cap:
-                return f"The budget of {self.name} allows {name}={cap}: {spent} used, and {agent} needs {wanted} more."
+                allows = advice.ALLOWS.format(budget=self.name, name=name, cap=cap)
+                return f"The budget of {allows} {spent} used, and {agent} needs {wanted} more."
         return ""
 
 
@@ -230,7 +229,7 @@ def spending(budget: Budget | None = None) -> Iterator[Account]:
     """Puts every team that is called in the block under one budget. What it gives has their `.usage`."""
     check_budget(budget)
     scope, start = SCOPE.get(), now()
-    account, deadline = Account(scope.account, budget, "the run"), scope.deadline
+    account, deadline = Account(scope.account, budget, advice.THE_RUN), scope.deadline
     if budget is not None and budget.seconds is not None:
         deadline = min(deadline, start + budget.seconds)
     token = SCOPE.set(scope._replace(account=account, deadline=deadline))

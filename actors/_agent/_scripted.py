@@ -8,7 +8,7 @@ from decimal import Decimal
 from typing import Any, Literal
 
 from ...runtime import CallboardError
-from ...runtime._core import check_count, check_seconds, current_kernel
+from ...runtime._core import advice, check_count, check_seconds, current_kernel
 from .._replies._actions import as_text
 from ._budget import Usage, dollars, spend
 from ._view import View
@@ -76,7 +76,7 @@ class Scripted:
         if used >= len(self.replies) and not (self._cycle and self.replies):
             error = ScriptExhausted(
                 f"{view.agent} was asked for reply {used + 1}, but its script has {len(self.replies)}. "
-                f"Add a reply, or pass cycle=True. It was asked: {view.text[-300:]!r}"
+                f"{advice.ADD_REPLY} It was asked: {view.text[-300:]!r}"
             )
             kernel.fail(error, kernel.current)
             raise error

@@ -8,7 +8,7 @@ from typing import Any
 from attrs import field, frozen
 
 from ...runtime import Effect, Secret
-from ...runtime._core import check_seconds, current_kernel
+from ...runtime._core import advice, check_seconds, current_kernel
 from .._agent._tools import Approval, Tool, Toolset
 from .._models._private import check_url
 from ._client import call_tool, list_tools
@@ -57,9 +57,11 @@ class MCPTools(Toolset):
 
     def __attrs_post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name.strip() or "://" in self.name:
-            raise ValueError("An MCP server needs a short name first, as in MCPTools('files', command=[...]).")
+            said = "An MCP server needs a short name first, as in MCPTools('files', command"
+            raise advice.with_fields(ValueError(f"{said}=[...])."), in_file=f"{said}).")
         if bool(self.command) == (self.url is not None):
-            raise ValueError(f"The MCP server {self.name!r} needs either command=[...] or url=..., and not both.")
+            said, both = f"The MCP server {self.name!r} needs either command", ", and not both."
+            raise advice.with_fields(ValueError(f"{said}=[...] or url=...{both}"), in_file=f"{said} or url{both}")
         if self.headers if self.command else self.env or self.cwd:
             raise ValueError(f"The MCP server {self.name!r}: env and cwd go with a command, and headers with a url.")
         if self.url is not None and not isinstance(self.url, Secret):

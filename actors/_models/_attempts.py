@@ -144,6 +144,7 @@ class Attempts:
         """Changes the request so that the server may take it, or raises."""
         if error.kind == "too_long":
             if not self._shorten(tokens_in(self.prompt.size) * 3 // 4):
+                # Only the text is recorded, and a stand-in's may begin in any way.
                 raise self._too_long(str(error).replace("the", "The", 1)) from None
         elif error.status == 400 and "temperature" in self.settings and _NO_TEMPERATURE.match(str(error)):
             del self.settings["temperature"]

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from ...runtime import current_effect, effect
-from ...runtime._core import with_advice
+from ...runtime._core import advice, with_advice
 from . import _anthropic, _openai
 from ._faults import ModelError, extra, from_server, malformed
 from ._price import Tiers, listed_price
@@ -84,10 +84,7 @@ class Endpoint:
         own_account = _origin(url) == _origin(self._account_url())
         argument, key = self._key(own_account)
         if not key and _origin(url) == _origin(self._protocol.HOME):
-            raise ModelError(
-                f"there is no key. Set {self._prefix}_API_KEY or pass api_key=; for a local server, pass base_url=.",
-                "setup",
-            )
+            raise ModelError(f"there is no key. Set {self._prefix}_API_KEY{advice.GIVE_KEY_OR_URL}.", "setup")
 
         def connect() -> Any:
             # With no key given, an SDK would take the environment's. A redirect would carry the key elsewhere.
@@ -132,7 +129,7 @@ class Endpoint:
         except ValueError as error:
             if type(error).__name__ not in ("JSONDecodeError", "UnicodeDecodeError"):
                 raise
-            raise malformed("the reply is not JSON. Check base_url") from None
+            raise malformed(f"the reply is not JSON. {advice.CHECK_URL}") from None
         try:
             if request.get("stream"):
                 async with response:
@@ -142,7 +139,7 @@ class Endpoint:
                 data = response.to_dict(warnings=False)
             completion: Completion = self._protocol.completion(data)
         except _MISSHAPEN:
-            raise malformed("the reply is not in the provider's format. Check base_url") from None
+            raise malformed(f"the reply is not in the provider's format. {advice.CHECK_URL}") from None
         return completion
 
     def _explain(self, error: Exception, sdk: Any, key: str) -> ModelError:
@@ -153,7 +150,7 @@ class Endpoint:
         cause = error.__cause__ if isinstance(error, sdk.APIConnectionError) else error
         if isinstance(cause, (httpx2.ConnectError, httpx2.ConnectTimeout)):
             why = "its certificate is not trusted" if "CERTIFICATE" in str(cause) else "check that it is running"
-            return ModelError(f"cannot connect to the server: {why}, and check base_url.", "unavailable")
+            return ModelError(f"cannot connect to the server: {why}, and {advice.CHECK_URL.lower()}.", "unavailable")
         if isinstance(cause, (TimeoutError, httpx2.TimeoutException)):
             return malformed(f"no whole reply came in {self._model.timeout:g} s (timeout=)")
         if isinstance(error, (sdk.APIConnectionError, httpx2.RequestError)):
@@ -168,12 +165,12 @@ class Endpoint:
 
     def _advice(self, status: int, key: str) -> str:
         if status in (401, 403) and not key and self._model.client is None:
-            return f" No key was sent: pass api_key=. {self._prefix}_API_KEY does not go to a base_url."
+            return f" No key was sent: {advice.GIVE_KEY} {self._prefix}_API_KEY does not go to a base_url."
         if status == 401:
             return " Check the key."
         if 300 <= status < 400:
             return " Redirects are not followed: give the final address as base_url."
-        return " Check the model's name and base_url." if status == 404 else ""
+        return f" {advice.CHECK_NAME}" if status == 404 else ""
 
 
 class _Dicts:

@@ -6,6 +6,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from ...runtime import Secret
+from ...runtime._core import advice
 
 _HARMLESS_START = 3
 
@@ -37,9 +38,8 @@ def check_url(name: str, url: object) -> None:
     except ValueError:
         valid = False
     if not valid:  # not shown, since it may hold a password
-        raise ValueError(
-            f"{name} must be a URL that starts with http:// or https://, as in 'http://localhost:8080/v1'."
-        )
+        problem = "must be a URL that starts with http:// or https://, as in 'http://localhost:8080/v1'."
+        raise advice.with_fields(ValueError(f"{name} {problem}"), arguments=[name], problem=problem)
 
 
 def without_address(text: str, url: str) -> str:

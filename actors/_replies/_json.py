@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+from ...runtime._core import advice
 from ._text import NEGATION, SENTENCE_END, Unreadable, fold, key, quoted
 
 NOTHING: Any = object()
@@ -33,7 +34,7 @@ def parse(text: str) -> Any:
         if depth > _MAX_DEPTH:
             raise Unreadable("The JSON is nested too deeply.")
     if depth > 0:
-        raise Unreadable("The JSON is cut off.")
+        raise Unreadable(f"The JSON is {advice.CUT_OFF}.")
     try:
         return json.loads(_SLIP.sub(_mend, text), strict=False, object_pairs_hook=_object, parse_constant=_constant)
     except json.JSONDecodeError as error:

@@ -16,8 +16,8 @@ from attrs import evolve, frozen
 
 from ...actors import Usage, spending
 from ...runtime import CallboardError, Effect, MissingStandIn, Run, live, simulate
-from ...runtime._core import describe_error, effect_gate
-from .._errors import HOW_TO_WAIT, in_flags
+from ...runtime._core import advice, describe_error, effect_gate
+from .._errors import in_flags
 from .._stored import RunResult, RunSettings, row_call
 from .._teams._program import TeamProgram
 from ._folder import Recalled, RowUpdate, Spool, no_run
@@ -226,7 +226,8 @@ class _RowRun:
         run = await live(self._main, self._capped, run_id=run_id, seed=self._chunk.seed, check=False)
         update = self._update(run, time.monotonic() - began)
         # A pattern may go on past a member's refusal, so only the transcript is sure to show it.
-        if self._allowance is not None and f"the run allows usd={self._allowance}:" in update["transcript"]:
+        refusal = advice.ALLOWS.format(budget=advice.THE_RUN, name="usd", cap=self._allowance)
+        if self._allowance is not None and refusal in update["transcript"]:
             update["need"], update["short"], update["acted"] = str(max(2 * self._allowance, _LEAST)), True, self._acted
             if self._acted:
                 update["result"]["reason"] = f"{update['result']['reason']} {_SHORT_AFTER_ACTING}".strip()
@@ -234,7 +235,7 @@ class _RowRun:
 
     def crashed(self, error: BaseException) -> RowUpdate:
         # Where the error passed through the user's code is left out: its path differs between machines.
-        reason = in_flags(describe_error(error).partition(HOW_TO_WAIT)[0]).strip()  # a row cannot wait
+        reason = in_flags(describe_error(error).partition(advice.HOW_TO_WAIT)[0]).strip()  # a row cannot wait
         return RowUpdate(row=self._number, usd=str(self._usd), result=no_run(reason, usage=self._usage))
 
     def _update(self, run: Run[RunResult], seconds: float) -> RowUpdate:

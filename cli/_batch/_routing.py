@@ -9,9 +9,10 @@ from typing import Any
 
 from attrs import evolve
 
-from ...actors import Budget, Scripted, Stop, Usage, spending
+from ...actors import Budget, ModelError, Scripted, Stop, Usage, spending
 from ...patterns import MetaController, Router, RouteResult
 from ...runtime import MissingStandIn, Run, live, now, simulate
+from ...runtime._core import stored_name
 from .._errors import BadInput, explain
 from .._teams._policies import Priced, agents_of
 from .._teams._program import TeamProgram
@@ -109,7 +110,7 @@ def choose_share(
                 return
             found[number] = RouteResult.of(request, expected, outcome)
             advance(len(found))
-            failures = failures + 1 if "ModelError" in found[number].reasoning else 0
+            failures = failures + 1 if stored_name(ModelError) in found[number].reasoning else 0
             if failures >= _HOPELESS:
                 stops.append(found[number].reasoning)
 

@@ -127,6 +127,7 @@ def replay(file: str, source: "TeamSource", run_id: str | None, as_json: bool) -
     The exit code is 0 if every event is the same, however the run ended, 1 if one differs, and 2 for bad input.
     """
     from ...runtime import ReplayError
+    from ...runtime._core import advice
     from .._teams._launch import replayed
     from .._teams._recordings import open_recording
     from .._teams._results import difference_data, result_in
@@ -141,8 +142,8 @@ def replay(file: str, source: "TeamSource", run_id: str | None, as_json: bool) -
             difference = {**difference_data(recorded.diff(run.transcript), "recorded", "new"), "text": str(parted)}
         say_json({"same": not parted, "events": len(recorded), "difference": difference, **result})
     elif parted:
-        where, heading, causes = str(parted).partition("\nWhat led there:\n")
-        say(where + heading + "\n".join(clipped(cause, 80) for cause in causes.split("\n")))
+        where, *causes = str(parted).rsplit("\n", advice.field(parted, "causes", 0))  # a line for each, at the end
+        say("\n".join([where, *(clipped(cause, 80) for cause in causes)]))
         if parted.__cause__ is not None:
             say(f"The new run failed: {in_flags(explain(parted.__cause__))}")
     else:

@@ -116,13 +116,14 @@ def explore(
 
 def _print_search(report: "Report", record: str | None, recorded: bool, as_json: bool) -> None:
     from ...runtime import MissingStandIn
+    from ...runtime._core import advice
 
     failure, found = report.failure, None
     if failure is not None:
         text = in_flags(explain(failure.error))
         if isinstance(failure.error, MissingStandIn) and not recorded:
-            effect = text.partition(", whose body")[0].partition(". Give it")[0]
-            raise BadInput(f"{effect}, and explore runs none. Record a run, and give it as --reuse FILE.")
+            did = advice.field(failure.error, "did", text)
+            raise BadInput(f"{did}, and explore runs none. Record a run, and give it as --reuse FILE.")
         found = {"error": text, "schedule": failure.schedule, "departures": failure.departures}
         if record is not None:
             failure.transcript.write(record)

@@ -8,6 +8,7 @@ from typing import Any
 import pytest
 
 from ...runtime import Transcript, explore, simulate
+from ...runtime._core import advice
 from .._text import clipped
 
 _FOR_ONE_RUN = ("seed", "stand_ins", "reuse", "max_steps", "schedule")
@@ -60,7 +61,7 @@ def command(item: pytest.Item, *flags: str) -> str:
 
 def report(item: pytest.Item, error: BaseException, transcript: Transcript, *flags: str) -> None:
     """Adds the last events to the test's report, and the command that repeats it to the error."""
-    error.__notes__ = [note for note in getattr(error, "__notes__", ()) if not note.startswith("Run it again")]
-    error.add_note(f"Run it again with: {command(item, *flags)}")
+    error.__notes__ = [note for note in getattr(error, "__notes__", ()) if not note.startswith(advice.AGAIN)]
+    error.add_note(f"{advice.AGAIN} with: {command(item, *flags)}")
     text = "\n".join(clipped(str(event), _WIDTH) for event in transcript.events[-_EVENTS_SHOWN:])
     item.add_report_section("call", "last events", text)

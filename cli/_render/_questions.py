@@ -5,6 +5,7 @@ import os
 import sys
 
 from ...runtime import AnswerError, Question, Remote
+from ...runtime._core import advice
 from .._teams._launch import read_answer
 from .._text import indented
 from ._screen import Screen
@@ -35,7 +36,7 @@ class Prompter:
                     try:
                         self.remote.answer(question.id, read_answer(question, await _line()))
                     except AnswerError as error:
-                        say(str(error).removeprefix(f"{question.id} "), err=True)
+                        say(advice.field(error, "problem", str(error)), err=True)
                     finally:
                         say(err=True)
 

@@ -6,7 +6,7 @@ from math import isfinite
 from typing import Any, NamedTuple
 
 from ...runtime import Event, Transcript
-from ...runtime._core import show
+from ...runtime._core import advice, show
 from .._errors import BadInput, in_flags
 from .._teams._results import as_words
 from .._text import count, dollars, indented, one_line
@@ -46,7 +46,7 @@ def _turn(who: str, data: Data) -> Line:
     if usage["usd"]:
         parts.append(dollars(usage["usd"]))
     if data["history"] and (last := data["history"][-1])["kind"] == "correction":
-        parts.append(f"its last reply was {'cut off' if 'cut off' in last['text'] else 'unreadable'}")
+        parts.append(f"its last reply was {'cut off' if advice.CUT_OFF in last['text'] else 'unreadable'}")
     if data["reply"] is None:
         return Line(who, f"({', '.join(parts)}) gave no reply", in_flags(data["error"] or ""), warns=True)
     return Line(who, f"({', '.join(parts)})", data["reply"])

@@ -14,6 +14,7 @@ from attrs import evolve
 
 from ...actors import Budget, BudgetExceeded, Model, Outcome, Stop, Usage, spending
 from ...patterns import Problem, TeamFileError, parse_script, read_script
+from ...runtime._core import advice
 from .._errors import BadInput
 from .._stored import RunResult, RunSettings, program_call, totals
 from ._policies import agents_of, left_out, model_options, script_of, with_settings
@@ -48,7 +49,8 @@ class TeamProgram:
         except TeamFileError:
             raise
         except (ValueError, TypeError) as error:
-            raise BadInput(str(error).replace("base_url must", "--base-url must")) from None
+            of_url = "base_url" in advice.field(error, "arguments", ())
+            raise BadInput(f"--base-url {advice.field(error, 'problem')}" if of_url else error) from None
         self.name = name_of(self.team)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -5,6 +5,7 @@ from difflib import get_close_matches
 from typing import Any
 
 from ...actors import Member, member_names
+from ...runtime._core import advice
 
 TurnRange = tuple[int, int]
 RangeOf = Callable[[Member], TurnRange]
@@ -17,17 +18,22 @@ def listed(members: Iterable[Any]) -> tuple[Any, ...]:
     return tuple(members)
 
 
+def mistake(text: str, *arguments: str) -> Exception:
+    """A ValueError that names the arguments at fault, so that a team file can point at their line."""
+    return advice.with_fields(ValueError(text), arguments=arguments)
+
+
 def check_timeout(timeout: object) -> None:
     if timeout is not None and not (isinstance(timeout, (int, float)) and timeout > 0):
-        raise ValueError(f"timeout must be a number of seconds above zero, not {timeout!r}.")
+        raise mistake(f"timeout must be a number of seconds above zero, not {timeout!r}.", "timeout")
 
 
-def check_known(what: str, name: object, known: Iterable[str]) -> None:
+def check_known(what: str, name: object, known: Iterable[str], argument: str = "") -> None:
     names = list(known)
     if name not in names:
         close = get_close_matches(str(name), names, 1)
         hint = f" Did you mean {close[0]!r}?" if close else ""
-        raise ValueError(f"{what} is {name!r}, which is not one of: {', '.join(names)}.{hint}")
+        raise mistake(f"{what} is {name!r}, which is not one of: {', '.join(names)}.{hint}", argument or what)
 
 
 def shared_names(members: Iterable[Member]) -> list[str]:

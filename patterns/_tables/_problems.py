@@ -97,10 +97,10 @@ def closest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
     return names[close[0]] if close else None
 
 
-def listing(names: Iterable[str]) -> str:
+def listing(names: Iterable[str], between: str = ", ") -> str:
     first = islice(names, _MOST_LISTED + 1)
     shown = [name if name.isprintable() and len(name) <= 60 else quoted(name) for name in first]
-    return ", ".join(shown if len(shown) <= _MOST_LISTED else [*shown[:_MOST_LISTED], "..."]) or "none"
+    return between.join(shown if len(shown) <= _MOST_LISTED else [*shown[:_MOST_LISTED], "..."]) or "none"
 
 
 def suggestion(word: str, known: Iterable[str], otherwise: str = "", cutoff: float = 0.6) -> str:

@@ -14,6 +14,7 @@ from typing import Any
 
 from attrs import frozen
 
+from ...runtime._core import advice
 from .._stored import stored
 from ._problems import At, FileReport, TeamFileError, folded, listing, quoted, suggestion
 from ._text_files import encoding_of
@@ -303,7 +304,7 @@ def _pairs(
         return [(values[text], values[route])]
     what, names = ("request", wanted[0]) if text is None else ("route", wanted[1])
     said = f"There is no column for the {what} among: {listing(values)}."
-    said += f" {suggestion(names[0], values)}" if len(names) == 1 else f" Call it {what!r}, or say which it is."
+    said += f" {suggestion(names[0], values) if len(names) == 1 else advice.NAME_COLUMN.format(what)}"
     if first:
         raise report.refusal(At(row.line), said)
     report.error(At(row.line), said)

@@ -9,6 +9,7 @@ from attrs import Factory, define
 
 from ...actors import Agent, Approval, Budget, Model, Pattern, Scripted, Tool, Toolset
 from ...runtime import effect
+from ...runtime._core import advice
 from .._tables._problems import At, FileReport, listing, quoted, suggestion
 from ._checks import Roster, no_agent
 from ._kinds import Fields
@@ -57,8 +58,8 @@ class Builder:
             self.report.check()
         team = self._member(entry, ())
         if lacking := [id for id in agents if id in self._without_model]:
-            advice = "Give a model or a script for the run, or set model under settings."
-            self.report.error(agents[lacking[0]].node, f"There is no model for {listing(lacking)}. {advice}")
+            hint = f"{advice.GIVE_MODEL} or set model under settings."
+            self.report.error(agents[lacking[0]].node, f"There is no model for {listing(lacking)}. {hint}")
         self.report.check()
         return team
 
@@ -123,7 +124,7 @@ class Builder:
             if name == "date":
                 dated = True
                 return FIXED_DAY
-            hint = suggestion(name, map(str, self.variables), "Give it among the variables.")
+            hint = suggestion(name, map(str, self.variables), advice.GIVE_VARIABLE)
             self.warn(at, f"The variable {quoted(name)} is not set, so it counts as empty. {hint}")
             return None
 
@@ -182,7 +183,7 @@ class Builder:
                     servers |= hosts
                     sought.append(name)
                 elif name in allow:
-                    hint = suggestion(name, known, "Define it under tools, or pass it in.", 0.7)
+                    hint = suggestion(name, known, advice.GIVE_TOOL, 0.7)
                     self.warn(fields.at("tools", name), f"The tool {quoted(name)} is listed but was not found. {hint}")
         if len(access) == 1 and not (sought or access[0].deny or rules.guarded.allow):
             return [*tools, *servers.values()]

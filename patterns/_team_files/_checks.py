@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from graphlib import CycleError, TopologicalSorter
 
 from ...actors import Agent, Scripted, Toolset
+from ...runtime._core import advice
 from .._tables._problems import FileReport, closest, folded, listing, quoted, suggestion
 from .._tables._yaml import Node
 from ._kinds import Fields, KeyReport
@@ -111,7 +112,7 @@ class Roster:
         try:
             mode.pattern(blanks[id], fields, blanks.__getitem__)
         except (ValueError, TypeError) as error:
-            named = [key for key in fields.nodes if key in str(error).partition(",")[0] and key != "mode"]
+            named = [key for key in fields.nodes if key in advice.field(error, "arguments", ())]
             self.report.error(fields.at(named[0] if named else "mode"), str(error))
 
     def _order(self) -> list[str]:
@@ -122,7 +123,7 @@ class Roster:
                 return list(TopologicalSorter(graph).static_order())
             except CycleError as error:
                 cycle = error.args[1][::-1]
-                path = listing(cycle).replace(", ", " -> ")
+                path = listing(cycle, " -> ")
                 hint = (
                     "The agent that carries a mode has its own part in it." if len(cycle) == 2 else "Remove one link."
                 )
@@ -144,7 +145,7 @@ class Roster:
         if len(chain) > _USUAL_LEVELS:
             self.report.warn(
                 self.agents[chain[_USUAL_LEVELS]].at("id"),
-                f"Orchestration is nested {len(chain)} levels deep ({listing(chain).replace(', ', ' > ')}). "
+                f"Orchestration is nested {len(chain)} levels deep ({listing(chain, ' > ')}). "
                 "More than two levels multiply the turns and the cost.",
             )
 
@@ -194,7 +195,7 @@ def _check_tools(top: Fields, report: KeyReport) -> None:
             if server.sound:
                 make_server(name, server, None, None)
         except ValueError as error:
-            report.error(server.node, str(error).replace("=[...]", "").replace("=...", ""))
+            report.error(server.node, advice.field(error, "in_file", str(error)))
 
 
 def _check_approval(top: Fields, roster: Roster, report: KeyReport) -> None:

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from ...actors import Model, Price
 from ...runtime import Secret
+from ...runtime._core import advice
 from .._tables._problems import FileReport, closest, folded, quoted, suggestion
 from ._kinds import Fields
 from ._templates import Unset, environment_names, expand, private
@@ -145,7 +146,7 @@ def check_model(holder: Fields, settings: Fields, report: FileReport) -> None:
             # The caller may replace a foreign provider, so only building refuses it.
             (report.warn if error.foreign else report.error)(written[0].at("provider"), str(error))
         except (ValueError, TypeError) as error:
-            report.error(written[0].at("base_url" if "base_url must" in str(error) else ""), str(error))
+            report.error(written[0].at(advice.field(error, "arguments", [""])[0]), str(error))
 
 
 def overridden(chain: list[Spec], name: str) -> list[Spec]:

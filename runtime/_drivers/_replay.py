@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar, overload
 
+from .. import _advice as advice
 from .._effects._boundary import INPUT_KINDS, Boundary, Driver
 from .._effects._question import open_questions
 from .._errors import ReplayError
@@ -112,11 +113,13 @@ class _Player(Driver):
         lines = [self.kernel.recorder.header, *self._lines[: self._same]]
         return Transcript(lambda: lines, truncated=self.recorded.truncated)
 
-    def problem(self, args: tuple[Any, ...]) -> ReplayError | None:
-        events, same = self.recorded.events, self._same
+    def problem(self, args: tuple[Any, ...]) -> Exception | None:
+        events, same, parting = self.recorded.events, self._same, None
         changed = argument_changes(self.recorded.header["args"], args)
         lines = [f"The arguments are not the recorded ones: {changed}"] if changed else []
         if same < len(events):
             new = self.kernel.recorder.finish().events[same : same + 1]
-            lines.append(difference(events[:same], events[same], new[0] if new else None).describe("recorded", "new"))
-        return ReplayError("The replay parted from the recording. " + "\n".join(lines)) if lines else None
+            parting = difference(events[:same], events[same], new[0] if new else None)
+            lines.append(parting.describe("recorded", "new"))
+        error = ReplayError("The replay parted from the recording. " + "\n".join(lines))
+        return advice.with_fields(error, causes=len(parting.causes) if parting else 0) if lines else None

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Awaitable, Callable
 from typing import Any, TypedDict, TypeVar, Unpack, overload
 
+from .. import _advice as advice
 from .._effects._body import BodyRunner
 from .._effects._boundary import EffectRequest, Input
 from .._kernel._kernel import MAX_STEPS, Kernel
@@ -80,7 +81,7 @@ def simulate(
         simulator.warn_of_misspellings()
         return run
     again = call_text("simulate", main, args, seed=seed)
-    return conclude(kernel, check, f"Run it again with {again}; add check=False to get its transcript.")
+    return conclude(kernel, check, f"{advice.AGAIN} with {again}; add check=False to get its transcript.")
 
 
 def run_to_end(kernel: Kernel) -> None:

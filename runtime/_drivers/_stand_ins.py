@@ -9,6 +9,7 @@ from typing import Any
 
 from attrs import field, frozen
 
+from .. import _advice as advice
 from .._checks import check_seconds
 from .._effects._body import BodyRunner
 from .._effects._boundary import Boundary, Driver, EffectRequest, Input
@@ -171,7 +172,7 @@ class Simulator(Driver):
         )
         self._coming[request].append(kernel.loop.call_later(2 * waited + 1, kernel.fail, error).cancel)
 
-    def _missing(self, request: EffectRequest) -> MissingStandIn:
+    def _missing(self, request: EffectRequest) -> Exception:
         caller, name = request.owner.path, request.effect.name
         if self._recorded is not None:
             return MissingStandIn(
@@ -180,13 +181,15 @@ class Simulator(Driver):
             )
         if request.advice:
             return MissingStandIn(f"{caller} cannot run in a simulation. {request.advice}")
-        what = f"asked {request.arguments['text']!r}" if request.kind == "question" else None
+        asked = request.kind == "question"
+        did = f"{caller} asked {request.arguments['text']!r}" if asked else f"{caller} called the effect {name}"
         close = _close_to(name, self._unused)
-        return MissingStandIn(
-            f"{caller} {what or f'called the effect {name}, whose body does not run in a simulation'}. "
+        error = MissingStandIn(
+            f"{did}{'' if asked else ', whose body does not run in a simulation'}. "
             f"Give it an answer, as in simulate(..., stand_ins={{{name!r}: value}}), or run it with live()."
             + (f" Is the stand-in {close!r} misspelt?" if close else "")
         )
+        return advice.with_fields(error, did=did)
 
 
 async def _awaited(awaitable: Awaitable[Any]) -> Any:

@@ -10,6 +10,7 @@ from typing import Any, TypeVar, overload
 
 from attrs import frozen
 
+from .. import _advice as advice
 from .. import _stored as stored
 from .._checks import check_seconds
 from .._errors import AnswerError, CallboardError, RecordingError, Unrecordable
@@ -59,7 +60,8 @@ class Receiving(Effect[..., Any]):
             data = encode(self.fit(value))
             decode(data, self._returns)
         except (ValueError, TypeError, RecordingError, Unrecordable) as error:
-            raise AnswerError(f"{request.id} takes {self.expects}, not {repr(value)[:200]}: {error}") from None
+            problem = f"takes {self.expects}, not {repr(value)[:200]}: {error}"
+            raise advice.with_fields(AnswerError(f"{request.id} {problem}"), problem=problem) from None
         return Input(request, "result", {"value": data})
 
     @property

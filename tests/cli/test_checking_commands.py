@@ -219,3 +219,8 @@ def test_what_init_writes_passes_and_is_never_overwritten():
     assert Path("team.yml").read_text() == DEBATE and not Path("test_team.py").exists()
     assert "Cannot write" in refusal("init", "team.yml")
     assert len(data("init", "other")["files"]) == 3
+
+
+def test_explore_names_the_effect_that_it_cannot_run():
+    said = " ".join(refusal("explore", "shop:clerk", "A room.").split())
+    assert "clerk called the effect book, and explore runs none." in said

@@ -84,6 +84,17 @@ def test_a_terminal_is_asked_on_the_spot_and_no_color_keeps_it_plain():
     assert terminal.text.count("May clerk call pay") == 1 and Path("booked.txt").read_text() == "A\n"
 
 
+def test_a_wrong_answer_at_a_terminal_is_refused_without_the_questions_id():
+    source = "from callboard.runtime import question\nasync def team(request): return await question('How many?', int)"
+    write({"asking.py": source})
+    with Terminal("run", "asking:team", "Hi", NO_COLOR="1") as terminal:
+        for typed in ("three\n", "3\n"):
+            terminal.expect("Your answer (int): ")
+            terminal.type(typed)
+        assert terminal.wait() == 0
+    assert "\ntakes int, not 'three'" in terminal.text
+
+
 def test_a_question_at_a_terminal_expires():
     source = SHOP.replace("approval=True", "approval=Approval(expires=0.01)").replace("Agent, ", "Agent, Approval, ")
     write({"shop.py": source})

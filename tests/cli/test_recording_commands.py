@@ -158,3 +158,12 @@ def test_a_run_on_ones_own_server_is_never_resumed_on_the_providers():
         assert "Give it again" in refusal("answer", "runs.db", "team.yml", "yes", *tools)
         assert data("answer", "runs.db", "team.yml", "yes", *tools, *url)["answer"] == "Paid."
         assert len(server.requests) == 2
+
+
+def test_a_replay_clips_the_causes_of_a_difference_and_nothing_else():
+    record("run.jsonl", SCRIPT.replace("Riskier.", "Riskier. " * 20))
+    write({"team.yml": DEBATE.replace("Decide.", "Choose.")})
+    where, causes = callboard("replay", "run.jsonl", "team.yml", code=1).stdout.split("What led there:\n")
+    whole = data("replay", "run.jsonl", "team.yml", code=1)["difference"]["text"].split("What led there:\n")
+    assert where == whole[0] and len(whole[1].splitlines()[0]) > 80
+    assert causes.splitlines() == [it if len(it) <= 80 else f"{it[:77]}..." for it in whole[1].splitlines()]

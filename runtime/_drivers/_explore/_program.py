@@ -5,6 +5,7 @@ from typing import Any
 
 from attrs import evolve, frozen
 
+from ... import _advice as advice
 from ..._effects._boundary import EffectRequest
 from ..._errors import ReplayError, StepLimit
 from ..._kernel._kernel import Kernel
@@ -81,7 +82,7 @@ class Program:
             )
         again = call_text("simulate", self.main, self.args, schedule=schedule)
         return conclude(
-            trial.kernel, check, f"Run it again with {again}; add check=False to get its transcript.", error
+            trial.kernel, check, f"{advice.AGAIN} with {again}; add check=False to get its transcript.", error
         )
 
 

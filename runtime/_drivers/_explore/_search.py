@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from attrs import evolve
 
+from ... import _advice as advice
 from ..._checks import check_count, check_seconds
 from ..._errors import StepLimit, Unrecordable, describe_error
 from ..._kernel._kernel import MAX_STEPS
@@ -260,7 +261,7 @@ class Searcher:
         words = tuple(in_words(departure, trial.scheduler) for departure in departures)
         story = [f"Found in run {runs:,}. It is the default run, except that:", *(f"  - {line}" for line in words)]
         error.add_note("\n".join(story) if words else "It fails in the default order.")
-        error.add_note(f"Run it again with {self._again(schedule, trial)}.")
+        error.add_note(f"{advice.AGAIN} with {self._again(schedule, trial)}.")
         return Failure(error, schedule, words, trial.transcript, default)
 
     def _shrink(self, found: Trial, error: BaseException) -> list[Departure] | None:

@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from typing import Any
 
+from ... import _advice as advice
 from ... import _stored as stored
 from ..._effects._boundary import Cancellation, EffectRequest, Input, Key
 from ..._effects._question import Asking, Question, Receiving
@@ -176,11 +177,10 @@ class Inbox:
         elif isinstance(effect, Receiving):
             self._receivers[request] = effect
         if not (self._journaled or self.attended or self.prompts(request)):
-            self._dead_end = self._dead_end or (
-                f"{request.owner.path} asked {request.arguments['text']!r}, and nobody can answer. Give live() a "
-                "journal, so that the run can wait, or on_question= or remote=."
+            self._dead_end = self._dead_end or f"{request.owner.path} " + (
+                f"asked {request.arguments['text']!r}, and nobody can answer. {advice.HOW_TO_WAIT}"
                 if request.kind == "question"
-                else f"{request.owner.path} waits in receive(), and nobody can send. Give live() a remote=."
+                else f"waits in receive(), and nobody can send. {advice.GIVE_REMOTE}"
             )
 
     def abandon(self, request: EffectRequest) -> None:

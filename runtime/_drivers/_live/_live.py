@@ -11,6 +11,7 @@ from typing import Any, TypedDict, TypeVar, Unpack, overload
 
 from attrs import evolve, frozen
 
+from ... import _advice as advice
 from ..._effects._body import BodyRunner
 from ..._errors import CallboardError, Cancelled, RecordingError, ResumeError, Unrecordable, describe_error
 from ..._journal import FINAL, History, Journal, checked_id, store_of
@@ -220,7 +221,7 @@ class _LiveCall:
             return "To run it again offline, pass check=False and give its transcript to replay()."
         source = f"{self.journal!r}.transcript({self.kernel.name!r})"
         source = source if self.record is None else repr(os.fspath(self.record))
-        return f"Run it again offline with replay({source}, {name_of(self.main)}{', ...' * bool(self.args)})."
+        return f"{advice.AGAIN} offline with replay({source}, {name_of(self.main)}{', ...' * bool(self.args)})."
 
 
 def _returns(main: Callable[..., Any]) -> Any:

@@ -69,6 +69,11 @@ def test_every_mistake_is_reported_at_once():
         ("participants", "particpants", 10, "Did you mean 'participants'?"),
         ("      participants: [pro, con]\n", "", 9, "needs the key 'participants'"),
         ("      mode: debate\n", "", 9, "needs the key 'mode'"),
+        ("rounds: 3", "options: [a, b]", 11, "free text"),
+        ("rounds: 3", "decide: vote\n      options: [a, A]", 12, "different names"),
+        ("rounds: 3", "decide: winner\n      moderator: false", 11, "needs a moderator"),
+        ("rounds: 3", "moderator: false\n      decide: winner", 11, "needs a moderator"),
+        ("rounds: 3", "timeout: 0", 11, "above zero"),
         ("[pro, con]", "pro, con", 10, "a list"),
         ("[pro, con]", "[]", 9, "at least one participant"),
         ("[pro, con]", "[pro, pro]", 10, "twice"),
@@ -91,6 +96,7 @@ def test_every_mistake_is_reported_at_once():
         ("agents:", "entry: char\nagents:", 1, "Did you mean 'chair'?"),
         ("agents:", "tools: {search: search.py}\nagents:", 1, "module:function"),
         ("agents:", "mcpServers: {shop: {}}\nagents:", 1, "either command or url"),
+        ("agents:", "mcpServers: {'a://b': {command: x}}\nagents:", 1, "MCPTools('files', command)."),
         ("agents:", "approval: {requireApproval: [{agent: cn}]}\nagents:", 1, "Did you mean 'con'?"),
         ("agents:", "tools: {refund: a:b}\napproval: {requireApproval: [{tool: refnd}]}\nagents:", 2, "guards nothing"),
         ("agents:", "agent:", 1, "Did you mean 'agents'?"),
@@ -262,3 +268,36 @@ def test_any_text_gives_a_team_or_a_team_file_error(text):
         except TeamFileError as error:
             assert error.problems
             assert all(0 <= each.line <= len(text.splitlines()) + 1 and each.message for each in error.problems)
+
+
+@pytest.mark.parametrize(
+    ("mode", "first", "second", "line"),
+    [
+        ("router", "routes: {x: a}", "fallback: z", 7),
+        ("router", "routes: {x: a}", "descriptions: {z: y}", 7),
+        ("delegation", "specialists: [a]", "grants: {z: {}}", 7),
+        ("ensemble", "members: [a]", "scale: [x]", 7),
+        ("ensemble", "members: [a]", "scale: {' ': x, y: z}", 7),
+        ("ensemble", "quorum: 2", "members: [a]", 6),
+        ("ensemble", "members: [a]", "quorum: 2", 6),
+        ("swarm", "members: [a]", "start: z", 7),
+        ("swarm", "members: [a]", "handoffs: {z: [a]}", 7),
+        ("orchestrator", "executors: [a]", "scheduler: [z]", 7),
+        ("orchestrator", "executors: [a]", "scheduler: [a]", 7),
+        ("blackboard-controller", "specialists: [a]", "preconditions: {z: [a]}", 7),
+        ("debate", "participants: [a]", "stances: {participants: x}", 7),  # a name is not taken for a key
+    ],
+)
+def test_a_patterns_own_refusal_is_reported_at_its_key(mode, first, second, line):
+    text = f"agents:\n- id: a\n- id: b\n  orchestration:\n    mode: {mode}\n    {first}\n    {second}"
+    assert [at for at, _ in problems(parse, text)] == [line]
+
+
+def test_fail_fast_with_a_quorum_is_reported_at_fail_fast():
+    text = "agents:\n- id: a\n- id: b\n- id: c\n- id: d\n  orchestration:\n    mode: ensemble\n    quorum: 2\n"
+    assert_problems(problems(parse, f"{text}    members: [a, b, c]\n    fail_fast: true"), (10, "Choose one"))
+
+
+def test_a_cycle_keeps_the_comma_in_an_id():
+    text = "agents: [{id: 'a, b', orchestration: {mode: pipeline, steps: ['a, b']}}]"
+    assert_problems(problems(parse, text), (1, "cycle: a, b -> a, b."))
