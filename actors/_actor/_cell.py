@@ -23,7 +23,7 @@ from ...runtime._core import (
 )
 from .. import _stored as stored
 from ._handlers import Exceptions, Handlers
-from ._mail import Envelope, RevocableEnvelope, TimerEnvelope
+from ._mail import Envelope, TimerEnvelope
 from ._options import ActorFailed, Mailbox, MailboxFull, Restart, Unhandled
 from ._ref import Ref
 
@@ -67,7 +67,7 @@ class ActorCell(Owner):
         self.raises: Exceptions = ()
         self.error: BaseException | None = None
         self.mailbox: deque[Envelope] | None = None
-        self.waiting: dict[RevocableEnvelope, None] | None = None  # what counts against `bound`
+        self.waiting: dict[None] | None = None  # what counts against `bound`
         self.delayed: dict[Envelope, None] | None = None
         self.stash: list[Envelope] | None = None
         self.timers: dict[Hashable, TimerEnvelope] | None = None
@@ -103,7 +103,7 @@ class ActorCell(Owner):
             envelope.hold()
         self.kernel.schedule(envelope, delay)
 
-    def make_room(self, envelope: RevocableEnvelope, bound: Mailbox) -> bool:
+    def make_room(self, envelope: Envelope, bound: Mailbox) -> bool:
         """Applies the overflow rule. False means that the new envelope was dropped."""
         self.kernel.touch(self)
         waiting = self.waiting = self.waiting or {}
@@ -137,7 +137,7 @@ class ActorCell(Owner):
         if self.delayed:
             self.delayed.pop(envelope, None)
         if self.waiting:
-            self.waiting.pop(envelope, None)  # type: ignore[call-overload]
+            self.waiting.pop(envelope, None)
         kernel = self.kernel
         self.cause = kernel.record(self, stored.MESSAGE, envelope.cause, (envelope.sender.path, envelope.recorded))
         if self.timers and isinstance(envelope, TimerEnvelope):

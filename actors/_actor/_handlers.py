@@ -35,7 +35,7 @@ def on(handler: Any = None, /, *, raises: Exceptions = ()) -> Any:
             )
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise TypeError(f"{function.__qualname__} has a yield, so it would never run. Use await and return.")
-        vars(function)["_handles"] = raises, local_names(function)
+        vars(function)["__handles__"] = raises, local_names(function)
         return function
 
     return mark if handler is None else mark(handler)
@@ -49,8 +49,8 @@ class Handlers(dict[type, Handler | None]):
         for base in reversed(cls.__mro__):
             own: dict[type, str] = {}
             for name, function in vars(base).items():
-                if inspect.isfunction(function) and hasattr(function, "_handles"):
-                    raises, names = function._handles
+                if inspect.isfunction(function) and hasattr(function, "__handles__"):
+                    raises, names = function.__handles__
                     for message in _message_types(function, names):
                         if own.setdefault(message, name) != name:
                             raise TypeError(

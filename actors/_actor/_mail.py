@@ -15,25 +15,27 @@ if TYPE_CHECKING:
 class Envelope(Step):
     """A message from `tell`."""
 
-    __slots__ = ("cause", "held", "message", "recorded")
+    __slots__ = ("cause", "held", "message", "recorded", "withdrawn")
 
     owner: "ActorCell"
     sender: Owner
 
     is_work = True  # so `settle` waits for it
-    withdrawn = False
+    withdrawn: bool
 
     def __init__(self, cell: "ActorCell", message: Any) -> None:
         self.owner = cell
         sender = self.sender = cell.kernel.current
         self.cause = sender.cause
-        self.held = False
+        self.held = self.withdrawn = False
         recorded = self.recorded = snapshot(message)
         # The receiver may change its copy, so the transcript needs another.
         self.message = message if recorded is message else snapshot(recorded)
 
     def run(self) -> None:
         cell = self.owner
+        if self.withdrawn:
+            return
         if cell.busy or not cell.alive:
             cell.enqueue(self)
         else:
@@ -70,20 +72,6 @@ class Envelope(Step):
         return stored_name(type(self.recorded))
 
 
-class RevocableEnvelope(Envelope):
-    """A envelope that can be withdrawn while it waits."""
-
-    __slots__ = ("withdrawn",)
-
-    def __init__(self, cell: "ActorCell", message: Any) -> None:
-        super().__init__(cell, message)
-        self.withdrawn = False
-
-    def run(self) -> None:
-        if not self.withdrawn:
-            super().run()
-
-
 class Carrier:
     """A message for `ask` that travels by reference. Only its `request` is recorded, and copied on the way."""
 
@@ -92,7 +80,7 @@ class Carrier:
     request: Any
 
 
-class AskEnvelope(RevocableEnvelope):
+class AskEnvelope(Envelope):
     """A message from `ask`."""
 
     __slots__ = ("future", "wait")
@@ -162,7 +150,7 @@ class ReplyEnvelope(Step):
         return f"the reply to {self.ask.describe()}"
 
 
-class TimerEnvelope(RevocableEnvelope):
+class TimerEnvelope(Envelope):
     """A timer's message. Cancelling withdraws the envelope itself, so it is not handled even if it is queued."""
 
     __slots__ = ("is_work", "key", "period")

@@ -5,7 +5,7 @@ from zlib import crc32
 
 from ...runtime import CallboardError
 from ...runtime._core import Token, Wait, check_seconds, nanoseconds
-from ._mail import AskEnvelope, Envelope, RevocableEnvelope
+from ._mail import AskEnvelope, Envelope
 
 if TYPE_CHECKING:
     from ._cell import ActorCell
@@ -55,7 +55,7 @@ class Ref(Token):
         cell = self._cell
         if not cell.kernel.running:
             raise self._unreachable()
-        envelope = RevocableEnvelope(cell, message)
+        envelope = Envelope(cell, message)
         if cell.kernel.closing:
             envelope.drop()
         elif cell.bound is None or not cell.alive or cell.make_room(envelope, cell.bound):

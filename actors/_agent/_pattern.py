@@ -86,7 +86,7 @@ class PatternWorker(Worker):
                 cause = f"{setback.member} stopped ({setback.stop}): {setback.reason}"
                 return Outcome(None, Stop.FAILED, f"{cause} Then {pattern.name} raised {describe_error(slip)}")
             finally:
-                context._close()
+                context._vacate_seats()
             hands_off = isinstance(outcome.answer, Handoff) and outcome.answer.target in request.handoffs
             if expects is str or hands_off or not outcome.done:
                 return outcome
@@ -314,6 +314,6 @@ class Context:
                 if inspect.iscoroutine(ask) and inspect.getcoroutinestate(ask) == inspect.CORO_CREATED:
                     ask.close()
 
-    def _close(self) -> None:
+    def _vacate_seats(self) -> None:
         for seat in reversed(self._spawned):
             seat._vacate()

@@ -180,7 +180,7 @@ class Job(Carrier):
                 stop, reason = Stop.BUDGET, self.account.refusal
             try:
                 if answer is None and stop is not Stop.DONE:
-                    answer = self._best()
+                    answer = self._best_work()
                 if detail is None:
                     detail = _built(self.detail)
             except Exception as error:
@@ -193,10 +193,12 @@ class Job(Carrier):
             self._children.clear()
         return self.outcome
 
-    def _best(self) -> Any:
+    def _best_work(self) -> Any:
         answer = _built(self.kept) if self.outcome is None else self.outcome.answer
         if answer is None and self.outcome is None:
-            answer = next((found for child in reversed(self._children) if (found := child._best()) is not None), None)
+            answer = next(
+                (found for child in reversed(self._children) if (found := child._best_work()) is not None), None
+            )
         return None if isinstance(answer, Handoff) else answer
 
     def interrupt(self) -> Outcome:

@@ -81,7 +81,7 @@ class GridPath:
 class DistanceGrid(Grid[float]):
     """A grid in which the station is 0, and every other cell is 1 plus its smallest neighbour, or `math.inf`."""
 
-    _cell = DistanceCell
+    _cell_class = DistanceCell
 
     def __init__(self, map: GridMap, *, neighbours: int = 4) -> None:
         station = self._station = check_map(map).check_station()

@@ -38,7 +38,7 @@ class Grid(Generic[V]):
     up, and then the diagonals. Walls, the outside and the cells that `start` leaves out are `blank`.
     """
 
-    _cell: ClassVar[type[GridCell]] = GridCell
+    _cell_class: ClassVar[type[GridCell]] = GridCell
 
     def __init__(
         self,
@@ -125,7 +125,7 @@ class Grid(Generic[V]):
         shared = self._rule, self._blank, self._display
         wiring: dict[XY, list[Ref | None]] = {place: [None] * len(sides) for place in places}
         for place, neighbours in wiring.items():
-            cells[place] = spawn(self._cell, place, neighbours, *shared, name=f"{place[0]},{place[1]}")
+            cells[place] = spawn(self._cell_class, place, neighbours, *shared, name=f"{place[0]},{place[1]}")
         for (x, y), neighbours in wiring.items():
             neighbours[:] = [cells.get((x + dx, y + dy)) for dx, dy in sides]
 

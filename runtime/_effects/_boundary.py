@@ -56,7 +56,7 @@ class EffectRequest:
 
     @property
     def advice(self) -> str:
-        return self.effect._advice
+        return self.effect._when_simulated
 
     def failure(self, error: BaseException, secrets: Sequence[str] = (), origin: str = "") -> "Input":
         return Input(self, "result", encode_exception(error, self.effect, secrets), origin)

@@ -26,7 +26,7 @@ Exceptions = type[Exception] | tuple[type[Exception], ...]
 class Effect(Generic[P, T]):
     """A function marked with `@effect`. Await it inside a run; `body` is the function itself."""
 
-    _advice = ""  # see `with_advice`
+    _when_simulated = ""  # see `with_advice`
 
     def __init__(
         self,
@@ -142,7 +142,7 @@ def with_advice(advice: str) -> Callable[[Effect[P, T]], Effect[P, T]]:
     """Gives an effect of the library's its own words for what to do when a simulation reaches it."""
 
     def mark(effect: Effect[P, T]) -> Effect[P, T]:
-        effect._advice = advice
+        effect._when_simulated = advice
         return effect
 
     return mark

@@ -73,6 +73,7 @@ class Claim(Protocol):
 
     A write's future is done once it is durable, and writes become so in the order of their calls, each whole or not
     at all. After one has failed, or the claim is lost, every later one fails too, so that a run has no gap.
+    Cancelling a future does not call its write off.
     """
 
     async def load(self) -> History | None:

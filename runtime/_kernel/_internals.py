@@ -12,6 +12,7 @@ from typing import Any
 running_loop = asyncio._get_running_loop  # None if there is none
 enter_task, leave_task = asyncio.tasks._enter_task, asyncio.tasks._leave_task
 
+_ANYIO = "anyio._backends._asyncio"  # never imported here, so that only a program that uses anyio pays for it
 SLEEP = asyncio.sleep.__code__  # it makes its future itself, and puts it in no set
 WAIT_FOR_MAKES_A_TASK = sys.version_info < (3, 12)
 
@@ -85,7 +86,7 @@ def is_timeout(callback: object) -> bool:
 
 def is_cancel_retry(method: Any) -> bool:
     """anyio cancels a task again and again, until it ends."""
-    return getattr(method, "__code__", False) is _of_cancel_scope("_deliver_cancellation")
+    return _ANYIO in sys.modules and getattr(method, "__code__", False) is _of_cancel_scope("_deliver_cancellation")
 
 
 def stops_worker_thread(callback: object) -> bool:
@@ -104,5 +105,5 @@ def _asyncio_timeouts() -> set[CodeType]:
 
 
 def _of_cancel_scope(method: str) -> CodeType | None:
-    backend = sys.modules.get("anyio._backends._asyncio")  # only a program that uses anyio pays for its import
-    return getattr(getattr(getattr(backend, "CancelScope", None), method, None), "__code__", None)
+    scope = getattr(sys.modules.get(_ANYIO), "CancelScope", None)
+    return getattr(getattr(scope, method, None), "__code__", None)

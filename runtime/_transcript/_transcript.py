@@ -81,18 +81,18 @@ class Transcript:
         return transcript
 
     @cached_property
-    def _lines(self) -> list[str]:
+    def _jsonl(self) -> list[str]:
         return self._load()
 
     @cached_property
     def header(self) -> dict[str, Any]:
         """`format`, `behaviour`, `seed`, and the run's `args` as `encode` gives them."""
-        return dict(json.loads(self._lines[0]))
+        return dict(json.loads(self._jsonl[0]))
 
     @cached_property
     def events(self) -> tuple[Event, ...]:
         read, events = EventReader().read, []
-        for seq, line in enumerate(self._lines[1:], 1):
+        for seq, line in enumerate(self._jsonl[1:], 1):
             try:
                 events.append(read(line))
                 if events[-1].seq != seq:
@@ -105,7 +105,7 @@ class Transcript:
         return tuple(events)
 
     def to_jsonl(self) -> bytes:
-        return as_bytes(self._lines)
+        return as_bytes(self._jsonl)
 
     @property
     def digest(self) -> str:
@@ -142,11 +142,11 @@ class Transcript:
 
     def diff(self, other: "Transcript") -> Difference | None:
         """The first event that differs, or None if the two are the same."""
-        for index, (ours, theirs) in enumerate(zip_longest(self._lines[1:], other._lines[1:])):
+        for index, (ours, theirs) in enumerate(zip_longest(self._jsonl[1:], other._jsonl[1:])):
             if ours != theirs:
                 left, right = self.events[index] if ours else None, other.events[index] if theirs else None
                 return difference(self.events[:index], left, right)
-        if self._lines[0] == other._lines[0]:
+        if self._jsonl[0] == other._jsonl[0]:
             return None
         return Difference(0, None, None, "; ".join(changes(*map(decode_loosely, (self.header, other.header)))))
 
@@ -154,7 +154,7 @@ class Transcript:
         return iter(self.events)
 
     def __len__(self) -> int:
-        return len(self._lines) - 1
+        return len(self._jsonl) - 1
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Transcript) and self.digest == other.digest
@@ -175,7 +175,7 @@ def as_bytes(lines: Iterable[str]) -> bytes:
 
 def lines_of(transcript: Transcript) -> list[str]:
     """The header's line, and then one for each event."""
-    return transcript._lines
+    return transcript._jsonl
 
 
 _said = itemgetter("sender", "kind", "text")

@@ -40,5 +40,5 @@ def test_a_cell_that_mixes_up_two_ticks_would_be_found(monkeypatch):
     async def main():
         assert await glider() == expected
 
-    monkeypatch.setattr("callboard.patterns.Grid._cell", Hasty)
+    monkeypatch.setattr("callboard.patterns.Grid._cell_class", Hasty)
     assert isinstance(explore(main, runs=30, check=False).failure.error, AssertionError)

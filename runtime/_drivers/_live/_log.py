@@ -34,7 +34,7 @@ class EventLog:
         self._unwritten: list[str] = []
         self._earlier_walls: list[float] = []
         self._shown_before: Counter[tuple[str, ...]] = Counter()  # under an earlier revision
-        self._in_flight: tuple[asyncio.Future[None], list[str]] | None = None
+        self._in_flight: EventBatch | None = None
 
     def rejoin(self, history: History, lines: list[str]) -> bool:
         """Takes the lines with which the run caught up. False if they are not the journal's, and start a revision."""
@@ -68,8 +68,8 @@ class EventLog:
             if lines or state != self._state:
                 batch = EventBatch(state, state != self._state, self._seq + 1, lines, time.time(), self._earlier_walls)
                 self._state, self._seq, self._earlier_walls = state, self._seq + len(lines), []
-                self._in_flight = self._claim.append(batch), lines
-                await asyncio.shield(self._in_flight[0])
+                self._in_flight = batch
+                await self._claim.append(batch)
                 self._in_flight = None
         self._show(lines)
 
@@ -82,15 +82,16 @@ class EventLog:
     async def close(self) -> None:
         try:
             if self._claim is not None:
+                if batch := self._in_flight:  # its caller was cancelled; it is durable if a write after it succeeds
+                    with suppress(Exception):
+                        await self._claim.append(batch._replace(state_changed=False, first_seq=self._seq + 1, lines=()))
+                        self._show(batch.lines)
                 await self._claim.release()
-            if self._in_flight and not self._in_flight[0].exception():  # the caller was cancelled during a commit
-                with suppress(Exception):
-                    self._show(self._in_flight[1])
         finally:
             if self._file is not None:
                 self._file.close()
 
-    def _show(self, lines: list[str]) -> None:
+    def _show(self, lines: Sequence[str]) -> None:
         if self._file is not None and lines:
             self._file.write(as_bytes(lines))
         for line in lines if self._followers else ():
