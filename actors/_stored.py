@@ -25,6 +25,9 @@ FLAG = ("flag", "text")
 # What actors send, and what their users may.
 stopped = Form("Stopped", "actor error")
 topic = Form("Topic", "name")
+restart = Form("Restart", "max_restarts within backoff")
+mailbox = Form("Mailbox", "capacity overflow")
+approval = Form("Approval", "expires default")
 request = Form("Request", "task instruction inputs expects options handoffs")
 job = Form("Request")  # it carries one
 response = Form("Response", "answer stop")

@@ -25,8 +25,7 @@ from ._errors import (
 )
 from ._kernel._inside import invariant, logger, now, record, rng
 from ._lazy import on_first_use
-from ._transcript._difference import Difference
-from ._transcript._events import Event
+from ._transcript._events import Difference, Event
 from ._transcript._transcript import Transcript, Turn
 from ._values._decode import decode
 from ._values._encode import encode

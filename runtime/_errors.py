@@ -1,9 +1,9 @@
-"""The runtime's exceptions, and the form in which any exception is recorded."""
+"""The runtime's exceptions, the checks of arguments that every layer makes, and how an exception is recorded."""
 
 import re
 
 from . import _stored as stored
-from ._forms import stored_name
+from ._stored import stored_name
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
@@ -77,3 +77,13 @@ def is_fatal(error: BaseException) -> bool:
     if isinstance(error, BaseExceptionGroup):
         return any(map(is_fatal, error.exceptions))
     return isinstance(error, AssertionError) or not isinstance(error, Exception)
+
+
+def check_count(name: str, value: object, least: int = 1) -> None:
+    if type(value) is not int or value < least:
+        raise ValueError(f"{name} must be a whole number, {least} or more, not {value!r}.")
+
+
+def check_seconds(name: str, seconds: float) -> None:
+    if isinstance(seconds, bool) or not isinstance(seconds, (int, float)) or not seconds >= 0:
+        raise ValueError(f"{name} must be a number of seconds, zero or more, not {seconds!r}.")

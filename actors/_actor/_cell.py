@@ -23,9 +23,8 @@ from ...runtime._core import (
 )
 from .. import _stored as stored
 from ._handlers import Exceptions, Handlers
-from ._mail import Envelope, TimerEnvelope
 from ._options import ActorFailed, Mailbox, MailboxFull, Restart, Unhandled
-from ._ref import Ref
+from ._ref import Envelope, Ref, TimerEnvelope
 
 
 @stored.stopped
@@ -67,7 +66,7 @@ class ActorCell(Owner):
         self.raises: Exceptions = ()
         self.error: BaseException | None = None
         self.mailbox: deque[Envelope] | None = None
-        self.waiting: dict[None] | None = None  # what counts against `bound`
+        self.waiting: dict[Envelope, None] | None = None  # what counts against `bound`
         self.delayed: dict[Envelope, None] | None = None
         self.stash: list[Envelope] | None = None
         self.timers: dict[Hashable, TimerEnvelope] | None = None

@@ -6,6 +6,7 @@ from attrs import frozen
 
 from ...runtime import CallboardError
 from ...runtime._core import check_count, check_seconds
+from .. import _stored as stored
 
 
 class ActorFailed(CallboardError):
@@ -20,6 +21,7 @@ class MailboxFull(CallboardError):
     """A bounded mailbox had no room for a message."""
 
 
+@stored.restart
 @frozen
 class Restart:
     """Restart a failed actor, at most `max_restarts` times in any `within` seconds, and then escalate.
@@ -37,6 +39,7 @@ class Restart:
         check_seconds("backoff", self.backoff)
 
 
+@stored.mailbox
 @frozen
 class Mailbox:
     """A mailbox that holds `capacity` messages. One more is refused at the send, or one becomes a dead letter."""

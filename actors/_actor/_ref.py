@@ -1,14 +1,29 @@
-"""An actor's address, and the two ways to send to it."""
+"""Sending: an actor's address, and the envelopes in which messages, replies and timers travel as steps."""
 
+import asyncio
+from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 from zlib import crc32
 
 from ...runtime import CallboardError
-from ...runtime._core import Token, Wait, check_seconds, nanoseconds
-from ._mail import AskEnvelope, Envelope
+from ...runtime._core import (
+    Owner,
+    Step,
+    Token,
+    Wait,
+    check_seconds,
+    describe_error,
+    nanoseconds,
+    snapshot,
+    stored_name,
+    warn,
+)
+from .. import _stored as stored
+from ._options import ActorFailed
 
 if TYPE_CHECKING:
     from ._cell import ActorCell
+
 
 T = TypeVar("T")
 
@@ -110,3 +125,169 @@ class Ref(Token):
 
     def __repr__(self) -> str:
         return f"<Ref {self.path}>"
+
+
+class Envelope(Step):
+    """A message from `tell`."""
+
+    __slots__ = ("cause", "held", "message", "recorded", "withdrawn")
+
+    owner: "ActorCell"
+    sender: Owner
+
+    is_work = True  # so `settle` waits for it
+    withdrawn: bool
+
+    def __init__(self, cell: "ActorCell", message: Any) -> None:
+        self.owner = cell
+        sender = self.sender = cell.kernel.current
+        self.cause = sender.cause
+        self.held = self.withdrawn = False
+        recorded = self.recorded = snapshot(message)
+        # The receiver may change its copy, so the transcript needs another.
+        self.message = message if recorded is message else snapshot(recorded)
+
+    def run(self) -> None:
+        cell = self.owner
+        if self.withdrawn:
+            return
+        if cell.busy or not cell.alive:
+            cell.enqueue(self)
+        else:
+            cell.handle(self)
+
+    def hold(self) -> None:
+        if self.is_work and not self.held:
+            self.held = True
+            self.owner.hold(1)
+
+    def release(self) -> None:
+        if self.held:
+            self.held = False
+            self.owner.hold(-1)
+
+    def answer(self, value: Any) -> None:
+        """Nobody waits for what the handler of a `tell` returns."""
+
+    def refuse(self, error: BaseException) -> bool:
+        """Passes an error to the asker, if there is one."""
+        return False
+
+    def discard(self, reason: str, error: BaseException | None = None) -> None:
+        self.release()
+        if not self.withdrawn:
+            dead_letter(self.owner, self.sender, self.recorded, reason, self.cause)
+            self.refuse(error or self.owner.failed_error())
+
+    def drop(self) -> bool:
+        self.discard("the run ended")
+        return True
+
+    def describe(self) -> str:
+        return stored_name(type(self.recorded))
+
+
+class Carrier:
+    """A message for `ask` that travels by reference. Only its `request` is recorded, and copied on the way."""
+
+    __slots__ = ("request",)
+
+    request: Any
+
+
+class AskEnvelope(Envelope):
+    """A message from `ask`."""
+
+    __slots__ = ("future", "wait")
+
+    def __init__(self, cell: "ActorCell", message: Any) -> None:
+        if isinstance(message, Carrier):
+            super().__init__(cell, message.request)
+            message.request, self.message = self.message, message
+        else:
+            super().__init__(cell, message)
+        self.future: asyncio.Future[Any] = asyncio.Future(loop=cell.kernel.loop)
+        self.wait: Wait | None = None
+
+    def expire(self, timeout: float) -> None:
+        if not self.future.done():
+            error = TimeoutError(f"{self.owner.path} did not answer {self.describe()} in {timeout:g} s.")
+            self.future.set_exception(error)
+
+    def answer(self, value: Any) -> None:
+        self._send(ReplyEnvelope(self, value, None))
+
+    def refuse(self, error: BaseException) -> bool:
+        if not (self.future.done() and isinstance(error, ActorFailed)):
+            self._send(ReplyEnvelope(self, None, error))
+        return True
+
+    def _send(self, answer: "ReplyEnvelope") -> None:
+        if self.wait is not None:
+            self.wait.end()
+        self.owner.kernel.send(answer)
+
+
+class ReplyEnvelope(Step):
+    """A reply. It shares its channel with the replier's messages, but does not wait in a mailbox."""
+
+    __slots__ = ("cause", "error", "ask", "shared", "value")
+
+    sender: Owner
+
+    def __init__(self, ask: AskEnvelope, value: Any, error: BaseException | None) -> None:
+        self.owner, self.sender, self.cause = ask.sender, ask.owner, ask.owner.cause
+        self.ask, self.value, self.error = ask, snapshot(value), error
+        self.shared = self.value is value  # if not, the asker gets a copy apart from the transcript's
+
+    def run(self) -> None:
+        owner, future = self.owner, self.ask.future
+        if future.done():
+            self._discard("the asker no longer waits")
+        elif self.error is None:
+            owner.cause = owner.kernel.record(owner, stored.REPLY, self.cause, (self.sender.path, self.value))
+            future.set_result(self.value if self.shared else snapshot(self.value))
+        else:
+            values = self.sender.path, describe_error(self.error)
+            owner.cause = owner.kernel.record(owner, stored.ERROR_REPLY, self.cause, values)
+            future.set_exception(self.error)
+
+    def _discard(self, reason: str) -> None:
+        if not isinstance(self.error, ActorFailed):  # that death is on record already
+            content = self.value if self.error is None else describe_error(self.error)
+            dead_letter(self.owner, self.sender, content, reason, self.cause)
+
+    def drop(self) -> bool:
+        self._discard("the run ended")
+        return True
+
+    def describe(self) -> str:
+        return f"the reply to {self.ask.describe()}"
+
+
+class TimerEnvelope(Envelope):
+    """A timer's message. Cancelling withdraws the envelope itself, so it is not handled even if it is queued."""
+
+    __slots__ = ("is_work", "key", "period")
+
+    def __init__(self, cell: "ActorCell", key: Hashable, message: Any, delay: int | None, period: int | None) -> None:
+        super().__init__(cell, message)
+        self.sender, self.key, self.period = cell, key, period
+        self.is_work = period is None and delay is not None
+
+    def cancel(self) -> None:
+        self.withdrawn = True
+        self.release()
+        self.owner.kernel.unschedule(self)
+
+    def discard(self, reason: str, error: BaseException | None = None) -> None:
+        """A timer ends with its actor, and leaves no dead letter."""
+        self.release()
+
+    def describe(self) -> str:
+        return f"the timer's {super().describe()}"
+
+
+def dead_letter(receiver: Owner, sender: Owner, message: Any, reason: str, cause: int) -> None:
+    receiver.kernel.record(receiver, stored.DEAD_LETTER, cause, (sender.path, snapshot(message), snapshot(reason)))
+    warn(receiver, "dead letter", sender=sender.path, message=type(message).__name__, reason=reason)

@@ -4,8 +4,7 @@ from attrs import frozen
 
 from ...runtime._core import current_kernel
 from .. import _stored as stored
-from ._mail import dead_letter
-from ._ref import Ref
+from ._ref import Ref, dead_letter
 
 
 class _Subscriptions(dict["Topic", dict[Ref, None]]): ...

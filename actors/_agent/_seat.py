@@ -12,9 +12,8 @@ from ...runtime._core import current_kernel, describe_error, fail_run, is_fatal,
 from .. import _stored as stored
 from .._actor._actor import Actor, spawn
 from .._actor._handlers import on
-from .._actor._mail import Carrier
 from .._actor._options import ActorFailed
-from .._actor._ref import Ref
+from .._actor._ref import Carrier, Ref
 from .._replies._actions import Handoff
 from ._budget import SCOPE, Account, Bill, Budget, BudgetExceeded, Scope, Usage, total
 from ._outcome import CANCELLED, Conversation, Outcome, Stop

@@ -10,12 +10,14 @@ from attrs import field, frozen
 
 from ...runtime import Effect, question
 from ...runtime._core import check_seconds, stood_in
+from .. import _stored as stored
 from .._replies._actions import as_text
 from .._replies._json import parse
 from .._replies._text import Unreadable
 from ._parameters import Parameters, misnamed
 
 
+@stored.approval
 @frozen
 class Approval:
     """A person must allow each call. If nobody has answered in `expires` seconds, `default` stands."""

@@ -8,8 +8,8 @@ from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ...runtime import Secret, current_effect
-from .._models._faults import extra
-from .._models._private import encodable, reveal, reveal_setting, without_address
+from .._models._errors import extra
+from .._models._secrets import encodable, reveal, reveal_setting, without_address
 
 if TYPE_CHECKING:
     from ._tools import MCPTools

@@ -10,7 +10,7 @@ from attrs import field, frozen
 from ...runtime import Effect, Secret
 from ...runtime._core import advice, check_seconds, current_kernel
 from .._agent._tools import Approval, Tool, Toolset
-from .._models._private import check_url
+from .._models._secrets import check_url
 from ._client import call_tool, list_tools
 
 Word = str | Secret | os.PathLike[str]

@@ -6,9 +6,8 @@ from collections.abc import AsyncIterable, Callable
 from typing import Any
 
 from .._agent._budget import Usage
-from ._faults import checked_text, from_server, malformed
-from ._prompt import Completion, Message, Prompt, ToolCall, object_in
-from ._schema import strict
+from ._errors import checked_text, from_server, malformed
+from ._prompt import Completion, Message, Prompt, ToolCall, object_in, strict
 
 NAME, HOME = "anthropic", "https://api.anthropic.com"
 KEYS = {"ANTHROPIC_API_KEY": "api_key", "ANTHROPIC_AUTH_TOKEN": "auth_token"}

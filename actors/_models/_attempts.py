@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from attrs import evolve
@@ -9,16 +10,16 @@ from attrs import evolve
 from ...runtime._core import current_kernel, record_event
 from .. import _stored as stored
 from .._agent._budget import FREE, SCOPE, Usage, spend
-from .._agent._view import View
+from .._agent._view import Note, View
 from .._replies._actions import Reply
 from ._endpoint import UNRECORDED, Endpoint
-from ._faults import ModelError, malformed
+from ._errors import ModelError, malformed
 from ._price import Tiers, cost
 from ._prompt import Completion, prompt_of, reply_of, size, tokens_in
-from ._trim import trimmed
 
 if TYPE_CHECKING:
     from ._model import Model
+
 
 _LONGEST_WAIT = 60.0
 _TOOL_PREAMBLE = 800  # tokens that a provider may add to explain tools and schemas to its model
@@ -26,6 +27,7 @@ _WHOLE = {"stop", "tool_calls", "function_call", "end_turn", "stop_sequence", "t
 _CUT_OFF = {"length", "max_tokens", "pause_turn", "model_context_window_exceeded", "schema_enforcement_failed"}
 _REFUSED = {"refusal": "the model refused", "content_filter": "the provider's filter stopped the reply"}
 _NO_TEMPERATURE = re.compile(r"(?=.*temperature).*(unsupported|not support|deprecated)", re.I | re.S)
+Trim = Callable[[Sequence[Note]], Iterable[Note]]
 
 
 async def answer(model: "Model", view: View) -> Reply:
@@ -157,7 +159,7 @@ class Attempts:
         model, before = self.model, self.prompt.size
         left = before
         while model.trim is not None and tokens_in(left) > tokens:
-            shown = trimmed(self.shown, model.trim)
+            shown = _trimmed(self.shown, model.trim)
             prompt = prompt_of(shown, model.name, model.send_schema)
             if (_length(shown), prompt.size) >= (_length(self.shown), left):
                 break
@@ -171,3 +173,34 @@ class Attempts:
 
 def _length(view: View) -> int:
     return len(view.conversation) + len(view.history)
+
+
+def _trimmed(view: View, rule: Trim) -> View:
+    """Shortens a history by the caller's rule, and keeps each tool call with its results."""
+    parts = view.conversation, view.history[: view.since], view.history[view.since :]
+    places = {id(note): place for place, part in enumerate(parts) for note in part}
+    given = rule((*view.conversation, *view.history))
+    notes = list(given) if isinstance(given, Iterable) else None
+    if notes is None or not all(isinstance(note, Note) for note in notes):
+        raise TypeError("A trim rule returns the notes to keep, as in trim=lambda notes: notes[1:].")
+    kept: tuple[list[Note], ...] = [], [], []
+    place = 0
+    for note in _whole_exchanges(notes):
+        # A note of the rule's own making, such as a summary, stays beside the one before it.
+        place = max(place, places.get(id(note), 1 if _call_ids(note) else 0))
+        kept[place].append(note)
+    return evolve(view, conversation=tuple(kept[0]), history=(*kept[1], *kept[2]), since=len(kept[1]))
+
+
+def _call_ids(note: Note) -> set[str]:
+    return {call.id for call in note.value.calls} if note.kind == "reply" and isinstance(note.value, Reply) else set()
+
+
+def _whole_exchanges(notes: list[Note]) -> list[Note]:
+    kept: list[Note] = []
+    for index, note in enumerate(notes):
+        ids = _call_ids(note)
+        results = notes[index + 1 : index + 1 + len(ids)]
+        if not note.call_id and {result.call_id for result in results} == ids:
+            kept += [note, *results]
+    return kept

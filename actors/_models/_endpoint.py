@@ -12,10 +12,10 @@ from urllib.parse import urlsplit
 from ...runtime import current_effect, effect
 from ...runtime._core import advice, with_advice
 from . import _anthropic, _openai
-from ._faults import ModelError, extra, from_server, malformed
+from ._errors import ModelError, extra, from_server, malformed
 from ._price import Tiers, listed_price
-from ._private import KeyFilter, check_url, encodable, is_placeholder, reveal, reveal_setting, without_address
 from ._prompt import Completion, Prompt
+from ._secrets import KeyFilter, check_url, encodable, is_placeholder, reveal, reveal_setting, without_address
 
 if TYPE_CHECKING:
     from ._model import Model

@@ -5,9 +5,8 @@ from collections.abc import AsyncIterable, Callable
 from typing import Any
 
 from .._agent._budget import Usage
-from ._faults import checked_text, from_server, malformed
-from ._prompt import Completion, Message, Prompt, ToolCall, object_in
-from ._schema import rooted, strict
+from ._errors import checked_text, from_server, malformed
+from ._prompt import Completion, Message, Prompt, ToolCall, object_in, rooted, strict
 
 NAME, HOME = "openai", "https://api.openai.com/v1"
 KEYS = {"OPENAI_API_KEY": "api_key"}

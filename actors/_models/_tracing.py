@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from ...runtime import Event
-from ._faults import extra
-from ._private import encodable
+from ._errors import extra
+from ._secrets import encodable
 
 _SETTINGS = ("temperature", "top_p", "top_k", "seed", "frequency_penalty", "presence_penalty")
 

@@ -1,1 +1,1 @@
-"""The one tolerant reader of replies."""
+"""What a policy can reply, and the one tolerant reader of replies."""

@@ -6,15 +6,11 @@ from typing import Any
 
 from attrs import Factory, define
 
-from .._effects._boundary import Boundary, Cancellation, Input, Key
+from .._effects import Boundary, Cancellation, Input, Key
 from .._errors import RecordingError
-from .._kernel._owner import Step
-from .._transcript._difference import changes
-from .._transcript._events import Event, show
-from .._transcript._transcript import Transcript
-from .._values._decode import decode_loosely
-from .._values._encode import encode
-from .._values._snapshot import snapshot_or_opaque
+from .._kernel import Step
+from .._transcript import Event, Transcript, changes, show
+from .._values import decode_loosely, encode, snapshot_or_opaque
 from ._run import Run
 
 Recording = Run[Any] | Transcript | str | os.PathLike[str]

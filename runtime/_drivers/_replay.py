@@ -6,14 +6,11 @@ from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar, overload
 
 from .. import _advice as advice
-from .._effects._boundary import INPUT_KINDS, Boundary, Driver
-from .._effects._question import open_questions
+from .._effects import INPUT_KINDS, Boundary, Driver, open_questions
 from .._errors import ReplayError
-from .._kernel._kernel import MAX_STEPS, Kernel
+from .._kernel import MAX_STEPS, Kernel
 from .._stored import BEHAVIOUR
-from .._transcript._difference import difference
-from .._transcript._recorder import Recorder
-from .._transcript._transcript import Transcript, lines_of
+from .._transcript import Recorder, Transcript, difference, lines_of
 from ._recorded import Recording, argument_changes, as_transcript, recorded_input
 from ._run import Run, conclude
 

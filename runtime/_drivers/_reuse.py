@@ -7,11 +7,10 @@ from collections import deque
 from collections.abc import Iterable
 from typing import Any, cast
 
-from .._effects._boundary import EffectRequest
+from .._effects import EffectRequest
 from .._stored import INTERRUPTED
-from .._transcript._events import printable
-from .._transcript._transcript import Transcript
-from .._values._encode import encode
+from .._transcript import Transcript, printable
+from .._values import encode
 from ._recorded import Attempt, Recording, as_transcript, attempts_in
 
 Reuse = Recording | Iterable[Recording]

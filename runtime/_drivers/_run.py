@@ -6,9 +6,9 @@ from typing import Any, Generic, Literal, TypeVar
 
 from attrs import field, frozen
 
-from .._effects._question import Question
-from .._kernel._kernel import Kernel, status_of
-from .._transcript._transcript import Transcript
+from .._effects import Question
+from .._kernel import Kernel, status_of
+from .._transcript import Transcript
 
 T = TypeVar("T")
 

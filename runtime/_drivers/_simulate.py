@@ -7,10 +7,9 @@ from collections.abc import Awaitable, Callable
 from typing import Any, TypedDict, TypeVar, Unpack, overload
 
 from .. import _advice as advice
-from .._effects._body import BodyRunner
-from .._effects._boundary import EffectRequest, Input
-from .._kernel._kernel import MAX_STEPS, Kernel
-from .._transcript._recorder import Keep, Recorder
+from .._effects import BodyRunner, EffectRequest, Input
+from .._kernel import MAX_STEPS, Kernel
+from .._transcript import Keep, Recorder
 from ._reuse import RecordedAnswers, Reuse, recordings
 from ._run import Run, call_text, conclude
 from ._stand_ins import Simulator, StandIns

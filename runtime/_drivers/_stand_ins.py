@@ -10,15 +10,20 @@ from typing import Any
 from attrs import field, frozen
 
 from .. import _advice as advice
-from .._checks import check_seconds
-from .._effects._body import BodyRunner
-from .._effects._boundary import Boundary, Driver, EffectRequest, Input
-from .._effects._question import Asking, Receiving
-from .._effects._results import encode_result, result_lost
-from .._effects._secret import scrub
-from .._errors import AnswerError, MissingStandIn, RecordingError, Unrecordable, error_text, is_fatal
-from .._kernel._clock import nanoseconds
-from .._kernel._kernel import Kernel
+from .._effects import (
+    Asking,
+    BodyRunner,
+    Boundary,
+    Driver,
+    EffectRequest,
+    Input,
+    Receiving,
+    encode_result,
+    result_lost,
+    scrub,
+)
+from .._errors import AnswerError, MissingStandIn, RecordingError, Unrecordable, check_seconds, error_text, is_fatal
+from .._kernel import Kernel, nanoseconds
 from ._recorded import Attempt
 from ._reuse import RecordedAnswers
 

@@ -1,32 +1,86 @@
-"""Runs effects' bodies, outside the kernel."""
+"""Runs effects' bodies, outside the kernel, with the connections and clients that they share."""
 
 import asyncio
 import hashlib
 import inspect
 import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import AbstractAsyncContextManager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from attrs import field, frozen
 
 from .._errors import CallboardError, RecordingError, Unrecordable
-from .._kernel._internals import running_loop
-from .._kernel._kernel import running_kernel
+from .._kernel import running_kernel, running_loop
 from .._threads import call_from_thread, in_thread
-from .._values._decode import decode
-from .._values._encode import encode
-from ._boundary import EffectRequest, Input
-from ._resources import Resources
-from ._results import encode_result, result_lost
+from .._values import decode, encode
+from ._boundary import EffectRequest, Input, encode_result, result_lost
 from ._secret import revealed, scrub
 
 if TYPE_CHECKING:
     from ._effects import Effect
 
+T = TypeVar("T")
+
+_PATIENCE = 30.0  # seconds that a resource gets to close
 _LONGEST_KEY = 200  # payment services take 255 characters
+
+
+class Resources:
+    """Opens each resource when an effect first asks for it, and closes it when the run ends or waits."""
+
+    def __init__(self) -> None:
+        self._values: dict[Hashable, asyncio.Future[Any]] = {}
+        self._holders: list[tuple[asyncio.Task[None], asyncio.Future[Any], asyncio.Event]] = []
+        self._closed = False
+
+    async def get(self, key: Hashable, factory: Callable[[], AbstractAsyncContextManager[T]]) -> T:
+        """The run's resource for `key`. One that failed to open, or has broken, is opened anew."""
+        if self._closed:
+            raise CallboardError("The run is over, and its resources are closed.")
+        if key not in self._values:
+            value, release = asyncio.get_running_loop().create_future(), asyncio.Event()
+            self._values[key] = value
+            self._holders.append((asyncio.create_task(self._hold(key, factory, value, release)), value, release))
+        resource: T = await asyncio.shield(self._values[key])
+        return resource
+
+    async def _hold(
+        self, key: Hashable, factory: Callable[[], Any], value: asyncio.Future[Any], release: asyncio.Event
+    ) -> None:
+        # anyio's scopes must be entered and left by one task, which outlives any one effect.
+        try:
+            async with factory() as resource:
+                value.set_result(resource)
+                await release.wait()
+        except Exception as error:
+            if value.done():
+                raise
+            value.set_exception(error)
+            value.exception()  # whoever asked may have been cancelled since
+        finally:
+            del self._values[key]
+            if not value.done():
+                value.set_exception(CallboardError(f"The resource {key!r} was closed while it was being opened."))
+                value.exception()
+
+    async def close(self) -> list[BaseException]:
+        """Closes them, the newest first, and gives what they raised."""
+        self._closed = True
+        errors: list[BaseException] = []
+        while self._holders:
+            task, value, release = self._holders.pop()
+            release.set()
+            if not value.done():
+                task.cancel()
+            if (await asyncio.wait([task], timeout=_PATIENCE))[1]:
+                task.cancel()
+                errors.append(TimeoutError(f"A resource did not close in {_PATIENCE:g} s."))
+            elif not task.cancelled() and (error := task.exception()):
+                errors.append(error)
+        return errors
 
 
 @frozen

@@ -9,14 +9,11 @@ from collections.abc import Callable, Coroutine
 from typing import Any, Generic, ParamSpec, Protocol, TypeVar, overload
 
 from .. import _stored as stored
-from .._checks import check_count, check_seconds
-from .._errors import Unrecordable
-from .._kernel._kernel import current_kernel, running_kernel
-from .._values._hints import local_names, type_hints
-from .._values._snapshot import snapshot
+from .._errors import Unrecordable, check_count, check_seconds
+from .._kernel import current_kernel, running_kernel
+from .._values import local_names, snapshot, type_hints
 from ._body import in_body, run_body
-from ._boundary import Boundary, EffectRequest, Kind
-from ._results import RunInterrupted
+from ._boundary import Boundary, EffectRequest, Kind, RunInterrupted
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -12,11 +12,9 @@ from attrs import frozen
 
 from .. import _advice as advice
 from .. import _stored as stored
-from .._checks import check_seconds
-from .._errors import AnswerError, CallboardError, RecordingError, Unrecordable
-from .._transcript._events import show
-from .._values._decode import decode, decode_loosely
-from .._values._encode import encode
+from .._errors import AnswerError, CallboardError, RecordingError, Unrecordable, check_seconds
+from .._transcript import show
+from .._values import decode, decode_loosely, encode
 from ._body import in_body
 from ._boundary import Boundary, EffectRequest, Input, Kind
 from ._effects import Effect, effect

@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from .._errors import CallboardError
-from .._values._shapes import Token
+from .._values import Token
 
 _BLANK = "[secret]"
 _HOLDS_TEXT = ("$str", "$path", "$tuple", "$set", "$frozenset", "$dict")

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Self, get_args
 
 from .._errors import RecordingError
-from .._transcript._transcript import Transcript
+from .._transcript import Transcript
 from ._sqlite._store import SqliteStore
 from ._store import History, Store, StoredRun, StoredStatus
 

@@ -8,9 +8,8 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 from attrs import field, frozen
 
-from .._effects._boundary import Key
-from .._effects._question import Question
-from .._transcript._transcript import Transcript
+from .._effects import Key, Question
+from .._transcript import Transcript
 
 StoredStatus = Literal["running", "interrupted", "waiting", "done", "failed", "cancelled"]
 FINAL = ("done", "cancelled")  # a failed run can be resumed by mended code

@@ -6,7 +6,7 @@ from random import Random
 from typing import TYPE_CHECKING, Any
 
 from .._stored import Fields
-from .._values._snapshot import snapshot
+from .._values import snapshot
 from ._kernel import current_kernel, whole_kernel
 from ._owner import Owner
 

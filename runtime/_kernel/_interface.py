@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 if TYPE_CHECKING:
     from .._stored import Fields
+    from ._loop import Callback, Task, Timer
     from ._owner import Owner, Step
-    from ._tasks import Callback, Task, Timer
 
 T = TypeVar("T")
 

@@ -14,14 +14,13 @@ from typing import Any, Literal, TypeVar
 
 from .. import _stored as stored
 from .._errors import CallboardError, Cancelled, describe_error
-from .._transcript._recorder import Recorder
-from .._values._snapshot import forget_measures, snapshot_or_opaque
+from .._transcript import Recorder
+from .._values import forget_measures, snapshot_or_opaque
 from ._clock import Clock, nanoseconds
 from ._interface import KernelAPI, Scheduler
 from ._internals import discard, has_unseen_error, running_loop
-from ._loop import Loop
+from ._loop import Loop, Task, Timeout
 from ._owner import Owner, Step
-from ._tasks import Task, Timeout
 from ._waits import standstill, step_limit
 
 T = TypeVar("T")

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
     from .._stored import Fields
     from ._interface import KernelAPI
-    from ._tasks import Task
+    from ._loop import Task
     from ._waits import Wait
 
 MAX_OWNERS = 2_000_000

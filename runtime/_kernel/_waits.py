@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .._errors import Deadlock, StepLimit
-from .._forms import stored_name
+from .._stored import stored_name
 from ._internals import awaited_by, cancelled_by, frames
+from ._loop import Task, Timer
 from ._owner import Owner
-from ._tasks import Task, Timer
 
 if TYPE_CHECKING:
     from ._kernel import Kernel

@@ -9,8 +9,7 @@ from typing import Any, BinaryIO, Literal
 
 from .. import _stored as stored
 from .._errors import RecordingError
-from .._values._encode import SharingEncoder, plain
-from .._values._snapshot import snapshot_or_opaque
+from .._values import SharingEncoder, plain, snapshot_or_opaque
 from ._transcript import Transcript, as_bytes, lines_of
 
 Keep = Literal["memory", "digest"] | os.PathLike[str] | str

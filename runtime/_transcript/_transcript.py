@@ -16,9 +16,8 @@ from attrs import frozen
 
 from .._errors import RecordingError
 from .._stored import FORMAT
-from .._values._decode import decode_loosely
-from ._difference import Difference, changes, difference
-from ._events import MAX_BYTES, Event, EventReader
+from .._values import decode_loosely
+from ._events import MAX_BYTES, Difference, Event, EventReader, changes, difference
 
 
 @frozen

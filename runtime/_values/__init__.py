@@ -1,1 +1,11 @@
 """Values: what can be recorded, its copy, and its encoding."""
+
+from ._decode import decode, decode_loosely
+from ._encode import SharingEncoder, encode, plain
+from ._shapes import Token, local_names, shape_of, type_hints
+from ._snapshot import MAX_PARTS, forget_measures, snapshot, snapshot_or_opaque
+
+__all__ = [
+    "MAX_PARTS", "SharingEncoder", "Token", "decode", "decode_loosely", "encode", "forget_measures", "local_names",
+    "plain", "shape_of", "snapshot", "snapshot_or_opaque", "type_hints",
+]  # fmt: skip

@@ -12,7 +12,7 @@ from typing import Any
 from uuid import UUID
 
 from .._errors import RecordingError
-from .._forms import stored_name
+from .._stored import stored_name
 from ._shapes import shape_of
 
 

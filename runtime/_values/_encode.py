@@ -14,7 +14,7 @@ from pathlib import PurePath
 from typing import Any
 from uuid import UUID
 
-from .._forms import form_of, stored_name
+from .._stored import form_of, stored_name
 from ._shapes import Token, getter, shape_of
 from ._snapshot import snapshot
 

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from uuid import UUID
 
 from .._errors import Unrecordable
-from .._forms import stored_name
+from .._stored import stored_name
 from ._shapes import Token, shape_of
 
 T = TypeVar("T")

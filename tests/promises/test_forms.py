@@ -11,7 +11,7 @@ from promises.release_0_1_0 import archives
 import callboard
 from callboard.runtime import Transcript, decode, encode, record, simulate
 from callboard.runtime._core import Form, stored_name
-from callboard.runtime._forms import form_of
+from callboard.runtime._stored import form_of
 
 
 def library_classes():
@@ -24,6 +24,8 @@ def library_classes():
 
 
 CLASSES = list(library_classes())
+CLASS = re.compile(r"class (\w+)")
+STORED = re.compile(rb'(?:"\$":|"spawn","cause":\w+,"data":{"type":)"(\w+)"')
 
 
 def test_a_form_lists_every_field_of_its_class():
@@ -36,13 +38,10 @@ def test_every_class_of_ours_in_a_frozen_run_has_a_form():
     names = set()
     for archive in ("agents", "failures", "models", "parts", "patterns", "races", "commands"):
         for data in archives.read(archive).values():
-            names.update(name.decode() for name in re.findall(rb'(?:"\$":|"spawn".*"type":)"(\w+)"', data))
+            names.update(name.decode() for name in STORED.findall(data))
     theirs = {name for file in archives.path_of("").parents[1].glob("*.py") for name in CLASS.findall(file.read_text())}
     assert {"Message", "Worker", "Claim"} <= names
     assert names - theirs - {stored_name(cls) for cls in CLASSES if form_of(cls)} == set()
-
-
-CLASS = re.compile(r"class (\w+)")
 
 
 def written(value):

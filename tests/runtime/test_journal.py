@@ -11,7 +11,7 @@ import pytest
 from support.shop import hang, model, refund, shop, until
 
 from callboard.runtime import Journal, RecordingError, RunInUse, Transcript, effect, live, live_sync
-from callboard.runtime._journal._sqlite import _file, _rows
+from callboard.runtime._journal._sqlite import _file
 
 TESTS = Path(__file__).parent.parent
 YES = {"main:question:1": True}
@@ -197,7 +197,7 @@ def test_processes_create_and_share_one_file(path):
 
 
 def test_a_slow_commit_blocks_no_loop_and_what_gathers_shares_the_next(path, monkeypatch):
-    commits, go, write = [], threading.Event(), _rows.Commit.write
+    commits, go, write = [], threading.Event(), _file.Commit.write
 
     def slow(batch):
         commits.append((len(batch.events), batch.db.execute("PRAGMA synchronous").fetchone()[0]))
@@ -213,7 +213,7 @@ def test_a_slow_commit_blocks_no_loop_and_what_gathers_shares_the_next(path, mon
         go.set()
         return await asyncio.gather(first, *rest)
 
-    monkeypatch.setattr(_rows.Commit, "write", slow)
+    monkeypatch.setattr(_file.Commit, "write", slow)
     assert [run.status for run in asyncio.run(main())] == ["done"] * 101
     assert len(commits) < 3 * 101
     assert (max(commits)[0] > 1, {full for _, full in commits}) == (True, {2})

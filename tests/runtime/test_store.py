@@ -9,7 +9,7 @@ from support.shop import until
 
 from callboard.runtime import Journal, RecordingError, Remote, RunInUse, StoredRun, Transcript, effect, live, question
 from callboard.runtime._journal import History, store_of
-from callboard.runtime._journal._sqlite import _rows
+from callboard.runtime._journal._sqlite import _file
 from callboard.runtime._journal._store import EventBatch, RunState
 
 
@@ -207,7 +207,7 @@ def test_no_write_lands_after_one_has_failed(tmp_path, monkeypatch):
         claim = await store.claim("A", "main")
         await claim.append(batch(1))
         with monkeypatch.context() as patch, pytest.raises(RecordingError, match="no space left"):
-            patch.setattr(_rows.Commit, "write", full)
+            patch.setattr(_file.Commit, "write", full)
             await claim.append(batch(2))
         for later in (claim.append(batch(3)), claim.store_result(("main:pay:1", 1), {"value": 1})):
             with pytest.raises(RecordingError, match="no space left"):

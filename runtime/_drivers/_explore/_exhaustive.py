@@ -8,7 +8,7 @@ from collections.abc import Hashable
 
 from attrs import Factory, define
 
-from ..._kernel._owner import Owner
+from ..._kernel import Owner
 from ._scheduler import DUE
 from ._strategy import EVERYTHING, Details, Move, Strategy
 

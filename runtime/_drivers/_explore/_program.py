@@ -6,11 +6,10 @@ from typing import Any
 from attrs import evolve, frozen
 
 from ... import _advice as advice
-from ..._effects._boundary import EffectRequest
+from ..._effects import EffectRequest
 from ..._errors import ReplayError, StepLimit
-from ..._kernel._kernel import Kernel
-from ..._transcript._recorder import Keep, Recorder
-from ..._transcript._transcript import Transcript
+from ..._kernel import Kernel
+from ..._transcript import Keep, Recorder, Transcript
 from .._recorded import Attempt
 from .._reuse import RecordedAnswers
 from .._run import Run, call_text, conclude

@@ -4,10 +4,9 @@ from collections import Counter
 
 from attrs import field, frozen
 
-from ..._effects._boundary import Input
+from ..._effects import Input
 from ..._errors import describe_error
-from ..._transcript._events import printable
-from ..._transcript._transcript import Transcript
+from ..._transcript import Transcript, printable
 from ._schedule import Departure
 from ._scheduler import SearchScheduler
 from ._strategy import Move

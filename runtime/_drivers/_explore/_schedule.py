@@ -1,4 +1,4 @@
-"""A run, told as its departures from the default run, and the text that stands for it."""
+"""A run, told as its departures from the default run: the text that stands for it, and the strategy that follows it."""
 
 import re
 from collections.abc import Iterable
@@ -13,6 +13,7 @@ FAULTS = ("late", "slow", "error", "timeout", "unreadable", "cut_off", "crash", 
 _NUMBER = r"\d+(\.\d+)?(e[+-]\d+)?"
 _DETAILS = dict.fromkeys(FAULTS, "") | {"hold": ".*", "choose": r"[1-9]\d*", "late": _NUMBER, "slow": _NUMBER}
 _TERM = re.compile(r"(\w+)\(([^(),]+)(?:,([^(),]+))?\)")
+_LONGEST_HOLD = 10_000  # steps; an actor that polls for the held message must get it in the end
 
 
 class Departure(NamedTuple):
@@ -58,9 +59,6 @@ def _unreadable(term: str) -> ValueError:
     return ValueError(
         f"Cannot read the schedule at {term!r}. Copy all of it from the report; it starts with seed(...)."
     )
-
-
-_LONGEST_HOLD = 10_000  # steps; an actor that polls for the held message must get it in the end
 
 
 class Follow(Strategy):

@@ -7,13 +7,9 @@ from operator import attrgetter
 from typing import Any
 
 from ... import _stored as stored
-from ..._effects._boundary import Boundary, Driver, EffectRequest, Input
-from ..._effects._results import encode_exception
-from ..._forms import form_of
-from ..._kernel._clock import nanoseconds
-from ..._kernel._internals import starts_or_wakes
-from ..._kernel._owner import Owner, Step
-from ..._kernel._tasks import Callback
+from ..._effects import Boundary, Driver, EffectRequest, Input, encode_exception
+from ..._kernel import Callback, Owner, Step, nanoseconds, starts_or_wakes
+from ..._stored import form_of
 from ._schedule import Departure
 from ._strategy import EVERYTHING, Details, Move, Strategy
 

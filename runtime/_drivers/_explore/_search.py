@@ -12,10 +12,9 @@ from typing import TYPE_CHECKING, Any
 from attrs import evolve
 
 from ... import _advice as advice
-from ..._checks import check_count, check_seconds
-from ..._errors import StepLimit, Unrecordable, describe_error
-from ..._kernel._kernel import MAX_STEPS
-from ..._values._encode import encode
+from ..._errors import StepLimit, Unrecordable, check_count, check_seconds, describe_error
+from ..._kernel import MAX_STEPS
+from ..._values import encode
 from .._reuse import Reuse, recordings
 from .._run import call_text
 from .._stand_ins import StandIns
@@ -39,6 +38,8 @@ if TYPE_CHECKING:
 _CHUNK = 100  # runs that a worker gets at a time
 _CHUNKS_AHEAD = 64
 _QUIET_SECONDS = 2.0
+_TREES = ("exhaustive", "unreduced")
+_STATE = "Keep no state from one run to the next: make it inside main. run_twice() finds other causes."
 
 
 def explore(
@@ -72,7 +73,7 @@ def explore(
     check_seconds("time_limit", 0 if time_limit is None else time_limit)
     deadline = math.inf if time_limit is None else time.monotonic() + time_limit
     program = Program(main, args, seed, stand_ins, max_steps, recordings(reuse))
-    searcher = Searcher(program, strategy, faults, max_faults, same_result)
+    searcher = _Searcher(program, strategy, faults, max_faults, same_result)
     if executor is not None and searcher.is_exhaustive:
         raise ValueError(f"The {strategy} search cannot be spread over workers. Leave out executor.")
 
@@ -90,7 +91,7 @@ def explore(
     return Report(done, searcher.complete, failure)
 
 
-def _spread(searcher: "Searcher", runs: int, executor: "Executor") -> Iterator[int]:
+def _spread(searcher: "_Searcher", runs: int, executor: "Executor") -> Iterator[int]:
     """Reads the chunks' answers in order, so that the lowest failing run wins on any number of workers."""
     chunks = (range(start, min(start + _CHUNK, runs)) for start in range(1, runs, _CHUNK))
     ahead: deque[tuple[range, Any]] = deque()
@@ -128,11 +129,7 @@ class _Ticker:
             print(" " * len(self._line), end="\r", file=sys.stderr, flush=True)
 
 
-_TREES = ("exhaustive", "unreduced")
-_STATE = "Keep no state from one run to the next: make it inside main. run_twice() finds other causes."
-
-
-class Searcher:
+class _Searcher:
     """Run 0 is the default run. Any other random run depends only on the seed and its number."""
 
     def __init__(
@@ -143,8 +140,8 @@ class Searcher:
         max_faults: int,
         same_result: Callable[[Any], object] | bool,
     ) -> None:
-        if strategy not in (*TURNS, *_TREES):
-            raise ValueError(f"There is no strategy {strategy!r}. Use one of: {', '.join([*TURNS, *_TREES])}.")
+        if strategy not in (*_TURNS, *_TREES):
+            raise ValueError(f"There is no strategy {strategy!r}. Use one of: {', '.join([*_TURNS, *_TREES])}.")
         kinds = FAULTS * faults if isinstance(faults, bool) else (faults,) if isinstance(faults, str) else tuple(faults)
         if unknown := [kind for kind in kinds if kind not in FAULTS]:
             raise ValueError(f"There is no fault {unknown[0]!r}. Use True, or some of: {', '.join(FAULTS)}.")
@@ -210,7 +207,7 @@ class Searcher:
         self._found = odd if self._judge(trial) is None else trial
 
     def _sample(self, number: int) -> Trial:
-        turns = TURNS[self._strategy]
+        turns = _TURNS[self._strategy]
         return self._run(turns[(number - 1) % len(turns)](f"{self._program.seed}:{number}", self._profile))
 
     def _run(self, strategy: Strategy) -> Trial:
@@ -296,7 +293,8 @@ def _same(one: object, other: object) -> bool:
         return False
 
 
-TURNS: dict[str, tuple[type[Sampling], ...]] = {
+# In the default, they take turns, since each finds quickly what another finds slowly.
+_TURNS: dict[str, tuple[type[Sampling], ...]] = {
     "mix": (POS, PCT, POS, PCT, Uniform),
     "uniform": (Uniform,),
     "pct": (PCT,),

@@ -3,8 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 from heapq import heappop, heappush
 
-from ..._kernel._kernel import Kernel
-from ..._kernel._owner import Owner, Step
+from ..._kernel import Kernel, Owner, Step
 
 EVERYTHING = "*"  # what a step touches if it commutes with no other
 Details = Callable[[], Sequence[str]]  # the forms that a fault could take; worked out only if it is wanted

@@ -14,8 +14,8 @@ from types import FrameType
 from typing import Any
 
 from ..._errors import CallboardError
-from ..._kernel._kernel import MAX_STEPS, running_kernel
-from ..._transcript._transcript import Transcript
+from ..._kernel import MAX_STEPS, running_kernel
+from ..._transcript import Transcript
 from .._reuse import Reuse, recordings
 from .._stand_ins import StandIns
 from ._program import Program
@@ -31,6 +31,8 @@ _UNKNOWN = (
     "state that outlives a run (make it inside main), the order of a set of objects (sort it), "
     "or asyncio.as_completed on bare coroutines (give it tasks)"
 )
+_HASH_SEEDS = ("1", "2", "3", "4")  # a small set often has the same order under two of them
+_WAY_OUT = "Define main and its stand-ins at the top level of a file, or pass fresh_process=False."
 
 
 class Nondeterminism(CallboardError):
@@ -112,10 +114,6 @@ def _advice(function: Any) -> str:
     if holder is random.random.__self__:  # type: ignore[attr-defined]
         return _RANDOM
     return _UNIQUE if function in (os.urandom, os.getpid, id) else ""
-
-
-_HASH_SEEDS = ("1", "2", "3", "4")  # a small set often has the same order under two of them
-_WAY_OUT = "Define main and its stand-ins at the top level of a file, or pass fresh_process=False."
 
 
 def transcripts_elsewhere(program: Program) -> Iterator[Transcript]:

@@ -1,29 +1,27 @@
-"""The driver whose clock follows the wall, and whose effects really run. `drive` is the whole of it."""
+"""The driver whose clock follows the wall, and whose effects really run. Start with `drive`."""
 
 import asyncio
 import time
 from collections import deque
+from collections.abc import Awaitable
 from contextlib import nullcontext
 from contextvars import copy_context
 from functools import partial
+from weakref import WeakKeyDictionary
 
 from attrs import define
 
-from ..._effects._body import BodyRunner, effect_gate
-from ..._effects._boundary import Boundary, Driver, EffectRequest, Input
-from ..._effects._secret import scrub
+from ..._effects import BodyRunner, Boundary, Driver, EffectRequest, Input, effect_gate, scrub
 from ..._errors import describe_error
-from ..._kernel._inside import warn
-from ..._kernel._kernel import Kernel, status_of
-from ..._kernel._owner import Step
-from ..._transcript._events import printable
+from ..._kernel import Kernel, Step, status_of, warn
+from ..._transcript import printable
 from ._inbox import Inbox
 from ._log import EventLog
 from ._resume import Recovery
-from ._throttle import take_turn
 
 _SLICE = 0.005  # seconds for which one run may keep the caller's loop
 _GRACE = 5.0  # seconds that a cancelled body gets to clean up
+_TURNS = 8  # runs that get a turn in one pass of the loop
 
 
 @define
@@ -234,3 +232,38 @@ class LiveDriver(Driver):
                 warn(self._kernel.root, "resource failed", error=scrub(describe_error(error), self._bodies.secrets))
         finally:
             await self._log.close()
+
+
+class _Throttle:
+    """One commit can wake a thousand runs. They go a few at a time, and the loop polls its sockets in between."""
+
+    def __init__(self) -> None:
+        self._taken = 0
+        self._waiting: deque[asyncio.Future[None]] = deque()
+
+    async def turn(self) -> None:
+        loop = asyncio.get_running_loop()
+        if not self._taken:
+            loop.call_soon(self._next_pass)
+        if self._taken < _TURNS:
+            self._taken += 1
+        else:
+            self._waiting.append(loop.create_future())
+            await self._waiting[-1]
+
+    def _next_pass(self) -> None:
+        self._taken = 0
+        while self._waiting and self._taken < _TURNS:
+            if not (waiter := self._waiting.popleft()).done():
+                waiter.set_result(None)
+                self._taken += 1
+        if self._taken:
+            asyncio.get_running_loop().call_soon(self._next_pass)
+
+
+_throttles: WeakKeyDictionary[asyncio.AbstractEventLoop, _Throttle] = WeakKeyDictionary()
+
+
+def take_turn() -> Awaitable[None]:
+    loop = asyncio.get_running_loop()
+    return (_throttles.get(loop) or _throttles.setdefault(loop, _Throttle())).turn()

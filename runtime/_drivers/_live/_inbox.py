@@ -10,15 +10,12 @@ from typing import Any
 
 from ... import _advice as advice
 from ... import _stored as stored
-from ..._effects._boundary import Cancellation, EffectRequest, Input, Key
-from ..._effects._question import Asking, Question, Receiving
+from ..._effects import Asking, Cancellation, EffectRequest, Input, Key, Question, Receiving
 from ..._errors import AnswerError, CallboardError
-from ..._kernel._kernel import Kernel
+from ..._kernel import Kernel
 from ..._threads import in_thread
-from ..._transcript._events import Event, show
-from ..._values._decode import decode_loosely
-from ..._values._encode import encode
-from ..._values._snapshot import snapshot
+from ..._transcript import Event, show
+from ..._values import decode_loosely, encode, snapshot
 from .._recorded import Attempt
 
 OnQuestion = Callable[[Question], Any]

@@ -12,26 +12,19 @@ from typing import Any, TypedDict, TypeVar, Unpack, overload
 from attrs import evolve, frozen
 
 from ... import _advice as advice
-from ..._effects._body import BodyRunner
+from ..._effects import BodyRunner
 from ..._errors import CallboardError, Cancelled, RecordingError, ResumeError, Unrecordable, describe_error
 from ..._journal import FINAL, History, Journal, checked_id, store_of
-from ..._kernel._internals import running_loop
-from ..._kernel._kernel import MAX_STEPS, Kernel, running_kernel
+from ..._kernel import MAX_STEPS, Kernel, running_kernel, running_loop
 from ..._threads import call_from_thread, in_thread, to_the_end
-from ..._transcript._events import Event
-from ..._transcript._recorder import Recorder
-from ..._values._decode import decode
-from ..._values._encode import encode
-from ..._values._hints import type_hints
-from ..._values._shapes import shape_of
-from ..._values._snapshot import snapshot_or_opaque
+from ..._transcript import Event, Recorder
+from ..._values import decode, encode, shape_of, snapshot_or_opaque, type_hints
 from .._recorded import argument_changes
 from .._run import Run, conclude, name_of
-from ._driver import LiveDriver
+from ._driver import LiveDriver, take_turn
 from ._inbox import Inbox, OnQuestion, Remote, inbox_of
 from ._log import EventLog
 from ._resume import Recovery, refusal
-from ._throttle import take_turn
 
 T = TypeVar("T")
 Path = str | os.PathLike[str]

@@ -9,12 +9,9 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from ..._effects._boundary import Input
-from ..._effects._question import Question
+from ..._effects import Input, Question
 from ..._journal import FINAL, Claim, EventBatch, History, RunState
-from ..._transcript._events import Event, EventReader
-from ..._transcript._recorder import Recorder, TranscriptFile
-from ..._transcript._transcript import as_bytes, lines_of
+from ..._transcript import Event, EventReader, Recorder, TranscriptFile, as_bytes, lines_of
 
 
 class EventLog:

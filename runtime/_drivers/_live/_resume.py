@@ -6,12 +6,11 @@ Unlike a replay it checks only effects, since code is deployed while runs wait.
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from ..._effects._boundary import INPUT_KINDS, Boundary, EffectRequest, Input, Key
+from ..._effects import INPUT_KINDS, Boundary, EffectRequest, Input, Key
 from ..._errors import RecordingError, ResumeError
 from ..._stored import INTERRUPTED
-from ..._transcript._events import Event, printable
-from ..._values._decode import decode, decode_loosely
-from ..._values._encode import encode
+from ..._transcript import Event, printable
+from ..._values import decode, decode_loosely, encode
 from .._recorded import Attempt, attempts_in, key_of, recorded_input
 
 _ADVICE = "Nothing was done. Resume it with the code that began it, or start anew under another run id."

@@ -9,7 +9,7 @@ from support.properties import seeded
 
 from callboard.actors import Agent, Model
 from callboard.actors._models import _anthropic, _openai
-from callboard.actors._models._private import KeyFilter
+from callboard.actors._models._secrets import KeyFilter
 from callboard.runtime import Secret
 
 

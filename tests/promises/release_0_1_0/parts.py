@@ -42,18 +42,7 @@ from callboard.patterns import (
     life_rule,
     weighted_vote,
 )
-from callboard.runtime import (
-    Secret,
-    StandIn,
-    current_effect,
-    effect,
-    now,
-    question,
-    receive,
-    record,
-    rng,
-    wall_time,
-)
+from callboard.runtime import Secret, StandIn, current_effect, effect, now, question, receive, record, rng, wall_time
 
 from .cast import attempt, scene
 
