@@ -15,8 +15,7 @@ _forms: dict[type | CodeType, "Form"] = {}
 
 
 class Form:
-    """A name as it is stored, and a record's fields in their stored order. Each layer's are in its
-    `_stored.py`, and one is applied as the outermost decorator.
+    """A name as it is stored, and a record's fields in their stored order. Apply it as the outermost decorator.
 
     A field that a later release adds ends in "?". It is left out at its default, so old runs keep their bytes.
     """

@@ -340,7 +340,7 @@ class ActorCell(Owner):
             try:
                 actor.on_stop()
             except Exception as error:
-                self.kernel.fail(error, self)
+                kernel.fail(error, self)
             kernel.current = stopper
         while self.timers:
             self.timers.popitem()[1].cancel()

@@ -231,7 +231,7 @@ class AskEnvelope(Envelope):
 class ReplyEnvelope(Step):
     """A reply. It shares its channel with the replier's messages, but does not wait in a mailbox."""
 
-    __slots__ = ("cause", "error", "ask", "shared", "value")
+    __slots__ = ("ask", "cause", "error", "shared", "value")
 
     sender: Owner
 
@@ -290,4 +290,4 @@ class TimerEnvelope(Envelope):
 
 def dead_letter(receiver: Owner, sender: Owner, message: Any, reason: str, cause: int) -> None:
     receiver.kernel.record(receiver, stored.DEAD_LETTER, cause, (sender.path, snapshot(message), snapshot(reason)))
-    warn(receiver, "dead letter", sender=sender.path, message=type(message).__name__, reason=reason)
+    warn(receiver, "dead letter", sender=sender.path, message=stored_name(type(message)), reason=reason)

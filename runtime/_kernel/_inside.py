@@ -59,7 +59,7 @@ def logger() -> "FilteringBoundLogger":
 def _bound(owner: Owner) -> "FilteringBoundLogger":
     import structlog
 
-    kernel: Any = owner.kernel
+    kernel = owner.kernel
     bound: FilteringBoundLogger = structlog.get_logger("callboard").bind(
         run=kernel.name, actor=owner.path, virtual_time=kernel.now / 1e9
     )

@@ -17,6 +17,7 @@ T = TypeVar("T")
 class KernelAPI(Protocol):
     """All that actors and agents may use. Only a driver has the whole `Kernel`."""
 
+    name: str  # of the run, for logs
     current: "Owner"  # whose code is running; set it, and set it back, to act for another
     running: bool  # False outside the run, as in an effect's body
     closing: bool

@@ -43,7 +43,7 @@ class Kernel:
         self.steps, self.max_steps = 0, max_steps or math.inf
         self.root: Owner = Owner(self, None, "main")
         self.current: Owner = self.root
-        self.owners = self.root._living
+        self.owners = self.root.living
         self.clock = Clock()
         self.loop = Loop(self, self.clock)  # type: ignore[abstract]
         self.pending: deque[Step] = deque()  # the contents of every channel, in order of sending

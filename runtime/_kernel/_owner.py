@@ -20,7 +20,7 @@ class Owner:
     """A named part of a run: `main`, or an actor. What it seldom needs is made on first use."""
 
     __slots__ = (
-        "_living", "_names", "alive", "cause", "children", "kernel", "load", "parent", "path", "rng", "steps", "tasks",
+        "_names", "alive", "cause", "children", "kernel", "living", "load", "parent", "path", "rng", "steps", "tasks",
         "waits",
     )  # fmt: skip
 
@@ -37,11 +37,11 @@ class Owner:
         self.tasks: dict[int, Task] | None = None
         self.waits: dict[Wait, None] | None = None
         self.rng: Random | None = None
-        self._living: dict[Owner, None] = {} if parent is None else parent._living  # the run's, in order of birth
-        self._living[self] = None
+        self.living: dict[Owner, None] = {} if parent is None else parent.living  # the run's, in order of birth
+        self.living[self] = None
 
     def _adopt(self, child: "Owner", name: str) -> str:
-        if len(self._living) > MAX_OWNERS:
+        if len(self.living) > MAX_OWNERS:
             self._refuse(f"The run has {MAX_OWNERS:,} living actors. Stop those that are done, or split it up.")
         if self.children is None or self._names is None:
             if self.path.count("/") >= MAX_LEVELS:
@@ -84,7 +84,7 @@ class Owner:
 
     def stop(self) -> None:
         self.alive = False
-        self._living.pop(self, None)
+        self.living.pop(self, None)
         if self.parent is not None and self.parent.children:
             self.parent.children.pop(self, None)
         self.cancel_tasks()

@@ -62,7 +62,7 @@ def test_turns_and_values_are_read(folder):
 
 @pytest.mark.parametrize("name", ORDERS)
 def test_a_run_replays_under_its_own_behaviour(folder, name):
-    """If this parts, the library's messages have changed: raise BEHAVIOUR, and add a folder with support/samples.py."""
+    """If this parts, the library's messages have changed, and so have users' golden files."""
     path = folder / f"{name}.jsonl"
     if Transcript.read(path).header["behaviour"] == TODAY["behaviour"]:
         run = replay(path, shop, ORDERS[name], check=False)
