@@ -117,7 +117,12 @@ def test_a_run_waits_and_resumes_on_another_store(start, pay, acts):
 def test_nothing_starts_or_is_seen_before_it_is_durable(start, store, pay, acts):
     seen, results = [], []
 
+    async def keep_awake():
+        while True:
+            await asyncio.sleep(0.001)
+
     async def program():
+        asyncio.create_task(keep_awake())
         results.append(await pay("A"))
 
     async def step():
