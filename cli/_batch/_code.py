@@ -9,8 +9,8 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache, lru_cache
-from importlib.machinery import PathFinder
+from functools import cache
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -72,43 +72,25 @@ def library() -> tuple[str, str]:
 
 def team_code(source: TeamSource) -> dict[str, str]:
     """A digest of each module that is named, and of all that it imports from the same project."""
-    code: dict[str, str] = {}
-    for module in source.modules():
-        if file := getattr(module, "__file__", None):
-            name = Path(file).stem if module.__name__ in ("__main__", "__mp_main__") else module.__name__
-            _gather(name, Path(file).parents[name.count(".") + file.endswith("__init__.py")], code)
-    for name in _tool_modules(source.text or ""):
-        places = [os.path.dirname(os.path.abspath(source.name)), *sys.path]
-        if found := PathFinder.find_spec(name.partition(".")[0], places):
-            _gather(name, Path([*(found.submodule_search_locations or ()), found.origin or ""][0]).parent, code)
+    return {file: digest for start, root in source.modules() for file, digest in _reached(start, root).items()}
+
+
+def _reached(start: str, root: Path) -> dict[str, str]:
+    installed = root.name in ("site-packages", "dist-packages")  # where only its own package is the project
+    code, names = {}, [start]
+    for name in names:  # which grows by each file's imports
+        if installed and name.partition(".")[0] != start.partition(".")[0]:
+            continue
+        for stem in accumulate(name.split("."), "{}/{}".format):  # importing a.b runs a too
+            file = f"{stem}/__init__.py" if (root / stem / "__init__.py").is_file() else f"{stem}.py"
+            if file not in code and (root / file).is_file():
+                code[file], imports = _read(stem.replace("/", "."), root / file)
+                names += imports
     return code
 
 
-@lru_cache(maxsize=4)
-def _tool_modules(team_file: str) -> list[str]:
-    import yaml
-
-    top = yaml.load(team_file, yaml.BaseLoader) or {}
-    tools = next((value for key, value in top.items() if key.casefold() == "tools"), None)
-    return [str(target).partition(":")[0] for target in tools.values()] if isinstance(tools, dict) else []
-
-
-def _gather(start: str, root: Path, code: dict[str, str]) -> None:
-    # Among installed packages, only its own is the project.
-    within = start.partition(".")[0] if root.name in ("site-packages", "dist-packages") else None
-    names, tried = [start], set[str]()
-    while names:
-        if (name := names.pop()) in tried or not name or within not in (None, name.partition(".")[0]):
-            continue
-        tried.add(name)
-        names.append(name.rpartition(".")[0])
-        base = root.joinpath(*name.split("."))
-        if path := next((it for it in (base / "__init__.py", base.with_suffix(".py")) if it.is_file()), None):
-            code[path.relative_to(root).as_posix()], imports = _read(name, path)
-            names += imports
-
-
 def _read(name: str, path: Path) -> tuple[str, list[str]]:
+    """The module's digest, and the names that it imports."""
     spec = getattr(sys.modules.get(name), "__spec__", None)  # a reload makes a new one
     if spec is None or path not in _known or _known[path][0] is not spec:
         text = _text(path)

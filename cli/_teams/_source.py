@@ -6,13 +6,15 @@ import json
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
+from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import yaml
 from attrs import field, frozen
 
 from ...actors import Agent, Pattern, Tool, Toolset
@@ -76,10 +78,19 @@ class TeamSource:
             tools |= found
         return tools
 
-    def modules(self) -> list[ModuleType]:
-        """Those that its import strings name."""
-        texts = [self.name] if self.text is None else self.tools
-        return [_module(where) for where, _ in map(_split, texts) if where]
+    def modules(self) -> Iterator[tuple[str, Path]]:
+        """Each module that it names, with the folder from which that is imported. A file's tools are not run."""
+        for where, _ in map(_split, [self.name] if self.text is None else self.tools):
+            if where and (file := getattr(module := _module(where), "__file__", None)):
+                name = Path(file).stem if module.__name__ in ("__main__", "__mp_main__") else module.__name__
+                yield name, Path(file).parents[name.count(".") + file.endswith("__init__.py")]
+        top = yaml.load(self.text or "", yaml.BaseLoader) or {}
+        tools = next((value for key, value in top.items() if key.casefold() == "tools"), None)
+        places = [os.path.dirname(os.path.abspath(self.name)), *sys.path]
+        for target in tools.values() if isinstance(tools, dict) else ():
+            name = str(target).partition(":")[0]
+            if found := PathFinder.find_spec(name.partition(".")[0], places):
+                yield name, Path([*(found.submodule_search_locations or ()), found.origin or ""][0]).parent
 
 
 def read_text(path: str, reader: Callable[[str], object]) -> str:
