@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from decimal import Decimal
 from typing import Any
 
-from attrs import field, frozen
+from attrs import asdict, field, frozen
 
 from ..actors import Budget, Member, Price
 from ..runtime._core import check_count
@@ -20,8 +20,7 @@ from ._batch._report import BatchReport
 from ._batch._results import Score
 from ._errors import BadInput
 from ._render._terminal import progress_bar, warn
-from ._stored import RunSettings
-from ._teams._program import completed
+from ._teams._program import new_settings
 from ._teams._source import TeamSource
 
 __all__ = ["BatchComparison", "BatchReport", "batch", "compare_batches"]
@@ -74,28 +73,30 @@ def batch(
     if price is not None and not isinstance(price, Price):
         raise TypeError(f"price is dollars for a million tokens, as in Price(input=0.15, output=0.60), not {price!r}.")
     caps = Budget(usd=max_usd, tokens=max_tokens, turns=max_turns, seconds=max_seconds)
-    settings = RunSettings(
-        entry=entry,
-        variables={name: str(value) for name, value in sorted((variables or {}).items())},
-        waive=sorted(set(_texts(waive))),
-        model=model,
-        own_server=base_url is not None,
-        max_output_tokens=max_output_tokens,
-        price=None if price is None else _rates(price),
-        max_usd=None if caps.usd is None else f"{caps.usd:f}",
-        max_tokens=max_tokens,
-        max_turns=max_turns,
-        max_seconds=None if max_seconds is None else float(max_seconds),
-    )
 
     def bar(rows: int) -> AbstractContextManager[Callable[[int], object]]:
         return progress_bar("Rows", rows) if progress is None else nullcontext(progress)
 
     with _as_value_error():
         source = _source(team, _texts(tools), here=(workers, cluster, executor) == (None, None, None))
+        settings = new_settings(
+            source,
+            script=None if script is None else os.fspath(script),
+            variables={name: str(value) for name, value in (variables or {}).items()},
+            waive=_texts(waive),
+            entry=entry,
+            model=model,
+            own_server=base_url is not None,
+            max_output_tokens=max_output_tokens,
+            price=None if price is None else _rates(price),
+            max_usd=None if caps.usd is None else f"{caps.usd:f}",
+            max_tokens=max_tokens,
+            max_turns=max_turns,
+            max_seconds=None if max_seconds is None else float(max_seconds),
+        )
         job = BatchJob(
             source=source,
-            settings=completed(source, settings, None if script is None else os.fspath(script)),
+            settings=settings,
             base_url=base_url,
             seed=seed,
             inputs=inputs,
@@ -161,8 +162,7 @@ def _texts(texts: Iterable[str]) -> tuple[str, ...]:
 
 
 def _rates(price: Price) -> dict[str, str]:
-    rates = {name: getattr(price, name) for name in ("input", "output", "cache_read", "cache_write")}
-    return {name: f"{rate.normalize():f}" for name, rate in rates.items() if rate is not None}
+    return {name: f"{rate.normalize():f}" for name, rate in asdict(price).items() if rate is not None}
 
 
 @frozen

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Self, TypedDict
 
-from attrs import field, frozen
+from attrs import asdict, field, frozen
 
 from ..actors import Usage
 from ..runtime import RecordingError, decode
@@ -14,10 +14,6 @@ program_call = Form("Program.__call__")
 explored_call = Form("Expecting.__call__")
 row_call = Form("RowRun._main")
 
-_SETTINGS = (
-    "request", "entry", "variables", "environment", "waive", "model", "own_server", "max_output_tokens", "price",
-    "script", "max_usd", "max_tokens", "max_turns", "max_seconds",
-)  # fmt: skip
 _USAGE = ("turns", "model_calls", "tokens", "input_tokens", "output_tokens")
 
 
@@ -45,14 +41,14 @@ class RunSettings:
     max_seconds: float | None = None
 
     def __to_record__(self) -> dict[str, Any]:
-        return {name: it for name in _SETTINGS if (it := getattr(self, name)) != getattr(_DEFAULTS, name)}
+        return {name: it for name, it in asdict(self).items() if it != _DEFAULTS[name]}
 
     @classmethod
     def __from_record__(cls, value: dict[str, Any]) -> Self:
         return cls(**value)
 
 
-_DEFAULTS = RunSettings()
+_DEFAULTS = asdict(RunSettings())
 
 
 def recorded_settings(args: Sequence[Any]) -> RunSettings | None:
@@ -62,7 +58,7 @@ def recorded_settings(args: Sequence[Any]) -> RunSettings | None:
     import msgspec
 
     given = decode(args[0].get("value"))
-    if isinstance(given, dict) and (unknown := [name for name in given if name not in _SETTINGS]):
+    if isinstance(given, dict) and (unknown := [name for name in given if name not in _DEFAULTS]):
         raise RecordingError(f"The run has the setting {unknown[0]!r}, which this release lacks. Upgrade Callboard.")
     try:
         return msgspec.convert(given, RunSettings)

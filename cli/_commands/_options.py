@@ -118,16 +118,10 @@ def run_options(command: Command) -> Command:
 
     @functools.wraps(command)
     def with_settings(*, variables: Any, waive: Any, script: str | None, **options: Any) -> Any:
-        from .._stored import RunSettings
-        from .._teams._program import completed
+        from .._teams._program import new_settings
 
-        settings = RunSettings(
-            variables=dict(sorted(dict(variables).items())),
-            waive=sorted(set(waive)),
-            own_server=options["base_url"] is not None,
-            **{name: options.pop(name) for name in _AS_GIVEN},
-        )
-        return command(settings=completed(options["source"], settings, script), **options)
+        given = {name: options.pop(name) for name in _AS_GIVEN} | {"own_server": options["base_url"] is not None}
+        return command(settings=new_settings(options["source"], script, variables, waive, **given), **options)
 
     return _RUNNING(build_options(with_settings))
 

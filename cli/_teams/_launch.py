@@ -26,7 +26,7 @@ from ...runtime import (
 )
 from .._errors import BadInput
 from .._stored import RunSettings, recorded_settings
-from ._program import OnWarning, TeamProgram, completed, name_of
+from ._program import OnWarning, TeamProgram, name_of, new_settings
 from ._recordings import check_output, check_record, is_journal, path_or, pick_run
 from ._source import TeamSource
 
@@ -119,7 +119,7 @@ def _recorded_call(source: TeamSource, args: Sequence[Any], stream: bool, **opti
     if (settings := recorded_settings(args)) is not None:
         return TeamProgram(source, settings, stream=stream, **options), (settings,)
     # Python started it, and called the team itself.
-    team = TeamProgram(source, completed(source, RunSettings(), None), **options).team
+    team = TeamProgram(source, new_settings(source), **options).team
     try:
         return team, tuple(map(decode, args))
     except RecordingError:

@@ -5,7 +5,7 @@ import inspect
 import json
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import redirect_stdout, suppress
 from functools import lru_cache
 from typing import Any
@@ -100,8 +100,11 @@ def _build(source: TeamSource, settings: RunSettings, options: dict[str, Any], o
     )
 
 
-def completed(source: TeamSource, settings: RunSettings, script: str | None) -> RunSettings:
-    """With what a new run takes from this machine and this day, so that a replay takes neither."""
+def new_settings(
+    source: TeamSource, script: str | None = None, variables: Any = (), waive: Iterable[str] = (), **given: Any
+) -> RunSettings:
+    """Those given, and what a new run takes from this machine and this day, so that a replay takes neither."""
+    settings = RunSettings(variables=dict(sorted(dict(variables).items())), waive=sorted(set(waive)), **given)
     file = source.file(settings.waive)
     if script is not None:
         text = read_text(script, read_script)
