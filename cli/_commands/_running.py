@@ -1,5 +1,6 @@
 """`run`, `resume` and `answer`."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -20,6 +21,7 @@ from ._options import (
 
 if TYPE_CHECKING:
     from .._stored import RunSettings
+    from .._teams._launch import Launch
 
 
 @click.command()
@@ -33,7 +35,7 @@ if TYPE_CHECKING:
 @stream_option
 @quiet_option
 @json_option
-def run(request: str | None, settings: "RunSettings", quiet: bool, as_json: bool, **options: Any) -> None:
+def run(request: str | None, settings: "RunSettings", **options: Any) -> None:
     """Give a team a request, and show who speaks and what is spent.
 
     TEAM is a YAML file or module:name. Without REQUEST, or with -, it is read from standard input.
@@ -41,29 +43,19 @@ def run(request: str | None, settings: "RunSettings", quiet: bool, as_json: bool
 
     The exit code is 0 if the run ended done, 1 if it did not, and 2 for bad input.
     """
-    from .._teams._launch import Launch
-    from ._watch import watch
-
-    launch = Launch(warn=warn, **options)
-    launch.begin(settings, lambda: read_request(request))
-    watch(launch, quiet, as_json)
+    _launch(lambda launch: launch.begin(settings, lambda: read_request(request)), **options)
 
 
 @click.command()
 @click.argument("journal")
 @team_argument
 @resume_options
-def resume(quiet: bool, as_json: bool, **options: Any) -> None:
+def resume(**options: Any) -> None:
     """Go on with a run that was interrupted, failed or waits. Nothing that it has done is done again.
 
     The journal holds the request, the model, the script and the caps. The output and the exit code are those of run.
     """
-    from .._teams._launch import Launch
-    from ._watch import watch
-
-    launch = Launch(warn=warn, **options)
-    launch.resume()
-    watch(launch, quiet, as_json)
+    _launch(lambda launch: launch.resume(), **options)
 
 
 @click.command()
@@ -72,15 +64,19 @@ def resume(quiet: bool, as_json: bool, **options: Any) -> None:
 @click.argument("text", metavar="ANSWER")
 @click.option("--question", "which", metavar="ID", help="Which question, if the run has several open.")
 @resume_options
-def answer(text: str, which: str | None, quiet: bool, as_json: bool, **options: Any) -> None:
+def answer(text: str, which: str | None, **options: Any) -> None:
     """Answer a question that a run waits for, and go on with the run.
 
     ANSWER is yes or no for an approval, the text itself where text is wanted, and otherwise JSON.
     The output and the exit code are those of run.
     """
+    _launch(lambda launch: launch.answer(which, text), **options)
+
+
+def _launch(prepare: Callable[["Launch"], None], quiet: bool, as_json: bool, **options: Any) -> None:
+    from .._render._watch import watch
     from .._teams._launch import Launch
-    from ._watch import watch
 
     launch = Launch(warn=warn, **options)
-    launch.answer(which, text)
+    prepare(launch)
     watch(launch, quiet, as_json)

@@ -192,8 +192,7 @@ class RichScreen(Screen):
 def screen_for(quiet: bool, earlier: Iterable[Event] = ()) -> Screen:
     """What was spent in `earlier`, before a resume, counts too."""
     screen = Screen() if quiet else RichScreen() if is_rich(sys.stderr) else PlainScreen()
-    for event in earlier:
-        screen.tally.add(event)
+    screen.tally = UsageTally(earlier)
     return screen
 
 

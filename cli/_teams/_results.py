@@ -1,7 +1,7 @@
 """How a run ended, and where two runs differ, as their recordings tell it."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -23,9 +23,11 @@ def as_words(value: object) -> str:
 class UsageTally:
     """The spending that the events so far report."""
 
-    def __init__(self) -> None:
+    def __init__(self, events: Iterable[Event] = ()) -> None:
         self._sums = dict.fromkeys(("turns", "model_calls", "input_tokens", "output_tokens"), 0)
         self._usd: Decimal | None = Decimal(0)
+        for event in events:
+            self.add(event)
 
     def add(self, event: Event) -> None:
         usage = event.data.get("usage") if event.kind in ("turn", "tool") else None
@@ -55,10 +57,8 @@ def _reading() -> Iterator[None]:
 @_reading()
 def result_in(transcript: Transcript) -> RunResult:
     """Beside an outcome's stops, `stop` can be "cancelled", or "waiting" or "interrupted" if the run has no end."""
-    tally, events = UsageTally(), transcript.events
-    for event in events:
-        tally.add(event)
-    result = RunResult(answer=None, stop="interrupted", reason="", usage=tally.totals)
+    events = transcript.events
+    result = RunResult(answer=None, stop="interrupted", reason="", usage=UsageTally(events).totals)
     if not events or events[-1].kind != "end":
         asked = {it.data.get("id") for it in transcript.filter("effect") if it.data.get("name") in _LISTENING}
         ended = {it.data.get("id") for it in transcript.filter(("result", "abandon"))}

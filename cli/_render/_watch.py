@@ -1,4 +1,4 @@
-"""Shows a run while it goes, and says how it ended."""
+"""Shows a run while it goes, puts its questions to the person at the terminal, and says how it ended."""
 
 import asyncio
 import os
@@ -7,14 +7,14 @@ import sys
 from contextlib import redirect_stdout
 from typing import Any
 
-from ...runtime import Run
+from ...runtime import AnswerError, Question, Remote, Run
+from ...runtime._core import advice
 from .._errors import explain, in_flags
-from .._render._questions import Prompter, can_ask, wanted
-from .._render._screen import Screen, screen_for
-from .._render._terminal import say, say_json, say_prose
-from .._teams._launch import Launch
+from .._teams._launch import Launch, read_answer
 from .._teams._results import question_data, result_in
 from .._text import answer_text, indented, spent
+from ._screen import Screen, screen_for
+from ._terminal import say, say_json, say_prose
 
 
 def watch(launch: Launch, quiet: bool, as_json: bool) -> None:
@@ -42,10 +42,46 @@ def watch(launch: Launch, quiet: bool, as_json: bool) -> None:
 
 
 async def _live(launch: Launch, screen: Screen) -> Run[Any]:
-    if not can_ask():
+    # Not sys.stderr, in whose place rich has put a proxy by now.
+    if os.name != "posix" or not all(stream and stream.isatty() for stream in (sys.stdin, sys.__stderr__)):
         return await launch.live(on_event=screen.follow)
-    prompter = Prompter(screen)
-    return await launch.live(on_event=screen.follow, on_question=prompter.ask, remote=prompter.remote)
+    remote, one_at_a_time = Remote(), asyncio.Lock()
+
+    async def ask(question: Question) -> None:
+        async with one_at_a_time:
+            with screen.paused():
+                await _ask(question, remote)
+
+    return await launch.live(on_event=screen.follow, on_question=ask, remote=remote)
+
+
+async def _ask(question: Question, remote: Remote) -> None:
+    say(f"Question:\n{indented(question.text)}", err=True)
+    while any(it.id == question.id for it in remote.questions):
+        say(f"Your answer ({_wanted(question)}): ", err=True, end="")
+        try:
+            remote.answer(question.id, read_answer(question, await _line()))
+        except AnswerError as error:
+            say(advice.field(error, "problem", str(error)), err=True)
+        finally:
+            say(err=True)
+
+
+def _wanted(question: Question) -> str:
+    return {"bool": "yes or no", "str": "text"}.get(question.expects, question.expects)
+
+
+async def _line() -> str:
+    """Waits without a thread, so that Ctrl-C and an expiry end the wait."""
+    loop, stdin, ready = asyncio.get_running_loop(), sys.stdin.fileno(), asyncio.Event()
+    loop.add_reader(stdin, ready.set)
+    try:
+        await ready.wait()
+    finally:
+        loop.remove_reader(stdin)
+    if not (line := os.read(stdin, 65536)):
+        raise EOFError
+    return line.decode(sys.stdin.encoding, "replace").rstrip("\r\n")
 
 
 def _say_ending(launch: Launch, run: Run[Any], quiet: bool, as_json: bool) -> str:
@@ -84,7 +120,7 @@ def _say_waiting(launch: Launch, run: Run[Any], usage: str) -> None:
         which = ("--question", question.id) if len(run.questions) > 1 else ()
         command = _command(launch, "answer", "yes" if question.expects == "bool" else "ANSWER", *which)
         say_prose(indented(question.text), err=True)
-        say(f"Answer ({wanted(question)}) with:\n  {command}", err=True)
+        say(f"Answer ({_wanted(question)}) with:\n  {command}", err=True)
 
 
 def _say_interrupted(launch: Launch, usage: dict[str, Any], as_json: bool) -> None:
