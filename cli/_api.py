@@ -15,12 +15,12 @@ from ..actors import Budget, Member, Price
 from ..runtime._core import check_count
 from ._batch._compare import BatchComparison, compare
 from ._batch._inputs import Inputs
-from ._batch._job import BatchJob, Progress
+from ._batch._job import BatchJob
 from ._batch._report import BatchReport
 from ._batch._results import Score
 from ._errors import BadInput
 from ._render._terminal import progress_bar, warn
-from ._teams._program import new_settings
+from ._teams._program import Progress, new_settings
 from ._teams._source import TeamSource
 
 __all__ = ["BatchComparison", "BatchReport", "batch", "compare_batches"]

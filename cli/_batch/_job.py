@@ -4,9 +4,8 @@ import datetime
 import inspect
 import os
 import sqlite3
-from collections.abc import Callable
 from concurrent.futures import Executor
-from contextlib import AbstractContextManager, ExitStack, closing
+from contextlib import ExitStack, closing
 from decimal import Decimal
 from functools import partial
 
@@ -14,7 +13,7 @@ from attrs import evolve, frozen
 
 from .._errors import BadInput
 from .._stored import RunSettings
-from .._teams._program import OnWarning, TeamProgram
+from .._teams._program import OnWarning, Progress, TeamProgram
 from .._teams._source import TeamSource
 from ._chunk import Chunk
 from ._code import team_code
@@ -24,8 +23,6 @@ from ._inputs import Inputs, read_inputs
 from ._report import BatchReport
 from ._results import ResultWriter, Score
 from ._workers import open_workers
-
-Progress = Callable[[int], AbstractContextManager[Callable[[int], object]]]
 
 
 @frozen(kw_only=True)

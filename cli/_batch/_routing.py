@@ -1,22 +1,26 @@
 """The work of `routes`: a router's choices for a table, a share at a time, here or on workers."""
 
 import asyncio
+import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future
+from contextlib import redirect_stdout
 from typing import Any
 
 from attrs import evolve
 
 from ...actors import Budget, ModelError, Scripted, Stop, Usage, spending
-from ...patterns import MetaController, Router, RouteResult
+from ...patterns import MetaController, Router, RouteReport, RouteResult, read_route_table
 from ...runtime import MissingStandIn, Run, live, now, simulate
 from ...runtime._core import stored_name
 from .._errors import BadInput, explain
+from .._stored import RunSettings
 from .._teams._policies import Priced, agents_of
-from .._teams._program import TeamProgram
-from ._workers import Workers
+from .._teams._program import OnWarning, Progress, TeamProgram, budget_of
+from .._teams._source import TeamSource
+from ._workers import Workers, open_workers
 
 Rows = Sequence[tuple[str, str]]
 Routed = tuple[list[RouteResult], str]  # the results, and why it ended early if it did
@@ -25,7 +29,35 @@ _SHARE = 200  # requests in one run; fixed, so that the report is the same on an
 _HOPELESS = 8  # failures of a model in a row
 
 
-def router_of(program: TeamProgram) -> Router | MetaController:
+def check_table(
+    progress: Progress,
+    warn: OnWarning,
+    *,
+    source: TeamSource,
+    settings: RunSettings,
+    base_url: str | None,
+    table: str,
+    workers: int | None,
+    cluster: str | None,
+    max_in_flight: int,
+    seed: int,
+    **columns: Any,
+) -> tuple[RouteReport, int, str]:
+    """The report, the number of rows in the table, and why it ended early if it did."""
+    program, budget = TeamProgram(source, settings, base_url, on_warning=warn), budget_of(settings)
+    rows = list(read_route_table(table, routes=_router_of(program).options, **columns))
+    with (
+        open_workers(source, workers, cluster, spends=budget is not None) as executor,
+        progress(len(rows)) as advance,
+        redirect_stdout(sys.stderr),
+    ):
+        results, why = choose_all(
+            program, rows, budget=budget, at_once=max_in_flight, seed=seed, advance=advance, executor=executor
+        )
+    return RouteReport(results), len(rows), why
+
+
+def _router_of(program: TeamProgram) -> Router | MetaController:
     if not isinstance(program.team, (Router, MetaController)):
         raise BadInput(
             f"{program.name} is not a router. routes takes a Router or a MetaController: "
@@ -45,7 +77,7 @@ def choose_all(
     executor: Executor | None = None,
 ) -> Routed:
     """The budget and `at_once` hold for the whole table. A scripted router gives its replies in the table's order."""
-    team = router_of(program)
+    team = _router_of(program)
     chooser = team.router if isinstance(team, Router) else team.controller
     if any(isinstance(agent.policy, (Scripted, Priced)) for agent in agents_of(chooser)):
         return choose_share(program, rows, budget, 1, seed, advance)
@@ -93,7 +125,7 @@ def choose_share(
     advance: Callable[[int], object] = lambda done: None,
 ) -> Routed:
     """One run, so that its requests share a connection and a budget."""
-    team, found, stops = router_of(program), dict[int, RouteResult](), list[str]()
+    team, found, stops = _router_of(program), dict[int, RouteResult](), list[str]()
     failures = 0
 
     async def lane(waiting: Iterator[tuple[int, tuple[str, str]]], account: Any) -> None:

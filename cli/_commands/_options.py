@@ -6,6 +6,7 @@ import math
 import re
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
@@ -23,13 +24,11 @@ def _together(*options: Callable[[Command], Command]) -> Callable[[Command], Com
 
 
 def _dollars(text: str) -> str:
-    try:
+    with suppress(InvalidOperation):
         amount = Decimal(text.strip().removeprefix("$"))
-    except InvalidOperation:
-        amount = Decimal("NaN")
-    if not amount.is_finite() or amount < 0 or abs(amount.adjusted()) > 20:
-        raise click.BadParameter(f"{text!a} is not an amount of dollars. Write it as in 0.50.")
-    return f"{abs(amount).normalize():f}"
+        if amount.is_finite() and amount >= 0 and abs(amount.adjusted()) <= 20:
+            return f"{abs(amount).normalize():f}"
+    raise click.BadParameter(f"{text!a} is not an amount of dollars. Write it as in 0.50.")
 
 
 def one_line_id(text: str) -> str:
@@ -53,11 +52,9 @@ def _variable(text: str) -> tuple[str, str]:
 
 
 def seconds(text: str) -> float:
-    try:
+    with suppress(ValueError):
         if 0 < (number := float(text)) < math.inf:
             return number
-    except ValueError:
-        pass
     raise click.BadParameter(f"{text!a} is not a number of seconds above zero.")
 
 
@@ -124,6 +121,9 @@ def run_options(command: Command) -> Command:
         return command(settings=new_settings(options["source"], script, variables, waive, **given), **options)
 
     return _RUNNING(build_options(with_settings))
+
+
+testing_options = _together(worker_options, run_options, seed_option, quiet_option, json_option)
 
 
 def pause_collection() -> None:

@@ -1,8 +1,8 @@
 """`explore` and `routes`, which put a team to a test."""
 
 import shlex
-import sys
-from contextlib import redirect_stdout
+from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -10,24 +10,11 @@ import click
 from .._errors import BadInput, explain, in_flags
 from .._render._terminal import progress_bar, say, say_json, say_prose, warn
 from .._text import clipped, count, one_line, spent
-from ._options import (
-    COUNT,
-    json_option,
-    quiet_option,
-    read_request,
-    run_id_option,
-    run_options,
-    seconds,
-    seed_option,
-    team_argument,
-    worker_options,
-)
+from ._options import COUNT, read_request, run_id_option, seconds, team_argument, testing_options
 
 if TYPE_CHECKING:
     from ...patterns import RouteReport
     from ...runtime import Report
-    from .._stored import RunSettings
-    from .._teams._source import TeamSource
 
 
 _STRATEGIES = ("mix", "uniform", "pct", "pos", "exhaustive")
@@ -50,24 +37,12 @@ _LISTED = 10
 @click.option("--time-limit", type=seconds, metavar="S", help="End the search after this many seconds.")
 @click.option("--schedule", metavar="TEXT", help="Do not search: repeat a failure that was found.")
 @click.option("--record", metavar="FILE", help="Write the failing run's transcript to this file.")
-@worker_options
-@run_options
-@seed_option
-@quiet_option
-@json_option
+@testing_options
 def explore(
-    source: "TeamSource",
     request: str | None,
     reuse: str | None,
     run_id: str | None,
-    faults: tuple[str, ...],
-    allow: tuple[str, ...],
-    schedule: str | None,
     record: str | None,
-    settings: "RunSettings",
-    base_url: str | None,
-    workers: int | None,
-    cluster: str | None,
     quiet: bool,
     as_json: bool,
     **options: Any,
@@ -80,10 +55,11 @@ def explore(
     The exit code is 0 if no failure was found, 1 if one was, and 2 for bad input.
     """
     from .._batch._workers import open_workers
-    from .._teams._program import TeamProgram
     from .._teams._recordings import check_record, open_recording
-    from .._teams._search import Expecting, repeat, search, settings_to_explore
+    from .._teams._search import find_failure
 
+    workers, cluster = options.pop("workers"), options.pop("cluster")
+    del options["base_url"]  # no model is called
     if options["strategy"] == "exhaustive" and (workers or cluster):
         raise BadInput("The exhaustive search cannot be spread. Leave out --workers and --cluster.")
     if run_id is not None and reuse is None:
@@ -92,25 +68,9 @@ def explore(
     recorded = None if reuse is None else open_recording(reuse, run_id)
     if recorded is None and request is not None:
         request = read_request(request)
-    settings = settings_to_explore(settings, request, recorded)
-    program = TeamProgram(source, settings, offline=True, on_warning=warn)
-    if recorded is None and program.has_models:
-        raise BadInput("explore calls no model. Give --script FILE without --model, or --reuse FILE.")
-    main = Expecting(program, tuple(dict.fromkeys(("done", *allow))))
-    try:
-        if schedule is not None:
-            with redirect_stdout(sys.stderr):
-                report = repeat(main, settings, recorded, schedule, options["same_answer"])
-        else:
-            with (
-                open_workers(source, workers, cluster) as executor,
-                progress_bar("Runs explored", options["runs"], show=not quiet) as advance,
-                redirect_stdout(sys.stderr),
-            ):
-                options |= {"faults": "all" in faults or faults, "progress": advance, "executor": executor}
-                report = search(main, settings, recorded, **options)
-    except ValueError as error:
-        raise BadInput(error) from None
+    spread = open_workers(options["source"], workers, cluster)
+    bar = partial(progress_bar, "Runs explored", show=not quiet)
+    report = find_failure(request, recorded, spread, bar, warn, **options)
     _print_search(report, record, recorded is not None, as_json)
 
 
@@ -142,13 +102,11 @@ def _print_search(report: "Report", record: str | None, recorded: bool, as_json:
 
 
 def _share(text: str) -> float:
-    try:
+    with suppress(ValueError):
         share = float(text.strip().removesuffix("%")) / (100 if text.strip().endswith("%") else 1)
-    except ValueError:
-        share = -1
-    if not 0 <= share <= 1:
-        raise click.BadParameter(f"{text!a} is not a share. Write it as 0.9 or 90%.")
-    return share
+        if 0 <= share <= 1:
+            return share
+    raise click.BadParameter(f"{text!a} is not a share. Write it as 0.9 or 90%.")
 
 
 @click.command()
@@ -161,26 +119,8 @@ def _share(text: str) -> float:
     "--max-in-flight", type=click.IntRange(1, 200), default=8, show_default=True, metavar="N", help="Requests at once."
 )
 @click.option("--all", "everything", is_flag=True, help=f"List every misroute and confusion, not the first {_LISTED}.")
-@worker_options
-@run_options
-@seed_option
-@quiet_option
-@json_option
-def routes(
-    source: "TeamSource",
-    table: str,
-    min_accuracy: float,
-    max_in_flight: int,
-    everything: bool,
-    settings: "RunSettings",
-    base_url: str | None,
-    workers: int | None,
-    cluster: str | None,
-    seed: int,
-    quiet: bool,
-    as_json: bool,
-    **columns: Any,
-) -> None:
+@testing_options
+def routes(min_accuracy: float, everything: bool, quiet: bool, as_json: bool, **options: Any) -> None:
     """Check a router's choices against a table of requests and their intended routes. Only the choice is run.
 
     TABLE is CSV, JSON Lines or YAML. The caps hold for the whole table, and a script gives the router's replies in
@@ -188,30 +128,15 @@ def routes(
 
     The exit code is 0 at or above the pass mark, 1 below it or if the check stopped early, and 2 for bad input.
     """
-    from ...patterns import RouteReport, read_route_table
-    from .._batch._routing import choose_all, router_of
-    from .._batch._workers import open_workers
+    from .._batch._routing import check_table
     from .._stored import totals
-    from .._teams._program import TeamProgram, budget_of
 
-    program = TeamProgram(source, settings, base_url, on_warning=warn)
-    names = router_of(program).options
-    rows = list(read_route_table(table, routes=names, **columns))
-    budget = budget_of(settings)
-    with (
-        open_workers(source, workers, cluster, spends=budget is not None) as executor,
-        progress_bar("Requests routed", len(rows), show=not quiet) as advance,
-        redirect_stdout(sys.stderr),
-    ):
-        results, why = choose_all(
-            program, rows, budget=budget, at_once=max_in_flight, seed=seed, advance=advance, executor=executor
-        )
-    report = RouteReport(results)
+    report, total, why = check_table(partial(progress_bar, "Requests routed", show=not quiet), warn, **options)
     passed, usage = not why and report.accuracy >= min_accuracy, totals(report.usage)
     if why:
-        say(f"Stopped after {len(results):,} of {count(len(rows), 'request')}. {in_flags(why)}", err=True)
+        say(f"Stopped after {len(report.results):,} of {count(total, 'request')}. {in_flags(why)}", err=True)
     if as_json:
-        marks = {"passed": passed, "accuracy": report.accuracy, "min_accuracy": min_accuracy, "total": len(rows)}
+        marks = {"passed": passed, "accuracy": report.accuracy, "min_accuracy": min_accuracy, "total": total}
         say_json({**marks, **_routes_data(report), "stopped": in_flags(why) or None, "usage": usage})
     else:
         _print_routes(report, None if everything else _LISTED)

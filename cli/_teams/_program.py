@@ -6,7 +6,7 @@ import json
 import re
 import sys
 from collections.abc import Callable, Iterable
-from contextlib import redirect_stdout, suppress
+from contextlib import AbstractContextManager, redirect_stdout, suppress
 from functools import lru_cache
 from typing import Any
 
@@ -21,6 +21,7 @@ from ._policies import agents_of, left_out, model_options, script_of, with_setti
 from ._source import TeamSource, read_text
 
 OnWarning = Callable[[Problem], object]
+Progress = Callable[[int], AbstractContextManager[Callable[[int], object]]]
 
 
 class TeamProgram:

@@ -1,5 +1,8 @@
 """The work of `explore`: what counts as a team's failure, and the search for one, here or on workers."""
 
+import sys
+from concurrent.futures import Executor
+from contextlib import AbstractContextManager, redirect_stdout
 from operator import itemgetter
 from typing import Any
 
@@ -9,13 +12,45 @@ from ...runtime import Failure, Report, Run, Transcript, explore, simulate
 from ...runtime._core import choose
 from .._errors import BadInput
 from .._stored import RunResult, RunSettings, UnexpectedStop, explored_call, recorded_settings
-from ._program import TeamProgram
+from ._program import OnWarning, Progress, TeamProgram
 from ._results import request_in
+from ._source import TeamSource
 
 _ANY_REQUEST = "A request."
 
 
-def settings_to_explore(given: RunSettings, request: str | None, recorded: Transcript | None) -> RunSettings:
+def find_failure(
+    request: str | None,
+    recorded: Transcript | None,
+    workers: AbstractContextManager[Executor | None],
+    progress: Progress,
+    warn: OnWarning,
+    *,
+    source: TeamSource,
+    settings: RunSettings,
+    allow: tuple[str, ...],
+    faults: tuple[str, ...],
+    schedule: str | None,
+    **options: Any,
+) -> Report:
+    """The workers are opened only for a search, which a `schedule` makes needless."""
+    settings = _settings(settings, request, recorded)
+    program = TeamProgram(source, settings, offline=True, on_warning=warn)
+    if recorded is None and program.has_models:
+        raise BadInput("explore calls no model. Give --script FILE without --model, or --reuse FILE.")
+    main = Expecting(program, tuple(dict.fromkeys(("done", *allow))))
+    try:
+        if schedule is not None:
+            with redirect_stdout(sys.stderr):
+                return _repeat(main, settings, recorded, schedule, options["same_answer"])
+        with workers as executor, progress(options["runs"]) as advance, redirect_stdout(sys.stderr):
+            options |= {"faults": "all" in faults or faults, "progress": advance, "executor": executor}
+            return search(main, settings, recorded, **options)
+    except ValueError as error:
+        raise BadInput(error) from None
+
+
+def _settings(given: RunSettings, request: str | None, recorded: Transcript | None) -> RunSettings:
     if recorded is None:
         return evolve(given, request=_ANY_REQUEST if request is None else request)
     own = recorded_settings(recorded.header["args"])
@@ -59,7 +94,7 @@ def search(
     return explore(main, settings, check=False, same_result=same, **_outside(recording), **options)
 
 
-def repeat(main: Expecting, settings: RunSettings, recording: Transcript | None, schedule: str, same: bool) -> Report:
+def _repeat(main: Expecting, settings: RunSettings, recording: Transcript | None, schedule: str, same: bool) -> Report:
     """The one run that a schedule names."""
 
     def once(schedule: str | None) -> Run[Any]:
