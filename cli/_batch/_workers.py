@@ -31,6 +31,7 @@ class Workers(Executor):
 
     def __init__(self, source: TeamSource, executor: Executor, size: int) -> None:
         self._executor, self._size = executor, size
+        self.local = isinstance(executor, (ProcessPoolExecutor, ThreadPoolExecutor))
         self._identity = library(), team_code(source), pickle.dumps(source)
         self._relays = ThreadPoolExecutor(2 * size, "callboard-relay")
         self._closed = False
@@ -39,10 +40,6 @@ class Workers(Executor):
     def size(self) -> int:
         """How many calls run at once."""
         return self._size
-
-    @property
-    def local(self) -> bool:
-        return isinstance(self._executor, (ProcessPoolExecutor, ThreadPoolExecutor))
 
     def check(self) -> None:
         """Fails now if the workers are unfit."""

@@ -1,7 +1,6 @@
 """`init` and `check`."""
 
 import shlex
-from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -12,7 +11,6 @@ from .._text import count
 from ._options import build_options, json_option, team_argument
 
 if TYPE_CHECKING:
-    from ...patterns import Problem
     from .._teams._source import TeamSource
 
 
@@ -45,7 +43,9 @@ def check(source: "TeamSource", as_json: bool, **options: Any) -> None:
     It needs no model or key, and runs none of a team file's code. The exit code is 0 if the team is valid, with or
     without warnings, and 2 if it is not.
     """
-    from ...patterns import TeamFileError
+    from attrs import asdict
+
+    from ...patterns import Problem, TeamFileError
     from .._teams._outline import outline
 
     warnings: list[Problem] = []
@@ -53,16 +53,12 @@ def check(source: "TeamSource", as_json: bool, **options: Any) -> None:
         tree, turns = outline(source, warnings.append, **options)
     except TeamFileError as error:
         if as_json:
-            say_json({"ok": False, "problems": _as_data(error.problems), "warnings": []})
+            say_json({"ok": False, "problems": [*map(asdict, error.problems)], "warnings": []})
         raise
     if as_json:
-        say_json({"ok": True, "problems": [], "warnings": _as_data(warnings), "team": tree, "turns": turns})
+        say_json({"ok": True, "problems": [], "warnings": [*map(asdict, warnings)], "team": tree, "turns": turns})
         return
     say(f"{draw_tree(tree)}\n\n{turns_in_words(turns)}")
     for warning in warnings:
         warn(warning)
     say(f"{source.name} is valid" + (f", with {count(len(warnings), 'warning')}." if warnings else "."))
-
-
-def _as_data(problems: Iterable["Problem"]) -> list[dict[str, Any]]:
-    return [{"file": it.file, "line": it.line, "column": it.column, "message": it.message} for it in problems]
