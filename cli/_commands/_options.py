@@ -62,7 +62,6 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print the re
 quiet_option = click.option("-q", "--quiet", is_flag=True, help="Show no progress.")
 seed_option = click.option("--seed", type=int, default=0, metavar="N", help="Seeds the run's random choices.")
 record_option = click.option("--record", metavar="FILE", help="Write the run's transcript to this file.")
-stream_option = click.option("--no-stream", is_flag=True, help="Ask models for whole replies.")
 base_url_option = click.option(
     "--base-url", metavar="URL", help="A compatible server, such as http://127.0.0.1:8080/v1. It is sent no key."
 )
@@ -70,7 +69,10 @@ run_id_option = click.option("--run-id", type=one_line_id, metavar="ID", help="W
 run_ids_option = click.option(
     "--run-id", "run_ids", type=one_line_id, metavar="ID", multiple=True, help="A journal's run; two to compare them."
 )
-resume_options = _together(run_id_option, base_url_option, record_option, stream_option, quiet_option, json_option)
+watch_options = _together(
+    click.option("--no-stream", is_flag=True, help="Ask models for whole replies."), quiet_option, json_option
+)
+resume_options = _together(run_id_option, base_url_option, record_option, watch_options)
 worker_options = _together(
     click.option("--workers", type=COUNT, metavar="N", help="Use so many processes."),
     click.option("--cluster", metavar="ADDRESS", help="Use the workers of this Dask scheduler."),

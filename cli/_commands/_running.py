@@ -7,16 +7,14 @@ import click
 
 from .._render._terminal import warn
 from ._options import (
-    json_option,
     one_line_id,
-    quiet_option,
     read_request,
     record_option,
     resume_options,
     run_options,
     seed_option,
-    stream_option,
     team_argument,
+    watch_options,
 )
 
 if TYPE_CHECKING:
@@ -32,9 +30,7 @@ if TYPE_CHECKING:
 @click.option("--journal", metavar="FILE", help="Keep the run here, so that it can wait and be resumed.")
 @click.option("--run-id", type=one_line_id, metavar="ID", help="Its name in the journal. Using it again resumes it.")
 @seed_option
-@stream_option
-@quiet_option
-@json_option
+@watch_options
 def run(request: str | None, settings: "RunSettings", **options: Any) -> None:
     """Give a team a request, and show who speaks and what is spent.
 

@@ -1,13 +1,14 @@
 """`init` and `check`."""
 
 import shlex
+import sys
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from .._render._terminal import say, say_json, warn
-from .._render._tree import draw_tree, turns_in_words
-from .._text import count
+from .._text import count, one_line
 from ._options import build_options, json_option, team_argument
 
 if TYPE_CHECKING:
@@ -58,7 +59,39 @@ def check(source: "TeamSource", as_json: bool, **options: Any) -> None:
     if as_json:
         say_json({"ok": True, "problems": [], "warnings": [*map(asdict, warnings)], "team": tree, "turns": turns})
         return
-    say(f"{draw_tree(tree)}\n\n{turns_in_words(turns)}")
+    say(f"{_drawn(tree)}\n\n{_turns_in_words(turns)}")
     for warning in warnings:
         warn(warning)
     say(f"{source.name} is valid" + (f", with {count(len(warnings), 'warning')}." if warnings else "."))
+
+
+def _label(node: dict[str, Any]) -> str:
+    label = f"{node['place']}: {node['name']}" if node["place"] else str(node["name"])
+    if node["display_name"] != node["name"]:
+        label += f' "{node["display_name"]}"'
+    notes = node["notes"] if node["type"] == "Agent" else [node["type"], *node["notes"]]
+    return f"{label}  ({'; '.join(notes)})" if notes else label
+
+
+def _drawn(tree: dict[str, Any]) -> str:
+    wide = (getattr(sys.stdout, "encoding", None) or "").lower().startswith("utf")
+    branch, last, trunk = ("├─ ", "└─ ", "│  ") if wide else ("|- ", "`- ", "|  ")
+
+    def lines(node: dict[str, Any], first: str, rest: str) -> Iterator[str]:
+        yield first + one_line(_label(node))
+        for member in node["members"]:
+            ends = member is node["members"][-1]
+            yield from lines(member, rest + (last if ends else branch), rest + ("   " if ends else trunk))
+
+    return "\n".join(lines(tree, "", ""))
+
+
+def _turns_in_words(turns: dict[str, int] | None) -> str:
+    if turns is None:
+        return "Its turns cannot be counted: a function, or a pattern without turn_range, decides them."
+    fewest, most = turns["fewest"], turns["most"]
+    span = count(most, "turn") if fewest == most else f"{fewest:,} to {most:,} turns"
+    return (
+        f"It takes {span}, if every agent answers at once and none fails.\n"
+        f"With tool loops and re-asks up to each agent's max_turns: {turns['with_loops']:,} at most."
+    )

@@ -43,6 +43,9 @@ def explore(
     reuse: str | None,
     run_id: str | None,
     record: str | None,
+    base_url: str | None,
+    workers: int | None,
+    cluster: str | None,
     quiet: bool,
     as_json: bool,
     **options: Any,
@@ -58,8 +61,6 @@ def explore(
     from .._teams._recordings import check_record, open_recording
     from .._teams._search import find_failure
 
-    workers, cluster = options.pop("workers"), options.pop("cluster")
-    del options["base_url"]  # no model is called
     if options["strategy"] == "exhaustive" and (workers or cluster):
         raise BadInput("The exhaustive search cannot be spread. Leave out --workers and --cluster.")
     if run_id is not None and reuse is None:
