@@ -59,7 +59,7 @@ def is_rich(stream: TextIO | None) -> bool:
 
 
 @contextmanager
-def progress_bar(label: str, total: int | None, *, show: bool = True) -> Iterator[Callable[[int], None]]:
+def progress_bar(label: str, total: int, *, show: bool = True) -> Iterator[Callable[[int], None]]:
     """A bar on standard error, or plain lines now and then. Call what it yields with the number done so far."""
     if not (show and is_rich(sys.stderr)):
         yield _plain_progress(label, total) if show else lambda done: None
@@ -74,13 +74,13 @@ def progress_bar(label: str, total: int | None, *, show: bool = True) -> Iterato
         yield lambda done: bar.update(task, completed=done)
 
 
-def _plain_progress(label: str, total: int | None) -> Callable[[int], None]:
+def _plain_progress(label: str, total: int) -> Callable[[int], None]:
     due = time.monotonic() + _QUIET_SECONDS
 
     def advance(done: int) -> None:
         nonlocal due
         if time.monotonic() >= due:
             due = time.monotonic() + _QUIET_SECONDS
-            say(f"{label}: {done:,}" + ("" if total is None else f" of {total:,}"), err=True)
+            say(f"{label}: {done:,} of {total:,}", err=True)
 
     return advance

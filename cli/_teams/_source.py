@@ -14,7 +14,6 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-import yaml
 from attrs import field, frozen
 
 from ...actors import Agent, Pattern, Tool, Toolset
@@ -84,13 +83,19 @@ class TeamSource:
             if where and (file := getattr(module := _module(where), "__file__", None)):
                 name = Path(file).stem if module.__name__ in ("__main__", "__mp_main__") else module.__name__
                 yield name, Path(file).parents[name.count(".") + file.endswith("__init__.py")]
-        top = yaml.load(self.text or "", yaml.BaseLoader) or {}
-        tools = next((value for key, value in top.items() if key.casefold() == "tools"), None)
         places = [os.path.dirname(os.path.abspath(self.name)), *sys.path]
-        for target in tools.values() if isinstance(tools, dict) else ():
-            name = str(target).partition(":")[0]
+        for name in _tool_modules(self.text) if self.text else ():
             if found := PathFinder.find_spec(name.partition(".")[0], places):
                 yield name, Path([*(found.submodule_search_locations or ()), found.origin or ""][0]).parent
+
+
+def _tool_modules(team_file: str) -> list[str]:
+    """From the text, since a `TeamFile` does not tell."""
+    import yaml
+
+    top = yaml.load(team_file, yaml.BaseLoader) or {}
+    tools = next((value for key, value in top.items() if key.casefold() == "tools"), None)
+    return [str(target).partition(":")[0] for target in tools.values()] if isinstance(tools, dict) else []
 
 
 def read_text(path: str, reader: Callable[[str], object]) -> str:
