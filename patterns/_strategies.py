@@ -60,7 +60,11 @@ class Planning(Pattern):
         plan = await context.ask(context.spawn(self.planner, name=names[0]), task, instruction=brief, expects=Plan)
         if not plan.done:
             return stopped_by(plan)
-        steps += self._capped([step.task for step in plan.answer.steps])
+        steps += [step.task for step in plan.answer.steps]
+        if len(steps) > self.max_steps:
+            last = self.max_steps - 1
+            flag(f"The plan has {len(steps)} steps, so the last {len(steps) - last} are asked as one.")
+            steps[last:] = ["\n".join(steps[last:])]
         worker = context.spawn(self.worker, name=names[1])
 
         @stored
@@ -82,13 +86,6 @@ class Planning(Pattern):
         ]
         writer, brief = context.spawn(self.writer, name=names[2]), "Join these answers into one reply to the task."
         return ended_by(await context.ask(writer, task, instruction=brief, inputs=notes))
-
-    def _capped(self, steps: list[str]) -> list[str]:
-        if len(steps) <= self.max_steps:
-            return steps
-        last = self.max_steps - 1
-        flag(f"The plan has {len(steps)} steps, so the last {len(steps) - last} are asked as one.")
-        return [*steps[:last], "\n".join(steps[last:])]
 
     def turn_range(self, of: RangeOf) -> TurnRange:
         return all_of(of(self.planner), repeated(of(self.worker), 1, self.max_steps), of(self.writer))

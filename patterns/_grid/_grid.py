@@ -85,7 +85,9 @@ class Grid(Generic[V]):
         while not self._settled():
             if max_ticks is not None and self._ticks() >= max_ticks:
                 flag(f"The grid had not settled after max_ticks={max_ticks}, and was stopped.")
-                self._stop()
+                self._stopped = True
+                for cell in reversed(self._cells.values()):
+                    cell.stop()
                 break
             await sleep(1)
             if on_tick is not None:
@@ -153,11 +155,6 @@ class Grid(Generic[V]):
 
     def _state(self, ticks: int) -> GridState[V]:
         return GridState(ticks, self._settled(), self._values())
-
-    def _stop(self) -> None:
-        self._stopped = True
-        for cell in reversed(self._cells.values()):
-            cell.stop()
 
 
 def check_map(map: object) -> GridMap:
