@@ -129,9 +129,8 @@ class Ensemble(Pattern):
             detail = self._judge(detail, result)
         if result.done:
             return Outcome(result.answer, detail=detail)
-        return Outcome(
-            work if result.answer is None else result.answer, result.stop, f"{lead}: {result.reason}", detail
-        )
+        answer = work if result.answer is None else result.answer
+        return Outcome(answer, result.stop, f"{lead}: {result.reason}", detail)
 
     def turn_range(self, of: RangeOf) -> TurnRange:
         return all_of(*map(of, self.members), of(self.aggregator))

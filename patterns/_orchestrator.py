@@ -92,21 +92,24 @@ class _OrchestratorCall:
     def __init__(self, team: Orchestrator, task: str, context: Context, board: Blackboard) -> None:
         self.team, self.task, self.context, self.board = team, task, context, board
         self.executors, (self.planner, self.critic) = seat_crew(context, team.executors, team.planner, team.critic)
-        self.planned = False
+        self.plan: Outcome | None = None
         self.subtasks: list[SubtaskResult] = []
         self.open: list[int] = []
         self.claimed: dict[str, int] = {}
         self.retired: dict[str, Outcome] = {}  # the executors that gave no work
         self.values: dict[str, Any] = {}
-        self.no_plan: Outcome | None = None
         context.keep(self._answer, lambda: OrchestratorDetail(tuple(self.subtasks), dict(sorted(self.values.items()))))
 
     async def run(self, scheduler: RoundRobinScheduler[str]) -> Outcome:
-        while not self.planned or (self.open and len(self.retired) < len(self.executors)):
+        while self.plan is None or (self.open and len(self.retired) < len(self.executors)):
             await scheduler.run(2, self._take_turn)  # the second round is for those who came before the planner
             await self.context.gather(self._work(name) for name in list(self.claimed))
-            if self.claimed:  # a budget cut somebody short
+            if self.claimed:  # work was left unfinished, which only a spent budget does
                 return Outcome(None, Stop.BUDGET)
+        if not self.plan.done:
+            return stopped_by(self.plan)
+        if not self.subtasks:
+            return Outcome(None, Stop.FAILED, f"The plan of {self.plan.member} is empty.")
         for index in self.open:
             stop = stopped_by(self.retired[next(iter(self.executors))]).stop
             self._update(index, stop=stop, reason=f"No executor is left for {self.subtasks[index].task!r}.")
@@ -114,20 +117,17 @@ class _OrchestratorCall:
 
     @stored_as("_Work._take_turn")
     async def _take_turn(self, name: str) -> None:
-        if name == self.planner.name and not self.planned:
+        if name == self.planner.name and self.plan is None:
             await self._plan()
         if name in self.executors and name not in self.retired and name not in self.claimed:
             await self._claim(name)
 
     async def _plan(self) -> None:
         most = self.team.max_subtasks
-        plan = await self.context.ask(self.planner, self.task, instruction=_PLAN.format(most=most), expects=Plan)
-        self.planned = True
-        if not plan.done or not plan.answer.steps:
-            empty = Outcome(None, Stop.FAILED, f"The plan of {plan.member} is empty.")
-            self.no_plan = empty if plan.done else stopped_by(plan)
+        self.plan = await self.context.ask(self.planner, self.task, instruction=_PLAN.format(most=most), expects=Plan)
+        if not self.plan.done or not self.plan.answer.steps:
             return
-        steps, dropped = steps_of(plan.answer, most, f"max_subtasks={most}")
+        steps, dropped = steps_of(self.plan.answer, most, f"max_subtasks={most}")
         self.subtasks = [*(SubtaskResult(step.task) for step in steps), *dropped]
         self.open = list(range(len(steps)))
         await self._write("plan", tuple(step.task for step in steps), self.planner.name)
@@ -184,7 +184,7 @@ class _OrchestratorCall:
         return self._give_up(index, Stop.LIMIT, why)
 
     async def _write(self, key: str, value: Any, author: str) -> Entry:
-        self.values[key] = value  # a copy at hand, for when there is no time left to ask the board
+        self.values[key] = value  # for the detail: a call that is cut short can no longer ask the board
         return await self.board.write(key, value, author)
 
     def _give_up(self, index: int, stop: Stop, reason: str) -> Outcome | None:
@@ -199,8 +199,6 @@ class _OrchestratorCall:
         return joined(self.subtasks)
 
     def _outcome(self) -> Outcome:
-        if self.no_plan is not None:
-            return self.no_plan
         stops = [subtask.stop for subtask in self.subtasks]
         reasons = [subtask.reason for subtask in self.subtasks if subtask.reason]
         reasons += [cause(self.retired[name]) for name in self.executors if name in self.retired]

@@ -100,7 +100,6 @@ class StopListening(Ask[None]):
 class Bus(Actor):
     def __init__(self) -> None:
         self.posts: list[Post] = []
-        self.model_calls = 0
         self.subscribers = Subscribers()
 
     @on
@@ -108,7 +107,6 @@ class Bus(Actor):
         seq = len(self.posts) + 1
         post = Post(seq, message.sender, message.recipient, message.kind, message.content, message.model_calls)
         self.posts.append(post)
-        self.model_calls += post.model_calls
         self.subscribers.tell(post.recipient, post)
         return post
 
@@ -124,7 +122,7 @@ class Bus(Actor):
 
     @on
     def count(self, message: CountCalls) -> int:
-        return self.model_calls
+        return sum(post.model_calls for post in self.posts)
 
     @on
     def listen(self, message: Listen) -> None:

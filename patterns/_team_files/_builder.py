@@ -99,11 +99,8 @@ class Builder:
             self.report.error(keys.node, str(error))
             return agent
 
-    def _fill(self, text: str, at: At) -> str:
-        return expand(text, self.environment, self._unset(at))
-
     def _filled(self, fields: Fields, key: str) -> str:
-        return self._fill(fields.get(key, ""), fields.at(key))
+        return expand(fields.get(key, ""), self.environment, self._unset(fields.at(key)))
 
     def _unset(self, at: At) -> Callable[[str], None]:
         tell = self.report.error if self.policies is None else self.warn
@@ -147,7 +144,7 @@ class Builder:
         at: At = (fields if "model" in fields else settings).at("model")
         errors = self.report.count
         if self.model is None:
-            chain = model_chain(fields, settings, lambda text: self._fill(text, at))
+            chain = model_chain(fields, settings, lambda text: expand(text, self.environment, self._unset(at)))
         else:
             chain, at = overridden(model_chain(fields, settings, str), self.model), At()
         if "name" not in chain[0]:

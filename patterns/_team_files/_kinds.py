@@ -28,7 +28,7 @@ class KeyReport(FileReport):
 
 
 class Kind:
-    """`read` gives None for what it has reported as wrong. `_read` gives NotImplemented to have it so reported."""
+    """`read` reports a wrong value and gives None. `_read` marks a value as wrong by giving NotImplemented."""
 
     wanted: str
     schema: Schema
