@@ -182,7 +182,7 @@ class _DebateLog:
         return tuple(Statement(round, said.member, said.text) for round, said in self.in_order() if usable(said))
 
     def latest(self) -> str | None:
-        """Each speaker's last word, which is the work so far until there is a decision."""
+        """Each speaker's latest statement, which is the work so far until there is a decision."""
         last = {each.speaker: each.text for each in self.statements()}
         return "\n".join(f"{name}: {text}" for name, text in last.items()) or None
 

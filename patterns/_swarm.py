@@ -25,7 +25,7 @@ class SwarmDetail:
     """Who held the conversation, and how it got there."""
 
     holder: str  # who had the conversation at the end
-    hops: tuple[Hop, ...]  # with the last, which was not followed, if it stalled or met its limit
+    hops: tuple[Hop, ...]  # after a stall or at the limit, the last one was not followed
     cycle: tuple[str, ...] = ()  # the loop that it was stopped in, such as ("a", "b", "a")
 
 
@@ -83,7 +83,7 @@ class Swarm(Pattern):
             if not isinstance(turn.answer, Handoff):
                 return ended_by(turn)
             hop, found = Hop(holder, turn.answer.target, turn.answer.note), _tool_results(turn)
-            if hop.target not in targets:  # an agent's own loop sees to this, but a function has none
+            if hop.target not in targets:  # an agent checks its own handoffs, but a plain function does not
                 allowed = ", ".join(targets) or "none"
                 return Outcome(None, Stop.FAILED, f"{holder} cannot hand off to {hop.target!r}. Targets: {allowed}.")
             hops.append(hop)

@@ -26,7 +26,7 @@ class WhichWay(Ask[int | None]):
     """A carrier asks for the side that leads downhill. There is none at the station, or in a cut-off cell."""
 
 
-_changed = lru_cache(64)(Changed)  # a whole wave front says the same few things
+_changed = lru_cache(64)(Changed)  # cells at one distance send equal messages, so these are shared
 
 
 @stored
@@ -36,7 +36,7 @@ class DistanceCell(GridCell):
     def hear(self, message: Changed) -> None:
         if message.value + 1 < self.next:
             super().hear(message)
-        else:  # no better than what it has, so the plan stands
+        else:  # no shorter than the distance that it has, so its next value stands
             self.around[message.side] = message.value
 
     def tick(self, message: CellTick) -> None:

@@ -203,7 +203,7 @@ def _drawn_rows(lines: list[Line], filled: list[Line], source: str) -> list[Line
     width = max(len(row.rstrip()) for _, row in filled)
     if len(lengths) == 1 and not all(row.rstrip().endswith("#") for _, row in filled):
         width = max(lengths)
-    elif min(lengths) < width:  # ragged: the odd rows are to blame, not the many
+    elif min(lengths) < width:  # ragged: take the commonest width, so that the error names an odd row
         width = lengths.most_common(1)[0][0]
     floor = " " * width
     while start and lines[start - 1][1] == floor:

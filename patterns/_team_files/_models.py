@@ -55,7 +55,7 @@ def model_fields(holder: Fields, key: str = "model") -> Iterator[Fields]:
 def _own(fields: Mapping[str, Any], fill: Callable[[str], str], default: str = "") -> Spec:
     spec = {**fields, **{key: fill(fields[key]) for key in ("provider", "name") if key in fields}}
     prefix, colon, rest = spec.get("name", "").partition(":")
-    # Where the provider is Ollama, mistral:7b is a name, and nothing may be sent to that company.
+    # With a local provider such as Ollama, mistral:7b is a model's name, and must not be sent to Mistral's API.
     stated = spec.get("provider", default if default in _LOCAL and folded(prefix) in _HOSTED else prefix)
     if colon and folded(prefix) in _PROVIDERS and folded(stated) == folded(prefix):
         spec |= {"provider": prefix, "name": rest.strip()}
