@@ -13,11 +13,9 @@ from attrs import asdict, field, frozen
 
 from ..actors import Budget, Member, Price
 from ..runtime._core import check_count
-from ._batch._compare import BatchComparison, compare
 from ._batch._inputs import Inputs
-from ._batch._job import BatchJob
-from ._batch._report import BatchReport
-from ._batch._results import Score
+from ._batch._job import BatchJob, Score
+from ._batch._report import BatchComparison, BatchReport, compare
 from ._errors import BadInput
 from ._render._terminal import progress_bar, warn
 from ._teams._program import Progress, new_settings

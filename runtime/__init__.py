@@ -7,8 +7,7 @@ from ._drivers._run import Run
 from ._drivers._simulate import simulate
 from ._drivers._stand_ins import StandIn
 from ._effects._body import current_effect
-from ._effects._effects import Effect, effect
-from ._effects._question import Question, question, receive, wall_time
+from ._effects._effects import Effect, Question, effect, question, receive, wall_time
 from ._effects._secret import Secret
 from ._errors import (
     AnswerError,
@@ -27,8 +26,7 @@ from ._kernel._inside import invariant, logger, now, record, rng
 from ._lazy import on_first_use
 from ._transcript._events import Difference, Event
 from ._transcript._transcript import Transcript, Turn
-from ._values._decode import decode
-from ._values._encode import encode
+from ._values._codec import decode, encode
 
 if TYPE_CHECKING:
     from ._drivers._explore import Failure, Nondeterminism, Report, explore, run_twice

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 from attrs import define
 
 from ...runtime import CallboardError
-from ...runtime._core import check_seconds, current_kernel, nanoseconds, stored_name
+from ...runtime._core import current_kernel, duration, stored_name
 from .. import _stored as stored
 from ._cell import ActorCell
 from ._handlers import Handlers
@@ -31,8 +31,7 @@ class Actor:
 
     def set_timer(self, key: Hashable, message: object, after: float, *, repeat: bool = False) -> None:
         """Has `message` sent to this actor `after` some seconds. It replaces any timer with that key."""
-        check_seconds("after", after)
-        delay = nanoseconds(after)
+        delay = duration("after", after)
         if repeat and delay == 0:
             raise ValueError("A repeating timer needs `after` to be more than zero.")
         self.ref._cell.set_timer(key, message, delay, delay if repeat else None)
@@ -83,7 +82,7 @@ def spawn(
     parent = kernel.current
     if not parent.alive:
         raise CallboardError(f"{parent.path} has stopped, and cannot spawn {name}.")
-    cell = ActorCell(kernel, name, (cls, args, kwargs or None), known.handlers, on_failure, mailbox)
+    cell = ActorCell(parent, name, (cls, args, kwargs or None), known.handlers, on_failure, mailbox)
     cell.cause = kernel.record(cell, stored.SPAWN, parent.cause, (known.name,))
     try:
         cell.build()

@@ -10,17 +10,7 @@ from typing import Any
 from attrs import frozen
 
 from ...runtime import CallboardError
-from ...runtime._core import (
-    KernelAPI,
-    Owner,
-    Task,
-    check_seconds,
-    describe_error,
-    is_fatal,
-    nanoseconds,
-    stored_name,
-    warn,
-)
+from ...runtime._core import Owner, Task, describe_error, duration, is_fatal, stored_name, warn
 from .. import _stored as stored
 from ._handlers import Exceptions, Handlers
 from ._options import ActorFailed, Mailbox, MailboxFull, Restart, Unhandled
@@ -47,15 +37,9 @@ class ActorCell(Owner):
     parent: Owner
 
     def __init__(
-        self,
-        kernel: KernelAPI,
-        name: str,
-        constructor: Any,
-        handlers: Handlers,
-        rule: str | Restart,
-        bound: Mailbox | None,
+        self, parent: Owner, name: str, constructor: Any, handlers: Handlers, rule: str | Restart, bound: Mailbox | None
     ) -> None:
-        super().__init__(kernel, kernel.current, name)
+        super().__init__(parent.kernel, parent, name)
         self.constructor, self.handlers, self.rule, self.bound = constructor, handlers, rule, bound
         self.ref = Ref(self)
         self.context = copy_context()
@@ -93,8 +77,7 @@ class ActorCell(Owner):
         if not after:
             self.kernel.send(envelope)
             return
-        check_seconds("after", after)
-        if (delay := nanoseconds(after)) is None:
+        if (delay := duration("after", after)) is None:
             raise ValueError("after is infinite, so the message would never arrive.")
         if self.alive:
             self.delayed = self.delayed or {}
@@ -298,7 +281,7 @@ class ActorCell(Owner):
                 kernel.fail(error, origin)
 
     def _restart(self, rule: Restart) -> bool:
-        now, window = self.kernel.now, nanoseconds(rule.within)
+        now, window = self.kernel.now, duration("within", rule.within)
         recent = tuple(time for time in self.restarts if window is None or now - time < window)
         if len(recent) >= rule.max_restarts:
             return False

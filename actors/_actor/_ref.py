@@ -6,24 +6,12 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 from zlib import crc32
 
 from ...runtime import CallboardError
-from ...runtime._core import (
-    Owner,
-    Step,
-    Token,
-    Wait,
-    check_seconds,
-    describe_error,
-    nanoseconds,
-    snapshot,
-    stored_name,
-    warn,
-)
+from ...runtime._core import Owner, Step, Token, Wait, describe_error, duration, snapshot, stored_name, warn
 from .. import _stored as stored
 from ._options import ActorFailed
 
 if TYPE_CHECKING:
     from ._cell import ActorCell
-
 
 T = TypeVar("T")
 
@@ -91,9 +79,7 @@ class Ref(Token):
             ask.future.cancel()
             ask.discard("the run ended" if cell.alive else "the actor has stopped")
             raise cell.failed_error()
-        if timeout is not None:
-            check_seconds("timeout", timeout)
-        if timeout is None or nanoseconds(timeout) is None:
+        if timeout is None or duration("timeout", timeout) is None:
             ask.wait = Wait(ask.sender, cell, type(message))
         else:
             timer = kernel.set_timeout(timeout, ask.expire, timeout)

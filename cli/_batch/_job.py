@@ -1,28 +1,38 @@
-"""A whole batch, from its inputs to its report."""
+"""A whole batch, from its inputs to its result files and its report."""
 
+import csv
 import datetime
 import inspect
+import json
+import math
 import os
+import re
 import sqlite3
+import unicodedata
+from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from decimal import Decimal
 from functools import partial
+from typing import Any
 
 from attrs import evolve, frozen
 
-from .._errors import BadInput
+from .._errors import BadInput, explain
 from .._stored import RunSettings
 from .._teams._program import OnWarning, Progress, TeamProgram
 from .._teams._source import TeamSource
 from ._chunk import Chunk
 from ._code import team_code
 from ._coordinator import Coordinator
-from ._folder import RESULTS, SHEET, BatchFolder, option_digests
+from ._folder import RESULTS, SHEET, BatchFolder, no_run, option_digests, recording_of, sheet_columns
 from ._inputs import Inputs, read_inputs
-from ._report import BatchReport
-from ._results import ResultWriter, Score
+from ._report import BatchReport, ResultTally
 from ._workers import open_workers
+
+Score = Callable[[Any, Mapping[str, Any]], float | bool | None]
+_FORMULA = re.compile(r"[\t\r\n]|[\s\0\ufeff]*[=+\-@＝＋－＠]")
+_LINE_BREAKS = re.compile("[\x85\u2028\u2029]")  # at which some readers would split a line
 
 
 @frozen(kw_only=True)
@@ -90,3 +100,75 @@ def _first_day(variables: dict[str, str], folder: BatchFolder) -> dict[str, str]
         return variables
     folder.remember("date", date := folder.fact("date", today))
     return {**variables, "date": date}
+
+
+class ResultWriter:
+    """Scores the rows, and writes results.jsonl and results.csv in input order as rows finish."""
+
+    def __init__(self, folder: BatchFolder, expects: bool, score: Score | None, files: ExitStack) -> None:
+        self._folder, self._expects, self._score = folder, expects, score
+        self.tally, self.usd = ResultTally(), Decimal(0)
+        self._lines, self._sheet = (
+            files.enter_context((folder.path / name).open("w", encoding=code, errors="backslashreplace", newline=""))
+            for name, code in ((RESULTS, "utf-8"), (SHEET, "utf-8-sig"))
+        )
+        self._columns = sheet_columns(expects, score is not None)
+        self._table = csv.writer(self._sheet, quoting=csv.QUOTE_NONNUMERIC)
+        self._table.writerow(self._columns)
+
+    def write(self, *, to_the_end: bool = False) -> None:
+        """Up to the first row without a result. At the end, such rows are those that the cap did not reach."""
+        for row, request, expected, fields, result, usd in self._folder.rows(self.tally.rows):
+            if result is None and not to_the_end:
+                break
+            line = {"row": row, "request": request, **(result or no_run("The batch reached its cap first.", "budget"))}
+            line["recording"] = line["digest"] and recording_of(row)
+            if self._expects:
+                line |= {"expected": expected, "score": _match(line["answer"], expected)}
+            if self._score is not None:
+                line |= _scored(self._score, line["answer"], fields)
+            if result is None and "score" in line:  # a row that never ran says nothing about the team
+                line["score"] = None
+            text = json.dumps(line, ensure_ascii=False)
+            self._lines.write(_LINE_BREAKS.sub(lambda found: f"\\u{ord(found[0]):04x}", text) + "\n")
+            cells = {**line, **line["usage"]}
+            self._table.writerow([_cell(cells.get(name)) for name in self._columns])
+            self.tally.add(line)
+            self.usd += usd
+        self._lines.flush()
+        self._sheet.flush()
+
+
+def _cell(value: Any) -> Any:
+    if value is None or type(value) in (int, float):
+        return value
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def _match(answer: Any, expected: Any) -> float | None:
+    if expected is None:
+        return None
+    if answer is None:
+        return 0.0
+    if isinstance(expected, str) and not isinstance(answer, str):  # a CSV file has only text
+        with suppress(ValueError, RecursionError):
+            expected = json.loads(expected)
+    return float(answer == expected or _plain(answer) == _plain(expected))
+
+
+def _plain(value: Any) -> str:
+    text = value if isinstance(value, str) else json.dumps(value)
+    return " ".join(unicodedata.normalize("NFC", text.casefold()).split())
+
+
+def _scored(score: Score, answer: Any, fields: Mapping[str, Any]) -> dict[str, Any]:
+    if answer is None:
+        return {"score": 0.0}
+    try:
+        value = score(answer, fields)
+    except Exception as error:
+        return {"score": None, "score_error": explain(error)}
+    if value is None or (hasattr(value, "__float__") and math.isfinite(value)):
+        return {"score": None if value is None else float(value)}
+    return {"score": None, "score_error": f"A score is a number, True, False or None, not {value!r:.60}."}

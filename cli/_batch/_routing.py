@@ -17,8 +17,7 @@ from ...runtime import MissingStandIn, Run, live, now, simulate
 from ...runtime._core import stored_name
 from .._errors import BadInput, explain
 from .._stored import RunSettings
-from .._teams._policies import Priced, agents_of
-from .._teams._program import OnWarning, Progress, TeamProgram, budget_of
+from .._teams._program import OnWarning, Priced, Progress, TeamProgram, agents_of, budget_of
 from .._teams._source import TeamSource
 from ._workers import Workers, open_workers
 

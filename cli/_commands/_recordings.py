@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from .._teams._results import RunDiff
     from .._teams._source import TeamSource
 
-
 _STATUSES = ("running", "interrupted", "waiting", "done", "failed", "cancelled")
 
 

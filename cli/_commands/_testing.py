@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from ...patterns import RouteReport
     from ...runtime import Report
 
-
 _STRATEGIES = ("mix", "uniform", "pct", "pos", "exhaustive")
 _FAULTS = ("all", "late", "slow", "error", "timeout", "unreadable", "cut_off", "crash", "resume")
 _STOPS = ("done", "limit", "budget", "timeout", "stalled", "failed")

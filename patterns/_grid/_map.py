@@ -9,7 +9,7 @@ from attrs import evolve, field, frozen
 
 from ...runtime import CallboardError
 from .._stored import stored
-from .._tables._text_files import TextFileError, clean_text, read_text
+from .._tables._problems import TextFileError, clean_text, read_text
 
 XY = tuple[int, int]
 Line = tuple[int, str]  # its number in the file, and its text

@@ -16,8 +16,7 @@ from attrs import frozen
 
 from ...runtime._core import advice
 from .._stored import stored
-from ._problems import At, FileReport, TeamFileError, folded, listing, quoted, suggestion
-from ._text_files import encoding_of
+from ._problems import At, FileReport, TeamFileError, encoding_of, folded, listing, quoted, suggestion
 from ._yaml import Node, compose
 
 MOST_CHARACTERS = 16_000_000  # of one row, or of a whole YAML or JSON file

@@ -8,8 +8,7 @@ from typing import Any
 
 from attrs import frozen
 
-from ._problems import At, FileReport, quoted
-from ._text_files import clean_text, place_in, read_text
+from ._problems import At, FileReport, clean_text, place_in, quoted, read_text
 
 MOST_BYTES = 1_000_000
 MOST_DEPTH = 40

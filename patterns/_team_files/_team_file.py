@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ...actors import Agent, Pattern, View
-from .._tables._problems import At, FileReport, Problem, TeamFileWarning
-from .._tables._text_files import clean_text
+from .._tables._problems import At, FileReport, Problem, TeamFileWarning, clean_text
 from .._tables._yaml import compose, text_of
 from ._builder import Builder
 from ._checks import check, recorded_texts

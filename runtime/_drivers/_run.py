@@ -6,6 +6,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 from attrs import field, frozen
 
+from .. import _advice as advice
 from .._effects import Question
 from .._kernel import Kernel, status_of
 from .._transcript import Transcript
@@ -51,8 +52,12 @@ def name_of(main: Callable[..., Any]) -> str:
     return str(getattr(main, "__name__", None) or getattr(main, "name", None) or "main")
 
 
-def call_text(driver: str, main: Callable[..., Any], args: tuple[Any, ...], **options: object) -> str:
+def call_text(main: Callable[..., Any], args: tuple[Any, ...], **options: object) -> str:
     texts = (arg.__name__ if isinstance(arg, (type, FunctionType)) else repr(arg) for arg in args)
     shown = [text if len(text) <= 60 else "..." for text in texts]
     given = [f"{name}={value!r}" for name, value in options.items() if value is not None]
-    return f"{driver}({', '.join([name_of(main), *shown, *given])})"
+    return f"simulate({', '.join([name_of(main), *shown, *given])})"
+
+
+def simulate_again(main: Callable[..., Any], args: tuple[Any, ...], **options: object) -> str:
+    return f"{advice.AGAIN} with {call_text(main, args, **options)}; add check=False to get its transcript."

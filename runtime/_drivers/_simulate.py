@@ -6,12 +6,11 @@ import threading
 from collections.abc import Awaitable, Callable
 from typing import Any, TypedDict, TypeVar, Unpack, overload
 
-from .. import _advice as advice
 from .._effects import BodyRunner, EffectRequest, Input
 from .._kernel import MAX_STEPS, Kernel
 from .._transcript import Keep, Recorder
-from ._reuse import RecordedAnswers, Reuse, recordings
-from ._run import Run, call_text, conclude
+from ._recorded import RecordedAnswers, Reuse, recordings
+from ._run import Run, conclude, simulate_again
 from ._stand_ins import Simulator, StandIns
 
 T = TypeVar("T")
@@ -79,8 +78,7 @@ def simulate(
         run = conclude(kernel, check, "")
         simulator.warn_of_misspellings()
         return run
-    again = call_text("simulate", main, args, seed=seed)
-    return conclude(kernel, check, f"{advice.AGAIN} with {again}; add check=False to get its transcript.")
+    return conclude(kernel, check, simulate_again(main, args, seed=seed))
 
 
 def run_to_end(kernel: Kernel) -> None:

@@ -5,27 +5,16 @@ import inspect
 import warnings
 from collections.abc import Awaitable, Callable, Mapping
 from contextvars import copy_context
+from functools import cached_property
 from typing import Any
 
 from attrs import field, frozen
 
 from .. import _advice as advice
-from .._effects import (
-    Asking,
-    BodyRunner,
-    Boundary,
-    Driver,
-    EffectRequest,
-    Input,
-    Receiving,
-    encode_result,
-    result_lost,
-    scrub,
-)
+from .._effects import Asking, BodyRunner, Boundary, Driver, EffectRequest, Input, Receiving, scrub
 from .._errors import AnswerError, MissingStandIn, RecordingError, Unrecordable, check_seconds, error_text, is_fatal
 from .._kernel import Kernel, nanoseconds
-from ._recorded import Attempt
-from ._reuse import RecordedAnswers
+from ._recorded import Attempt, RecordedAnswers
 
 StandIns = Mapping[Any, Any]  # an effect, a tool or a name, to a value, a function, an exception or a StandIn
 
@@ -59,8 +48,12 @@ class Simulator(Driver):
         self._coming: dict[EffectRequest, list[Callable[[], object]]] = {}  # how to call off each answer
 
     def attach(self, kernel: Kernel) -> Boundary:
-        self._kernel, self._bodies = kernel, BodyRunner(kernel.name, self._deps)
+        self._kernel = kernel
         return Boundary(kernel, self)
+
+    @cached_property
+    def _bodies(self) -> BodyRunner:
+        return BodyRunner(self._kernel.name, self._deps)
 
     def stands_in(self, tool: str) -> bool:
         if tool not in self._stand_ins:
@@ -149,11 +142,11 @@ class Simulator(Driver):
                 kernel.fail(error, request.owner)
             return
         try:
-            step = Input(request, "result", encode_result(value, effect, self._bodies.secrets))
+            step = request.success(value, self._bodies.secrets)
         except (Unrecordable, RecordingError) as error:  # an agent would take it for its tool's failure, and go on
             problem = scrub(error_text(error), self._bodies.secrets)
             kernel.fail(Unrecordable(f"The stand-in for {effect.name} gave what {effect.name} cannot. {problem}"))
-            step = request.failure(result_lost(effect, error), self._bodies.secrets)
+            step = request.lost(error, self._bodies.secrets)
         self._send(step, delay)
 
     def _raise(self, request: EffectRequest, error: BaseException, delay: int | None) -> None:

@@ -16,7 +16,7 @@ from .._errors import CallboardError, RecordingError, Unrecordable
 from .._kernel import running_kernel, running_loop
 from .._threads import call_from_thread, in_thread
 from .._values import decode, encode
-from ._boundary import EffectRequest, Input, encode_result, result_lost
+from ._boundary import EffectRequest, Input
 from ._secret import revealed, scrub
 
 if TYPE_CHECKING:
@@ -154,9 +154,9 @@ class BodyRunner:
             origin = frames and f"Raised in the body of {effect.name}:\n{frames}"
             return request.failure(error, self.secrets, origin)
         try:
-            return Input(request, "result", encode_result(value, effect, self.secrets))
+            return request.success(value, self.secrets)
         except (Unrecordable, RecordingError) as error:
-            return request.failure(result_lost(effect, error), self.secrets)
+            return request.lost(error, self.secrets)
 
 
 def _plain(data: Any, request: EffectRequest) -> Any:

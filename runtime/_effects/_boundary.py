@@ -19,7 +19,6 @@ from ._secret import scrub
 if TYPE_CHECKING:
     from ._effects import Effect
 
-
 INPUT_KINDS = frozenset({"result", "chunk", "cancel"})
 Key = tuple[str, int]  # a request's id and attempt
 Kind = Literal["act", "model_call", "question", "receive"]
@@ -60,8 +59,20 @@ class EffectRequest:
     def advice(self) -> str:
         return self.effect._when_simulated
 
+    def success(self, value: object, secrets: Sequence[str]) -> "Input":
+        """Raises `Unrecordable` or `RecordingError` if the value cannot make the trip through the recording."""
+        data = scrub(encode(value), secrets)
+        decode(data, self.returns)
+        return Input(self, "result", {"value": data})
+
+    def lost(self, error: Exception, secrets: Sequence[str]) -> "Input":
+        """What the caller gets in place of such a value, so that the effect still counts as finished."""
+        return self.failure(
+            Unrecordable(f"The effect {self.effect.name} ran, but its result is lost. {error}"), secrets
+        )
+
     def failure(self, error: BaseException, secrets: Sequence[str] = (), origin: str = "") -> "Input":
-        return Input(self, "result", encode_exception(error, self.effect, secrets), origin)
+        return Input(self, "result", _encode_exception(error, self.effect, secrets), origin)
 
 
 class Driver:
@@ -124,7 +135,7 @@ class Boundary:
             return
         del self.open[request.key]
         if failed:
-            raised = decode_exception(value, request.effect)
+            raised = _decode_exception(value, request.effect)
             if step.origin:
                 raised.add_note(step.origin)
             request.future.set_exception(raised)
@@ -183,19 +194,7 @@ class RunInterrupted(CallboardError):
     """The process ended while an effect was in flight. The effect's own call deals with it."""
 
 
-def encode_result(value: object, effect: "Effect[..., Any]", secrets: Sequence[str]) -> dict[str, Any]:
-    """Raises `Unrecordable` or `RecordingError` if the value cannot make the trip."""
-    data = scrub(encode(value), secrets)
-    decode(data, effect._returns)
-    return {"value": data}
-
-
-def result_lost(effect: "Effect[..., Any]", error: Exception) -> Unrecordable:
-    """What the caller gets in place of such a value, so that the effect still counts as finished."""
-    return Unrecordable(f"The effect {effect.name} ran, but its result is lost. {error}")
-
-
-def encode_exception(error: BaseException, effect: "Effect[..., Any]", secrets: Sequence[str] = ()) -> dict[str, Any]:
+def _encode_exception(error: BaseException, effect: "Effect[..., Any]", secrets: Sequence[str] = ()) -> dict[str, Any]:
     record: dict[str, Any] = {"type": type(error).__name__, "text": error_text(error)}
     if _known(record["type"], effect) is type(error):
         builtin = type(error).__module__ == "builtins"
@@ -205,7 +204,7 @@ def encode_exception(error: BaseException, effect: "Effect[..., Any]", secrets: 
     return {"error": {name: scrub(encode(it), () if name == "type" else secrets) for name, it in record.items()}}
 
 
-def decode_exception(record: dict[str, Any], effect: "Effect[..., Any]") -> Exception:
+def _decode_exception(record: dict[str, Any], effect: "Effect[..., Any]") -> Exception:
     if record == INTERRUPTED["error"]:
         return RunInterrupted(record["text"])
     cls = _known(record["type"], effect)

@@ -2,10 +2,10 @@
 
 from ._clock import nanoseconds
 from ._inside import warn
+from ._interface import Owner, Step
 from ._internals import running_loop, starts_or_wakes
 from ._kernel import MAX_STEPS, Kernel, current_kernel, running_kernel, status_of
 from ._loop import Callback
-from ._owner import Owner, Step
 
 __all__ = [
     "Callback", "Kernel", "MAX_STEPS", "Owner", "Step", "current_kernel", "nanoseconds", "running_kernel",

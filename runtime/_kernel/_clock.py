@@ -4,7 +4,8 @@ import math
 from collections import deque
 from heapq import heapify, heappop, heappush
 
-from ._owner import Step
+from .._errors import check_seconds
+from ._interface import Step
 
 
 def nanoseconds(seconds: float) -> int | None:
@@ -13,6 +14,12 @@ def nanoseconds(seconds: float) -> int | None:
         raise ValueError("A delay or deadline is NaN. Give a number of seconds.")
     scaled = seconds * 1_000_000_000
     return None if scaled == math.inf else round(scaled) if scaled > 0 else 0
+
+
+def duration(name: str, seconds: float) -> int | None:
+    """The argument `name`, checked, in nanoseconds."""
+    check_seconds(name, seconds)
+    return nanoseconds(seconds)
 
 
 class Clock:

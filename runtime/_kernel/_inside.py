@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from .._stored import Fields
 from .._values import snapshot
+from ._interface import Owner
 from ._kernel import current_kernel, whole_kernel
-from ._owner import Owner
 
 if TYPE_CHECKING:
     from structlog.typing import FilteringBoundLogger

@@ -17,10 +17,9 @@ from .._errors import CallboardError, Cancelled, describe_error
 from .._transcript import Recorder
 from .._values import forget_measures, snapshot_or_opaque
 from ._clock import Clock, nanoseconds
-from ._interface import KernelAPI, Scheduler
+from ._interface import KernelAPI, Owner, Scheduler, Step
 from ._internals import discard, has_unseen_error, running_loop
 from ._loop import Loop, Task, Timeout
-from ._owner import Owner, Step
 from ._waits import standstill, step_limit
 
 T = TypeVar("T")

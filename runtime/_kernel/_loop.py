@@ -13,27 +13,13 @@ from types import MethodType
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from .._errors import CallboardError
+from . import _internals as internals
 from ._clock import Clock, nanoseconds
-from ._internals import (
-    SLEEP,
-    WAIT_FOR_MAKES_A_TASK,
-    as_running_loop,
-    called_by_wait_for,
-    enter_task,
-    has_unseen_error,
-    is_cancel_retry,
-    is_timeout,
-    leave_task,
-    running_loop,
-    stops_worker_thread,
-)
-from ._owner import Owner, Step
+from ._interface import Owner, Step
 
 if TYPE_CHECKING:
     from ._kernel import Kernel
 
-
-FIRST_HIDDEN = 1 << 40
 _CANCEL_RETRIES = 64
 
 
@@ -49,20 +35,16 @@ class Future(asyncio.Future[Any]):
 class Task(asyncio.Task[Any]):
     """Hashed by its number in the run, since asyncio and anyio keep tasks in sets."""
 
-    __slots__ = ("number", "on_done", "owner")
+    __slots__ = ("hidden", "number", "on_done", "owner")
 
     number: int
+    hidden: bool  # whether some runs lack it: those under another version of Python, or under another driver
     owner: Owner
     on_done: Callable[["Task"], None] | None
     get_loop: Callable[[], "Loop"]
 
     def __hash__(self) -> int:
         return self.number
-
-    @property
-    def hidden(self) -> bool:
-        """Whether some runs lack it: those under another version of Python, or under another driver."""
-        return self.number >= FIRST_HIDDEN
 
     cancel_in_order = asyncio.Task.cancel
 
@@ -79,7 +61,7 @@ class Task(asyncio.Task[Any]):
         return cancelled
 
     def add_done_callback(self, fn: Callable[..., object], /, *, context: Context | None = None) -> None:
-        if stops_worker_thread(fn):
+        if internals.stops_worker_thread(fn):
             fn(self)
             self.get_loop().refuse("A thread")
         super().add_done_callback(fn, context=context)
@@ -87,15 +69,15 @@ class Task(asyncio.Task[Any]):
 
 def run_at_once(coroutine: Coroutine[Any, Any, Any]) -> Any:
     """Runs a coroutine that never suspends. anyio insists on a current task, so a finished one stands in."""
-    loop: Any = running_loop()
+    loop: Any = internals.running_loop()
     task = loop.finished_task
-    enter_task(loop, task)
+    internals.enter_task(loop, task)
     try:
         coroutine.send(None)
     except StopIteration as stop:
         return stop.value
     finally:
-        leave_task(loop, task)
+        internals.leave_task(loop, task)
 
 
 class Callback:
@@ -165,7 +147,7 @@ class Timer(Step):
 
     @property
     def is_work(self) -> bool:
-        return not is_timeout(self.callback)
+        return not internals.is_timeout(self.callback)
 
     @property
     def withdrawn(self) -> bool:
@@ -206,14 +188,14 @@ class Loop(asyncio.AbstractEventLoop):
         self.generators: list[tuple[AsyncGenerator[Any, Any], Owner]] = []
         self.future_numbers = count(1)
         self.closed = False
-        self._task_numbers, self._hidden_numbers = count(1), count(FIRST_HIDDEN)
+        self._task_numbers, self._hidden_numbers = count(1), count(1 << 40)
         self._retries: dict[object, int] = {}
         self._generators_pruned_at = 64
 
     @contextmanager
     def entered(self) -> Iterator[None]:
         kernel, hooks, was_running = self.kernel, sys.get_asyncgen_hooks(), self.kernel.running
-        with as_running_loop(self):
+        with internals.as_running_loop(self):
             sys.set_asyncgen_hooks(self._hold_generator, lambda generator: None)
             kernel.running = True
             try:
@@ -245,7 +227,7 @@ class Loop(asyncio.AbstractEventLoop):
             del task.owner.tasks[task.number]
             if task.on_done is not None:
                 task.on_done(task)
-            elif has_unseen_error(task):
+            elif internals.has_unseen_error(task):
                 self.failed_tasks.append(task)
 
     def start(
@@ -258,7 +240,7 @@ class Loop(asyncio.AbstractEventLoop):
     ) -> Task:
         """A hidden task does not shift the numbers of the others, on which their order in a set depends."""
         task, number = Task.__new__(Task), next(self._hidden_numbers if hidden else self._task_numbers)
-        task.number, task.owner, task.on_done = number, owner, on_done
+        task.number, task.hidden, task.owner, task.on_done = number, hidden, owner, on_done
         Task.__init__(task, coro, loop=self, name=owner.path, context=context)
         if owner.tasks is None:
             owner.tasks = {}
@@ -266,7 +248,7 @@ class Loop(asyncio.AbstractEventLoop):
         return task
 
     def create_task(self, coro: Any, *, name: str | None = None, context: Context | None = None, **_: Any) -> Task:
-        hidden = WAIT_FOR_MAKES_A_TASK and called_by_wait_for()
+        hidden = internals.WAIT_FOR_MAKES_A_TASK and internals.called_by_wait_for()
         task = self.start(coro, self.kernel.current, context, None, hidden)
         if name is not None:
             task.set_name(name)
@@ -274,7 +256,7 @@ class Loop(asyncio.AbstractEventLoop):
 
     def create_future(self) -> asyncio.Future[Any]:
         # A task awaits asyncio's own class faster, and a sleep's future never gets into a set.
-        return asyncio.Future(loop=self) if sys._getframe(1).f_code is SLEEP else Future(loop=self)
+        return asyncio.Future(loop=self) if sys._getframe(1).f_code is internals.SLEEP else Future(loop=self)
 
     @cached_property
     def finished_task(self) -> Task:
@@ -292,7 +274,7 @@ class Loop(asyncio.AbstractEventLoop):
             handle = Callback(callback, args, context, task.owner, task)
         else:
             handle = Callback(callback, args, context, self.kernel.current, None)
-            if type(callback) is MethodType and is_cancel_retry(callback):
+            if type(callback) is MethodType and internals.is_cancel_retry(callback):
                 # A task that needs time to clean up would keep the loop busy for ever, so the retries
                 # rest until something happens.
                 tries = self._retries[task] = self._retries.get(task, 0) + 1
@@ -351,7 +333,7 @@ class Loop(asyncio.AbstractEventLoop):
             f"{what} cannot be used inside a run ({self.kernel.current.path} tried), because it would not repeat. "
             "Move that work into a function marked @effect."
         )
-        if running_loop() is self:
+        if internals.running_loop() is self:
             self.kernel.fail(error, self.kernel.current)  # an HTTP client would catch it, and retry
         raise error
 

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from .._errors import Deadlock, StepLimit
 from .._stored import stored_name
+from ._interface import Owner
 from ._internals import awaited_by, cancelled_by, frames
 from ._loop import Task, Timer
-from ._owner import Owner
 
 if TYPE_CHECKING:
     from ._kernel import Kernel

@@ -1,8 +1,7 @@
 """A run's events, as they are collected, stored and compared."""
 
 from ._events import Event, EventReader, changes, difference, printable, show
-from ._recorder import Keep, Recorder, TranscriptFile
-from ._transcript import Transcript, as_bytes, check_header, lines_of
+from ._transcript import Keep, Recorder, Transcript, TranscriptFile, as_bytes, check_header, lines_of
 
 __all__ = [
     "Event", "EventReader", "Keep", "Recorder", "Transcript", "TranscriptFile", "as_bytes", "changes", "check_header",

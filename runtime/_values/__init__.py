@@ -1,7 +1,6 @@
 """Values: what can be recorded, its copy, and its encoding."""
 
-from ._decode import decode, decode_loosely
-from ._encode import SharingEncoder, encode, plain
+from ._codec import SharingEncoder, decode, decode_loosely, encode, plain
 from ._shapes import Token, local_names, shape_of, type_hints
 from ._snapshot import MAX_PARTS, forget_measures, snapshot, snapshot_or_opaque
 

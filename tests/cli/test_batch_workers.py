@@ -174,7 +174,7 @@ def test_the_code_that_is_checked_takes_in_late_imports_and_folders_without_an_i
 
 def test_a_batch_needs_nothing_of_the_terminal():
     code = """
-import sys, callboard.cli._batch._job, callboard.cli._batch._routing, callboard.cli._batch._compare
+import sys, callboard.cli._batch._job, callboard.cli._batch._routing, callboard.cli._batch._report
 assert not {"click", "rich", "callboard.cli._render", "callboard.cli._commands"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", code], check=True)

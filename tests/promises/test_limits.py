@@ -74,7 +74,7 @@ def test_what_is_at_a_limit_is_taken():
 
 
 def test_only_living_actors_count_towards_their_limit(monkeypatch):
-    monkeypatch.setattr("callboard.runtime._kernel._owner.MAX_OWNERS", 10)  # the real number takes gigabytes
+    monkeypatch.setattr("callboard.runtime._kernel._interface.MAX_OWNERS", 10)  # the real number takes gigabytes
     assert len(simulate(lambda: [spawn(Actor).stop() or spawn(Actor) for _ in range(10)]).result) == 10
     with pytest.raises(CallboardError, match="has 10 living actors"):
         simulate(lambda: [spawn(Actor) for _ in range(11)])

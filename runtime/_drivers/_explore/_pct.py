@@ -7,8 +7,7 @@ channel that was about to go drops below all others.
 from collections.abc import Hashable
 from heapq import heappop, heappush
 
-from ._sampling import Profile, Sampling
-from ._strategy import Move
+from ._strategy import Move, Profile, Sampling
 
 
 class PCT(Sampling):

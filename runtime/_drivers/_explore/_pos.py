@@ -7,8 +7,7 @@ same owner, then draw again. Steps elsewhere keep theirs, so bystanders do not c
 from heapq import heappop, heappush
 
 from ..._kernel import Owner
-from ._sampling import Profile, Sampling
-from ._strategy import Move
+from ._strategy import Move, Profile, Sampling
 
 
 class POS(Sampling):

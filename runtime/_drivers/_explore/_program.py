@@ -5,14 +5,12 @@ from typing import Any
 
 from attrs import evolve, frozen
 
-from ... import _advice as advice
 from ..._effects import EffectRequest
 from ..._errors import ReplayError, StepLimit
 from ..._kernel import Kernel
 from ..._transcript import Keep, Recorder, Transcript
-from .._recorded import Attempt
-from .._reuse import RecordedAnswers
-from .._run import Run, call_text, conclude
+from .._recorded import Attempt, RecordedAnswers
+from .._run import Run, conclude, simulate_again
 from .._simulate import run_to_end
 from .._stand_ins import Simulator, StandIns, stand_in_name
 from ._schedule import Departure, Follow, read_schedule
@@ -79,10 +77,7 @@ class Program:
                 f"The schedule no longer fits the code: the run had no place for {unused[0]}. "
                 "Explore again; if the bug has been mended, drop the schedule."
             )
-        again = call_text("simulate", self.main, self.args, schedule=schedule)
-        return conclude(
-            trial.kernel, check, f"{advice.AGAIN} with {again}; add check=False to get its transcript.", error
-        )
+        return conclude(trial.kernel, check, simulate_again(self.main, self.args, schedule=schedule), error)
 
 
 def _rebuild(*fields: Any) -> Program:

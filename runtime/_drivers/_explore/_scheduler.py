@@ -7,7 +7,7 @@ from operator import attrgetter
 from typing import Any
 
 from ... import _stored as stored
-from ..._effects import Boundary, Driver, EffectRequest, Input, encode_exception
+from ..._effects import Boundary, Driver, EffectRequest, Input
 from ..._kernel import Callback, Owner, Step, nanoseconds, starts_or_wakes
 from ..._stored import form_of
 from ._schedule import Departure
@@ -130,8 +130,7 @@ class SearchScheduler:
     def _maybe_time_out(self, step: Input, name: str) -> None:
         """The effect has acted, but its caller is not told so."""
         if self.inject("timeout", name) is not None:
-            effect = step.request.effect
-            step.data = encode_exception(TimeoutError(f"An injected timeout of {effect.name}."), effect)
+            step.data = step.request.failure(TimeoutError(f"An injected timeout of {step.request.effect.name}.")).data
 
     def _delays(self) -> list[str]:
         """For each deadline that is set, a delay that misses it."""

@@ -15,7 +15,7 @@ from ... import _advice as advice
 from ..._errors import StepLimit, Unrecordable, check_count, check_seconds, describe_error
 from ..._kernel import MAX_STEPS
 from ..._values import encode
-from .._reuse import Reuse, recordings
+from .._recorded import Reuse, recordings
 from .._run import call_text
 from .._stand_ins import StandIns
 from ._exhaustive import Exhaustive, Tree
@@ -23,17 +23,15 @@ from ._pct import PCT
 from ._pos import POS
 from ._program import Program, Trial
 from ._report import Failure, Report, in_words
-from ._sampling import Profile, Sampling, Survey
 from ._schedule import FAULTS, Departure, write_schedule
 from ._scheduler import SearchScheduler
 from ._shrink import shrink
-from ._strategy import Strategy
+from ._strategy import Profile, Sampling, Strategy, Survey
 from ._twice import Nondeterminism, compare_with_rerun
 from ._uniform import Uniform
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
-
 
 _CHUNK = 100  # runs that a worker gets at a time
 _CHUNKS_AHEAD = 64
@@ -275,7 +273,7 @@ class _Searcher:
     def _again(self, schedule: str, trial: Trial) -> str:
         program = self._program
         limit = program.max_steps if trial.kernel.steps >= (program.max_steps or MAX_STEPS) else None
-        call = call_text("simulate", program.main, program.args, schedule=schedule, max_steps=limit)
+        call = call_text(program.main, program.args, schedule=schedule, max_steps=limit)
         given = ", stand_ins=..." * bool(program.stand_ins) + ", reuse=..." * bool(program.recorded)
         return f"{call[:-1]}{given})"
 

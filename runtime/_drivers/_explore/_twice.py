@@ -16,7 +16,7 @@ from typing import Any
 from ..._errors import CallboardError
 from ..._kernel import MAX_STEPS, running_kernel
 from ..._transcript import Transcript
-from .._reuse import Reuse, recordings
+from .._recorded import Reuse, recordings
 from .._stand_ins import StandIns
 from ._program import Program
 

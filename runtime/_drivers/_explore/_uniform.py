@@ -1,7 +1,6 @@
 """A random walk: every channel with something in it is as likely to go next as any other."""
 
-from ._sampling import Profile, Sampling
-from ._strategy import Move
+from ._strategy import Move, Profile, Sampling
 
 
 class Uniform(Sampling):

@@ -24,7 +24,6 @@ from .._store import FINAL, EventBatch, History, StoredRun
 if TYPE_CHECKING:
     from sqlite3 import Connection
 
-
 FORMAT = 1
 PATIENCE = 10.0  # seconds for which another process may keep the file locked
 _APPLICATION = 0x43616C42  # "CalB"
