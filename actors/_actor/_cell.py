@@ -140,8 +140,8 @@ class ActorCell(Owner):
             self.busy, self.raises = True, handler.raises
             envelope.hold()
             self.task = kernel.start_task(result, self, self.context, self._task_ended)
-        elif type(envelope) is Envelope and not (envelope.held or self.stopping or self.mailbox):  # nothing to finish
-            self.envelope = None
+        elif type(envelope) is Envelope and not (envelope.held or self.stash or self.stopping or self.mailbox):
+            self.envelope = None  # there is nothing to finish
         else:
             self._returned(result)
 

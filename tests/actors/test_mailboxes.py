@@ -156,3 +156,19 @@ def test_a_topic_reaches_its_living_subscribers_in_this_run_only():
 def test_a_bad_delay_is_refused(after):
     with pytest.raises(ValueError, match="after"):
         simulate(lambda: spawn(Probe).tell("x", after=after))
+
+
+@pytest.mark.parametrize("mailbox", [None, Mailbox(3)])
+@pytest.mark.parametrize("after", [0, 1])
+def test_a_stashed_message_does_not_hold_up_settling(mailbox, after):
+    class Hoarder(Actor):
+        @on
+        def keep(self, message: str):
+            self.stash()
+
+    async def main():
+        spawn(Hoarder, mailbox=mailbox).tell("later", after=after)
+        await settle()
+        return now()
+
+    assert simulate(main).result == after

@@ -161,6 +161,15 @@ def test_a_request_that_is_withdrawn_during_its_commit_is_not_started(start, sto
     assert (asyncio.run(main()).status, acts) == ("failed" if withdrawn_by == "timeout" else "cancelled", [])
 
 
+def test_a_follower_that_cancels_at_a_request_comes_too_late_to_keep_it_from_starting(start, pay, acts):
+    async def main():
+        remote = Remote()
+        await start(lambda: pay("A"), remote=remote, on_event=lambda event: remote.cancel())
+
+    asyncio.run(main())
+    assert acts == ["A"]
+
+
 def test_events_that_become_durable_after_the_caller_is_cancelled_are_still_shown(start, store, pay, acts):
     seen = []
 

@@ -84,19 +84,21 @@ class LiveDriver(Driver):
             requests, self._new = self._new, []
 
             # The journal has a request before its body starts, and before its answer.
+            status, error = "running", None
             if kernel.ended:
                 inbox.close()
+                status = status_of(kernel.error)
                 error = None if kernel.error is None else printable(describe_error(kernel.error))
-                await self._log.commit(status := status_of(kernel.error), (), error)
-                return status
-            if idle and not answers and self._waits_for_people() and inbox.close_if_empty():
-                await self._log.commit("waiting", inbox.questions(), None)
-                return "waiting"
-            await self._log.commit("running", inbox.questions(), None)
+            elif idle and not answers and self._waits_for_people() and inbox.close_if_empty():
+                status = "waiting"
+            await self._log.commit(status, () if kernel.ended else inbox.questions(), error)
 
-            if requests and self._is_behind():  # what came due during the commit may withdraw one
+            if requests and status == "running" and self._is_behind():  # the commit was slow, and one may be withdrawn
                 self._advance()
                 self.wake()
+            self._log.show()
+            if status != "running":
+                return status
             for request in requests:
                 self._launch(request)
             for answer in answers:

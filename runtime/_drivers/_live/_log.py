@@ -31,6 +31,7 @@ class EventLog:
         self._unwritten: list[str] = []
         self._earlier_walls: list[float] = []
         self._shown_before: Counter[tuple[str, ...]] = Counter()  # under an earlier revision
+        self._unshown: list[str] = []
         self._in_flight: EventBatch | None = None
 
     def rejoin(self, history: History, lines: list[str]) -> bool:
@@ -55,7 +56,7 @@ class EventLog:
             self._reader.read(line)  # later lines refer to texts in these
 
     async def commit(self, status: str, questions: tuple[Question, ...], error: str | None) -> None:
-        """Makes the events since the last call durable, with the run's state after them, and then shows them."""
+        """Makes the events since the last call durable, with the run's state after them."""
         if self._claim is None and self._file is None and not self._followers:
             return
         lines, self._unwritten = self._unwritten + self._recorder.drain(), []
@@ -68,7 +69,7 @@ class EventLog:
                 self._in_flight = batch
                 await self._claim.append(batch)
                 self._in_flight = None
-        self._show(lines)
+        self._unshown = lines
 
     def store_result(self, step: Input) -> asyncio.Future[None] | None:
         """None if there is nothing to wait for."""
@@ -78,17 +79,20 @@ class EventLog:
 
     async def close(self) -> None:
         try:
-            if self._claim is not None:
-                if batch := self._in_flight:  # its caller was cancelled; it is durable if a write after it succeeds
-                    with suppress(Exception):
-                        await self._claim.append(batch._replace(state_changed=False, first_seq=self._seq + 1, lines=()))
-                        self._show(batch.lines)
-                await self._claim.release()
+            with suppress(Exception):  # the run has stopped for another reason, which is the one to report
+                if self._claim and (batch := self._in_flight):  # it is durable if a write after it succeeds
+                    await self._claim.append(batch._replace(state_changed=False, first_seq=self._seq + 1, lines=()))
+                    self._unshown = list(batch.lines)
+                self.show()
         finally:
             if self._file is not None:
                 self._file.close()
+            if self._claim is not None:
+                await self._claim.release()
 
-    def _show(self, lines: Sequence[str]) -> None:
+    def show(self) -> None:
+        """Gives out the events of the last commit."""
+        lines, self._unshown = self._unshown, []
         if self._file is not None and lines:
             self._file.write(as_bytes(lines))
         for line in lines if self._followers else ():
