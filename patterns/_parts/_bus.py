@@ -101,12 +101,14 @@ class Bus(Actor):
     def __init__(self) -> None:
         self.posts: list[Post] = []
         self.subscribers = Subscribers()
+        self.model_calls = 0
 
     @on
     def send(self, message: Send) -> Post:
         seq = len(self.posts) + 1
         post = Post(seq, message.sender, message.recipient, message.kind, message.content, message.model_calls)
         self.posts.append(post)
+        self.model_calls += post.model_calls
         self.subscribers.tell(post.recipient, post)
         return post
 
@@ -122,7 +124,7 @@ class Bus(Actor):
 
     @on
     def count(self, message: CountCalls) -> int:
-        return sum(post.model_calls for post in self.posts)
+        return self.model_calls
 
     @on
     def listen(self, message: Listen) -> None:
