@@ -269,7 +269,7 @@ class Loop(asyncio.AbstractEventLoop):
     def call_soon(self, callback: Any, *args: Any, context: Context | None = None) -> Any:  # type: ignore[override]
         if context is None:
             context = copy_context()
-        task = getattr(callback, "__self__", None)
+        task = getattr(callback, "__self__", None)  # asyncio binds a task's steps to it; a call would cost each one
         if type(task) is Task:
             handle = Callback(callback, args, context, task.owner, task)
         else:
