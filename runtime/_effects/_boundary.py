@@ -1,19 +1,17 @@
 """The one boundary between a run and the world: requests go out, and recorded inputs come in."""
 
 import asyncio
-import builtins
 import inspect
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Literal
 
 from attrs import define
 
 from .. import _stored as stored
-from .._errors import CallboardError, Cancelled, EffectError, RecordingError, ReplayError, Unrecordable, error_text
+from .._errors import CallboardError, Cancelled, RecordingError, ReplayError, Unrecordable
 from .._kernel import Kernel, Owner, Step
-from .._stored import INTERRUPTED
 from .._values import decode, encode, snapshot
+from ._exceptions import decode_exception, encode_exception
 from ._secret import scrub
 
 if TYPE_CHECKING:
@@ -72,7 +70,7 @@ class EffectRequest:
         )
 
     def failure(self, error: BaseException, secrets: Sequence[str] = (), origin: str = "") -> "Input":
-        return Input(self, "result", _encode_exception(error, self.effect, secrets), origin)
+        return Input(self, "result", encode_exception(error, self.effect, secrets), origin)
 
 
 class Driver:
@@ -135,7 +133,7 @@ class Boundary:
             return
         del self.open[request.key]
         if failed:
-            raised = _decode_exception(value, request.effect)
+            raised = decode_exception(value, request.effect)
             if step.origin:
                 raised.add_note(step.origin)
             request.future.set_exception(raised)
@@ -188,52 +186,3 @@ class Cancellation(Step):
 
     def describe(self) -> str:
         return "the run's cancellation"
-
-
-class RunInterrupted(CallboardError):
-    """The process ended while an effect was in flight. The effect's own call deals with it."""
-
-
-def _encode_exception(error: BaseException, effect: "Effect[..., Any]", secrets: Sequence[str] = ()) -> dict[str, Any]:
-    record: dict[str, Any] = {"type": type(error).__name__, "text": error_text(error)}
-    if _known(record["type"], effect) is type(error):
-        builtin = type(error).__module__ == "builtins"
-        args = error.__reduce__()[1] if builtin else error.args  # an OSError keeps its file name apart
-        record["args"] = args if _is_plain(args) else (record["text"],)
-        record["attributes"] = {name: it for name, it in vars(error).items() if name[:2] != "__" and _is_plain(it)}
-    return {"error": {name: scrub(encode(it), () if name == "type" else secrets) for name, it in record.items()}}
-
-
-def _decode_exception(record: dict[str, Any], effect: "Effect[..., Any]") -> Exception:
-    if record == INTERRUPTED["error"]:
-        return RunInterrupted(record["text"])
-    cls = _known(record["type"], effect)
-    if cls is not None and "args" in record:
-        with suppress(TypeError):
-            # A user's __init__ seldom takes what it passed on as args.
-            error = cls(*record["args"]) if cls.__module__ == "builtins" else cls.__new__(cls, *record["args"])
-            error.args = error.args or tuple(record["args"])
-            vars(error).update(record["attributes"])
-            return error
-    return EffectError(
-        f"{effect.name} raised {record['type']}: {record['text']} "
-        f"(to catch it as itself, list it: @effect(raises={record['type']}))"
-    )
-
-
-def _known(name: str, effect: "Effect[..., Any]") -> type[Exception] | None:
-    classes: list[type[Exception]] = [*effect.raises, Unrecordable]
-    for cls in classes:
-        if cls.__name__ == name:
-            return cls
-        classes += cls.__subclasses__()
-    found = vars(builtins).get(name)
-    return found if isinstance(found, type) and issubclass(found, Exception) else None
-
-
-def _is_plain(value: object) -> bool:
-    try:
-        decode(encode(value))
-    except (Unrecordable, RecordingError):
-        return False
-    return True

@@ -19,9 +19,10 @@ from .. import _stored as stored
 from .._errors import AnswerError, CallboardError, RecordingError, Unrecordable, check_count, check_seconds
 from .._kernel import current_kernel, running_kernel
 from .._transcript import show
-from .._values import decode, decode_loosely, encode, local_names, snapshot, type_hints
+from .._values import convert, decode, decode_loosely, encode, local_names, snapshot, type_hints
 from ._body import in_body, run_body
-from ._boundary import Boundary, EffectRequest, Input, Kind, RunInterrupted
+from ._boundary import Boundary, EffectRequest, Input, Kind
+from ._exceptions import RunInterrupted
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -222,7 +223,7 @@ class Receiving(Effect[..., Any]):
         self._returns = returns
 
     def fit(self, value: Any) -> Any:
-        return _convert(value, self._returns)
+        return convert(value, self._returns)
 
     def answer(self, request: EffectRequest, value: Any) -> Input:
         try:
@@ -270,7 +271,7 @@ class _Reporting(Asking):
         report = {"result": None} if value is True else value  # enough for an effect that returns nothing
         if not isinstance(report, dict) or list(report) != ["result"]:
             raise ValueError("say whether it happened, and what it gave")
-        return {"result": _convert(report["result"], self._result)}
+        return {"result": convert(report["result"], self._result)}
 
 
 def _asks(text: str) -> Any:
@@ -279,23 +280,6 @@ def _asks(text: str) -> Any:
 
 def _hears() -> Any:
     """The signature of `receive`."""
-
-
-def _convert(value: Any, annotation: Any) -> Any:
-    """The value, checked. Plain data, as from a web form's JSON, is made into the class that is expected."""
-    if type(value) is annotation or annotation is Any:
-        return value
-    import msgspec
-
-    def other(cls: Any, given: Any) -> Any:
-        if hasattr(cls, "model_validate"):
-            return cls.model_validate(given)
-        return given  # msgspec checks that it is an instance
-
-    try:
-        return msgspec.convert(value, annotation, dec_hook=other)
-    except msgspec.ValidationError as error:  # which is no ValueError in its older versions
-        raise ValueError(str(error)) from None
 
 
 def _refuse_in_body(what: str) -> None:
