@@ -26,7 +26,8 @@ from ._kernel._inside import invariant, logger, now, record, rng
 from ._lazy import on_first_use
 from ._transcript._events import Difference, Event
 from ._transcript._transcript import Transcript, Turn
-from ._values._codec import decode, encode
+from ._values._codec import encode
+from ._values._reader import decode
 
 if TYPE_CHECKING:
     from ._drivers._explore import Failure, Nondeterminism, Report, explore, run_twice

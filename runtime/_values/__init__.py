@@ -1,11 +1,17 @@
 """Values: what can be recorded, its copy, and its encoding."""
 
-from ._codec import SharingEncoder, decode, decode_loosely, encode, plain
+from ._annotations import check_recordable
+from ._classes import field_hints, hints_of, label, labelled
+from ._codec import SharingEncoder, encode, plain, verbatim
 from ._convert import convert
+from ._reader import decode, decode_loosely
+from ._results import encode_result, read_result
 from ._shapes import Token, local_names, shape_of, type_hints
 from ._snapshot import MAX_PARTS, forget_measures, snapshot, snapshot_or_opaque
+from ._state import Lost, set_state, state_of
 
 __all__ = [
-    "MAX_PARTS", "SharingEncoder", "Token", "convert", "decode", "decode_loosely", "encode", "forget_measures",
-    "local_names", "plain", "shape_of", "snapshot", "snapshot_or_opaque", "type_hints",
+    "MAX_PARTS", "Lost", "SharingEncoder", "Token", "check_recordable", "convert", "decode", "decode_loosely", "encode",
+    "encode_result", "field_hints", "forget_measures", "hints_of", "label", "labelled", "local_names", "plain",
+    "read_result", "set_state", "shape_of", "snapshot", "snapshot_or_opaque", "state_of", "type_hints", "verbatim",
 ]  # fmt: skip

@@ -1,5 +1,6 @@
 """What can be learnt of users' types: how to take a record apart and rebuild it, and what annotations name."""
 
+import copy
 import dataclasses
 import inspect
 import sys
@@ -26,6 +27,9 @@ class Shape(NamedTuple):
     frozen: bool
     split: Callable[[Any], Sequence[Any]]
     join: Callable[[Sequence[Any]], Any]
+    # Only where `join` runs the class's own code, which may alter the parts: joins them as they are.
+    # The second argument is the value that is being copied, or None.
+    join_as_is: Callable[[Sequence[Any], Any], Any] | None = None
 
 
 def _find_shape(cls: Any) -> Shape | None:
@@ -42,9 +46,8 @@ def _find_shape(cls: Any) -> Shape | None:
     if issubclass(cls, tuple) and hasattr(cls, "_fields"):
         return Shape(cls._fields, True, tuple, cls._make)
     if hasattr(cls, "__struct_fields__"):
-        names = cls.__struct_fields__
-        return Shape(names, False, getter(names), lambda parts: cls(**dict(zip(names, parts, strict=True))))
-    if hasattr(cls, "model_construct"):
+        return _struct(cls)
+    if hasattr(cls, "model_construct") and hasattr(cls, "model_config"):
         return _pydantic(cls)
     return None
 
@@ -72,6 +75,23 @@ def _by_attribute(cls: Any, names: tuple[str, ...], frozen: bool) -> Shape:
     return Shape(names, frozen, getter(names), join)
 
 
+def _struct(cls: Any) -> Shape:
+    from msgspec.structs import force_setattr
+
+    names = cls.__struct_fields__
+
+    def join(parts: Sequence[Any]) -> Any:
+        return cls(**dict(zip(names, parts, strict=True)))
+
+    def join_as_is(parts: Sequence[Any], original: Any) -> Any:
+        it = join(copy.deepcopy(parts)) if original is None else copy.copy(original)  # no struct can be made blank
+        for name, part in zip(names, parts, strict=True):
+            force_setattr(it, name, part)
+        return it
+
+    return Shape(names, False, getter(names), join, join_as_is)
+
+
 def _pydantic(cls: Any) -> Shape:
     names = tuple(cls.model_fields)
     if cls.model_config.get("extra") == "allow":
@@ -82,7 +102,22 @@ def _pydantic(cls: Any) -> Shape:
         extra = fields.pop("__pydantic_extra__", None) or {}
         return cls.model_construct(**fields, **extra)
 
-    return Shape(names, False, getter(names), join)
+    def join_as_is(parts: Sequence[Any], original: Any) -> Any:
+        it, fields = object.__new__(cls), dict(zip(names, parts, strict=True))
+        if "__pydantic_extra__" in fields:
+            extra = fields.pop("__pydantic_extra__")
+        else:  # one validation can allow them, though the class does not
+            extra = copy.deepcopy(getattr(original, "__pydantic_extra__", None))
+        given = {*fields, *(extra or ())} if original is None else set(original.__pydantic_fields_set__)
+        object.__setattr__(it, "__dict__", fields)
+        object.__setattr__(it, "__pydantic_fields_set__", given)
+        if cls.__private_attributes__ or not cls.__pydantic_root_model__:
+            object.__setattr__(it, "__pydantic_private__", {} if cls.__private_attributes__ else None)
+        if not cls.__pydantic_root_model__:
+            object.__setattr__(it, "__pydantic_extra__", extra)
+        return it
+
+    return Shape(names, False, getter(names), join, join_as_is)
 
 
 def local_names(function: Callable[..., Any]) -> dict[str, Any]:

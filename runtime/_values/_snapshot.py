@@ -2,6 +2,7 @@
 
 import datetime as dt
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from enum import Enum
 from operator import is_
@@ -10,8 +11,10 @@ from typing import Any, TypeVar
 from uuid import UUID
 
 from .._errors import Unrecordable
-from .._stored import stored_name
-from ._shapes import Token, shape_of
+from .._stored import form_of, stored_name
+from ._shapes import Shape, Token, shape_of
+from ._state import may_derive, set_state, state_of
+from ._wrappers import Wrapper, wrapper_of
 
 T = TypeVar("T")
 
@@ -45,17 +48,46 @@ def snapshot(value: T) -> T:
     except (AttributeError, RecursionError):
         pass  # the copy meets the same fault, and says where
     try:
-        return _Copy().of(value, MAX_DEPTH)  # type: ignore[no-any-return]
+        try:
+            return _Copy().of(value, MAX_DEPTH)  # type: ignore[no-any-return]
+        except _HoldsState:
+            return _LinkedCopy().whole(value)  # type: ignore[no-any-return]
     except _Refusal as refusal:
         where = "".join(reversed(refusal.path[-8:]))
         raise Unrecordable(f"Cannot record {stored_name(cls)}{where}: {refusal.problem}") from None
 
 
 def snapshot_or_opaque(value: object) -> object:
+    """For a run's own arguments and result, where stored runs have `Opaque` for what holds a wrapper."""
     try:
-        return snapshot(value)
+        copy = snapshot(value)
     except Unrecordable:
         return Opaque(value)
+    return Opaque(value) if _holds_wrapper(copy) else copy
+
+
+def _holds_wrapper(value: Any) -> bool:
+    cls = type(value)
+    if cls in ATOMS:
+        return False
+    if cls in (list, tuple, set, frozenset, dict):
+        return any(map(_holds_wrapper, [*value, *value.values()] if cls is dict else value))
+    if form_of(cls):  # a wrapper could get no further into the library's classes than an outcome's detail
+        return _holds_wrapper(getattr(value, "detail", None))
+    if shape := shape_of(cls):
+        return any(map(_holds_wrapper, shape.split(value)))
+    return wrapper_of(cls) is not None
+
+
+def relinked(value: Any, twins: dict[int, tuple[Any, Any]]) -> Any:
+    """A copy in which the objects whose ids are in `twins` give way to what is listed there."""
+    copy = _LinkedCopy()
+    copy.twins, copy.linking = dict(twins), True
+    return copy.whole(value)
+
+
+class _HoldsState(Exception):
+    """The quick copy gives up."""
 
 
 class _Refusal(Exception):
@@ -85,16 +117,40 @@ class _Copy:
         return bytearray(value) if cls is bytearray else self._record(value, depth)
 
     def _record(self, value: Any, depth: int) -> Any:
-        if (shape := shape_of(type(value))) is None:
-            raise _Refusal(f"{type(value).__name__} is not a type that a transcript can hold. {_fix(value)}")
+        if shape := shape_of(type(value)):
+            try:
+                parts = shape.split(value)
+            except AttributeError as error:
+                raise _Refusal(f"a field has no value ({error}). Give it a default.") from None
+            parts = self._each(parts, depth, lambda index: f".{shape.fields[index]}")
+            twin = shape.join_as_is(parts, value) if shape.join_as_is else shape.join(parts)
+            if state := state_of(value, shape.fields):
+                self._give(twin, _unless_restored(state, twin, shape))
+            return twin
+        if wrapper := wrapper_of(type(value)):
+            return self._wrapped(value, wrapper, depth)
+        return self._unknown(value, f"{type(value).__name__} is not a type that a transcript can hold.")
+
+    def _wrapped(self, value: Any, wrapper: Wrapper, depth: int) -> Any:
         try:
-            parts = shape.split(value)
-        except AttributeError as error:
-            raise _Refusal(f"a field has no value ({error}). Give it a default.") from None
-        twin = shape.join(self._each(parts, depth, lambda index: f".{shape.fields[index]}"))
-        for name, extra in getattr(value, "__dict__", {}).items():  # what __post_init__ derived
-            vars(twin).setdefault(name, extra)
+            inner = wrapper.unwrap(value)
+        except Exception as error:
+            return self._unknown(value, f"this {type(value).__name__} has no plain form ({error}).")
+        (inner,) = self._each([inner], depth, lambda _: "")
+        if wrapper.copy:
+            return wrapper.copy(value)
+        twin = wrapper.wrap(type(value), inner)
+        self._give(twin, _unless_restored(state_of(value), twin, None))
         return twin
+
+    def _unknown(self, value: Any, problem: str) -> Any:
+        raise _Refusal(f"{problem} {_fix(value)}")
+
+    def _give(self, twin: Any, state: dict[str, Any]) -> None:
+        if not all_atoms(map(type, state.values())):
+            raise _HoldsState
+        for name, part in state.items():
+            set_state(twin, name, part)
 
     def _each(self, parts: Collection[Any], depth: int, label: Callable[[int], str]) -> list[Any]:
         if not depth:
@@ -115,6 +171,51 @@ class _Copy:
         self.room -= parts
         if self.room < 0:
             raise _Refusal(f"it has more than {MAX_PARTS:,} parts. Send it in pieces, or send where it is stored.")
+
+
+class _LinkedCopy(_Copy):
+    """State is copied last, since it may point at any part of the value: an index of its items, or a parent."""
+
+    def __init__(self) -> None:
+        self.twins: dict[int, tuple[Any, Any]] = {}  # the copy, and the original, which keeps its id from reuse
+        self.linking = False
+        self._waiting: list[tuple[Any, str, Any]] = []
+
+    def whole(self, value: Any) -> Any:
+        copy = self._state(value) if self.linking else self.of(value, MAX_DEPTH)
+        self.linking = True
+        for twin, name, part in self._waiting:
+            set_state(twin, name, self._state(part))
+        return copy
+
+    def of(self, value: Any, depth: int) -> Any:
+        if self.linking and id(value) in self.twins:
+            return self.twins[id(value)][0]
+        twin = super().of(value, depth)
+        self.twins[id(value)] = twin, value
+        return twin
+
+    def _state(self, part: Any) -> Any:
+        with suppress(_Refusal):
+            return self.of(part, MAX_DEPTH)
+        return part
+
+    def _unknown(self, value: Any, problem: str) -> Any:
+        """State is not recorded, so it may hold a lock or a client. Such a thing is shared."""
+        return value if self.linking else super()._unknown(value, problem)
+
+    def _give(self, twin: Any, state: dict[str, Any]) -> None:
+        for name, part in state.items():
+            set_state(twin, name, part)  # the twin's hash may need it before it is copied
+            self._waiting.append((twin, name, part))
+
+
+def _unless_restored(state: dict[str, Any], twin: Any, shape: Shape | None) -> dict[str, Any]:
+    """Leaves alone what `__from_record__`, or a namespace's constructor, has made."""
+    if state and (shape is None or hasattr(type(twin), "__to_record__")):
+        made = getattr(twin, "__dict__", {}) if shape is None else state_of(twin)
+        return {name: part for name, part in state.items() if name not in made}
+    return state
 
 
 def _fix(value: object) -> str:
@@ -179,7 +280,12 @@ class _Splits(dict[type, Split | None]):
             self[cls] = lambda _: ()
         else:
             shape = shape_of(cls)
-            self[cls] = shape.split if shape and shape.frozen else None
+            if shape is None or not shape.frozen:
+                self[cls] = None
+            elif not form_of(cls) and may_derive(cls, shape.fields):
+                self[cls] = lambda it: (*shape.split(it), *state_of(it, shape.fields).values())
+            else:
+                self[cls] = shape.split
         return self[cls]
 
 

@@ -1,9 +1,9 @@
-import collections
 import dataclasses
 import datetime as dt
 import enum
 import json
 import math
+import time
 import typing
 import zoneinfo
 from decimal import Decimal
@@ -162,8 +162,8 @@ def test_a_field_added_since_the_recording_takes_its_default():
 
 
 def test_what_cannot_be_recorded_is_refused_with_its_place_and_a_fix():
-    with pytest.raises(Unrecordable, match=r"Box\.content\['a'\]\[1\]: Counter .* dict\(\.\.\.\)"):
-        encode(Box({"a": [0, collections.Counter()]}))
+    with pytest.raises(Unrecordable, match=r"Box\.content\['a'\]\[1\]: struct_time .* tuple\(\.\.\.\)"):
+        encode(Box({"a": [0, time.gmtime(0)]}))
     loop = []
     loop.append(loop)
     with pytest.raises(Unrecordable, match="contains itself"):

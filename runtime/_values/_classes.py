@@ -1,0 +1,173 @@
+"""The classes that an annotation leads to. Only these are made in reading a recording."""
+
+import sys
+import typing
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from enum import Enum
+from functools import cache, cached_property
+from pathlib import PurePath
+from types import SimpleNamespace
+from typing import Any
+
+from .._stored import stored_name
+from ._shapes import shape_of
+from ._wrappers import well_known, wrapper_of
+
+_ROOTS = ("typing", "typing_extensions", "abc")  # Generic, Protocol and ABC lead everywhere
+
+
+def named_by(hint: Any) -> Iterator[type]:
+    if isinstance(cls := typing.get_origin(hint) or hint, type):
+        yield cls
+    elif isinstance(hint, Enum):  # inside a Literal
+        yield type(hint)
+    for inner in (*typing.get_args(hint), getattr(hint, "__supertype__", None)):
+        if inner is not None:
+            yield from named_by(inner)
+
+
+def is_alias(hint: Any) -> bool:
+    return type(hint).__name__ == "TypeAliasType"
+
+
+def _has_fields(cls: type) -> bool:
+    return issubclass(cls, Enum) or typing.is_typeddict(cls) or shape_of(cls) is not None
+
+
+def subclasses(cls: type) -> list[type]:
+    """Of those that were defined in one place, the newest first: a class with slots leaves a draft behind."""
+    places: dict[tuple[str, str], list[type]] = {}
+    found: list[type] = type.__subclasses__(cls)
+    for it in found:
+        places.setdefault((str(it.__module__), it.__qualname__), []).insert(0, it)
+    return [it for same in places.values() for it in same]
+
+
+def _near(hint: Any) -> Iterator[type]:
+    """The record classes and enums that a hint leads to, nearest first. Recordings rely on this order."""
+    hints, seen = [hint], set[object]()
+    for current in hints:
+        for alias in (current, *typing.get_args(current)):
+            if is_alias(alias) and alias not in seen:
+                seen.add(alias)
+                hints.append(alias.__value__)
+        for cls in named_by(current):
+            if cls not in seen and _has_fields(cls):
+                seen.add(cls)
+                yield cls
+                hints += [*subclasses(cls), *field_hints(cls).values()]
+
+
+def _far(hint: Any) -> Iterator[type]:
+    """Every class that it leads to: also through plain bases, type variables, generics' origins and state."""
+    hints, seen = [hint], set[int]()
+    for current in hints:
+        if id(current) in seen:
+            continue
+        seen.add(id(current))
+        if origin := typing.get_origin(current):
+            hints += [origin, *typing.get_args(current)]
+        elif is_alias(current):
+            hints.append(current.__value__)
+        elif isinstance(current, typing.TypeVar):
+            hints += [current.__bound__, *current.__constraints__]
+        elif isinstance(current, typing.NewType):
+            hints.append(current.__supertype__)
+        elif isinstance(current, Enum):
+            hints.append(type(current))
+        elif isinstance(current, type) and current not in (object, type) and current.__module__ not in _ROOTS:
+            yield current
+            hints += subclasses(current)
+            if _has_fields(current):
+                hints += [*field_hints(current).values(), *_other_hints(current)]
+
+
+def _other_hints(cls: Any) -> Iterator[Any]:
+    for base in cls.__mro__:
+        if generic := vars(base).get("__pydantic_generic_metadata__"):
+            yield from (*generic["args"], *[generic["origin"]] * (base is cls))
+        for original in vars(base).get("__orig_bases__", ()):
+            yield from typing.get_args(original)
+        if not base.__module__.startswith("pydantic"):
+            yield from _own_hints(base).values()
+            for it in vars(base).values():
+                if isinstance(it, cached_property):
+                    yield from hints_of(it.func).values()
+
+
+def classes_named(name: str, *hints: Any) -> Iterator[type]:
+    """Each class of that name that a value could be made of, the likeliest first."""
+    seen = set[type]()
+    for cls in _candidates(name, hints):
+        if stored_name(cls) == name and cls not in seen:
+            seen.add(cls)
+            if _has_fields(cls) or wrapper_of(cls) or issubclass(cls, PurePath) or cls is well_known(name):
+                yield cls
+
+
+def _candidates(name: str, hints: tuple[Any, ...]) -> Iterator[type]:
+    for hint in hints:
+        yield from _near(hint)
+    if known := well_known(name):
+        yield known
+    for hint in hints:
+        yield from _far(hint)
+
+
+def is_near(cls: type, *hints: Any) -> bool:
+    return any(cls in _near(hint) for hint in hints)
+
+
+def label(cls: type, rivals: list[type]) -> str:
+    """What tells a class from the others of its name. The module comes last, since a script's is not stable."""
+    place = cls.__qualname__
+    if (same := [it for it in rivals if it.__qualname__ == place])[0] is not cls:
+        if len({it.__module__ for it in same}) > 1:
+            place = f"{cls.__module__}:{place}"
+        if index := [it for it in same if it.__module__ == cls.__module__].index(cls):
+            place += f"#{index}"
+    return place
+
+
+def labelled(text: str, rivals: list[type]) -> type | None:
+    place, _, index = text.partition("#")
+    module, _, name = place.rpartition(":")
+    same = [it for it in rivals if it.__qualname__ == name and module in ("", it.__module__)]
+    return next(iter(same[int(index or 0) :]), None)
+
+
+def _field_hints(cls: Any) -> dict[str, Any]:
+    if hasattr(cls, "model_construct"):
+        if not cls.__pydantic_complete__:  # in a replay, nothing may have used it yet
+            cls.model_rebuild(raise_errors=False)
+        return {name: field.annotation for name, field in cls.model_fields.items()}
+    if hasattr(cls, "__to_record__"):
+        return {"value": hints_of(cls.__to_record__).get("return", Any)}
+    try:
+        return typing.get_type_hints(cls, localns={cls.__name__: cls})
+    except (NameError, TypeError, AttributeError):
+        return {name: hint for base in reversed(cls.__mro__) for name, hint in _own_hints(base).items()}
+
+
+field_hints: Callable[[Any], dict[str, Any]] = cache(_field_hints)
+
+
+@cache
+def _own_hints(cls: type) -> dict[str, Any]:
+    names = vars(sys.modules[cls.__module__]) if cls.__module__ in sys.modules else {}
+    return _resolved(cls, names, {**vars(cls), cls.__name__: cls})
+
+
+def hints_of(function: Callable[..., Any]) -> dict[str, Any]:
+    return _resolved(function, getattr(function, "__globals__", {}), {})
+
+
+def _resolved(owner: Any, names: dict[str, Any], local: dict[str, Any]) -> dict[str, Any]:
+    """The annotations that can be resolved. Reading says which class is missing, if one is really needed."""
+    hints: dict[str, Any] = {}
+    with suppress(NameError, AttributeError):
+        for name, hint in owner.__annotations__.items():
+            with suppress(Exception):
+                hints |= typing.get_type_hints(SimpleNamespace(__annotations__={name: hint}), names, local)
+    return hints
