@@ -3,6 +3,7 @@
 from . import _advice as advice
 from ._effects._body import effect_gate
 from ._effects._effects import stood_in, with_advice
+from ._effects._generated import generated
 from ._errors import check_count, check_seconds, describe_error, is_fatal
 from ._kernel._clock import duration
 from ._kernel._inside import choose, fail_run, record_event, warn
@@ -13,13 +14,19 @@ from ._kernel._waits import Wait
 from ._lazy import on_first_use
 from ._stored import Form, stored_name
 from ._transcript._events import printable, show
+from ._values._adapters import Adapter, adapter_of, check_records, values_in
 from ._values._annotations import check_recordable
+from ._values._constraints import Need
+from ._values._convert import plain_collection, with_instances
+from ._values._hints import field_annotations, hints_in, is_field, is_model, unwrapped
 from ._values._shapes import Token, local_names, shape_of, type_hints
 from ._values._snapshot import snapshot
 
 __all__ = [
-    "Form", "Owner", "Step", "Task", "Token", "Wait", "advice", "check_count", "check_recordable", "check_seconds",
-    "choose", "current_kernel", "describe_error", "effect_gate", "fail_run", "is_fatal", "local_names", "duration",
-    "on_first_use", "printable", "record_event", "run_at_once", "shape_of", "show", "snapshot", "stood_in",
-    "stored_name", "type_hints", "warn", "with_advice",
+    "Adapter", "Form", "Need", "Owner", "Step", "Task", "Token", "Wait", "adapter_of", "advice", "check_count",
+    "check_recordable", "check_records", "check_seconds", "choose", "current_kernel", "describe_error", "duration",
+    "effect_gate", "fail_run", "field_annotations", "generated", "hints_in", "is_fatal", "is_field", "is_model",
+    "local_names", "on_first_use", "plain_collection", "printable", "record_event", "run_at_once", "shape_of", "show",
+    "snapshot", "stood_in", "stored_name", "type_hints", "unwrapped", "values_in", "warn", "with_advice",
+    "with_instances",
 ]  # fmt: skip

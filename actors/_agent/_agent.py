@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import threading
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any
 
@@ -230,7 +231,8 @@ class AgentWorker(Worker):
         note = _error(call, "It was cancelled.")
         try:
             value = snapshot(await _result(job, call, tools, taken))
-            note = evolve(note, kind="result", text=_encodable(as_text(value)), value=value)
+            returns = getattr(tools[call.name].invoke, "returns", Any) if isinstance(call, Call) else Any
+            note = evolve(note, kind="result", text=_encodable(as_text(value, returns)), value=value)
             finding += [note] if isinstance(call, Call) else []
         except Exception as error:
             note = _error(call, _encodable(describe_error(error)))
@@ -238,6 +240,10 @@ class AgentWorker(Worker):
                 fail_run(error)  # at once, so that no other call acts after it
             if is_fatal(error) or (isinstance(error, BudgetExceeded) and job.account.refusal):
                 raise
+        except BaseException as error:
+            if self.cell.kernel.closing or _ends_more_than_the_call(error):
+                raise
+            note = _error(call, _encodable(describe_error(error)))
         finally:
             self._record_call(job, call, note, started, job.own_share(account.bills))
         return note
@@ -253,6 +259,17 @@ class AgentWorker(Worker):
         self.cell.record(
             stored.TOOL, job.name, self._turns, started, call.id, name, snapshot(arguments), ok, note.text, usage
         )
+
+
+def _ends_more_than_the_call(error: BaseException) -> bool:
+    """A real cancellation, a crash, or a test's failure, as against what a tool merely raised."""
+    if isinstance(error, BaseExceptionGroup):
+        return any(map(_ends_more_than_the_call, error.exceptions))
+    if isinstance(error, asyncio.CancelledError):
+        return (task := asyncio.current_task()) is None or task.cancelling() > 0
+    if isinstance(error, (SystemExit, KeyboardInterrupt)):
+        return threading.current_thread() is threading.main_thread()  # where signals land
+    return isinstance(error, AssertionError) or any(it.__module__ == "_pytest.outcomes" for it in type(error).__mro__)
 
 
 @stored.tool_result
@@ -279,7 +296,7 @@ def _numbered(calls: Calls, turn: int) -> Calls:
 
 def _in_words(call: Call | Handoff) -> str:
     if isinstance(call, Call):
-        return f"call {call.name} {as_text(call.arguments)}"
+        return f"call {call.name} {as_text(call.arguments, whole=True)}"
     return f"hand off to {call.target}: {call.note}" if call.note else f"hand off to {call.target}"
 
 

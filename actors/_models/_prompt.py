@@ -135,7 +135,7 @@ def _message(note: Note, view: View, model: str) -> Message:
 def _tool_call(call: Call | Handoff, view: View) -> ToolCall:
     if isinstance(call, Handoff):
         return ToolCall(call.id, _handoff_name(view), as_text({"target": call.target, "note": call.note}))
-    return ToolCall(call.id, _wire_name(call.name), as_text(call.arguments))
+    return ToolCall(call.id, _wire_name(call.name), as_text(call.arguments, whole=True))
 
 
 def _wire_name(name: str) -> str:

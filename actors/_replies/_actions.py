@@ -1,7 +1,8 @@
 """What a policy can answer with, besides text."""
 
 import json
-from collections.abc import Iterable
+from collections import deque
+from collections.abc import Iterable, Mapping
 from enum import Enum
 from typing import Any
 
@@ -10,6 +11,7 @@ from attrs import field, frozen
 from ...runtime import Unrecordable
 from ...runtime._core import shape_of
 from .. import _stored as stored
+from ._serialised import declared_serialiser, own_serialiser, serialise
 
 
 @stored.call
@@ -112,27 +114,34 @@ class Verdict:
     reason: str = ""
 
 
-def as_text(value: object) -> str:
-    """A value as another agent reads it: text as it is, and all else as JSON."""
+def as_text(value: object, annotation: Any = Any, *, whole: bool = False) -> str:
+    """A value as another agent reads it: text as it is, and all else as JSON.
+
+    `whole` gives every field as it stands, whatever Pydantic would hide or rename.
+    """
+    if annotation is not Any and (serialiser := declared_serialiser(annotation)):
+        value = serialise(value, serialiser, _as_json)
     if isinstance(value, str):
         return str(value.value) if isinstance(value, Enum) else value
-    data = _as_json(value)
+    data = _as_json(value, whole)
     return data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)
 
 
-def _as_json(value: Any) -> Any:
+def _as_json(value: Any, whole: bool = False) -> Any:
     if isinstance(value, Enum):
-        return _as_json(value.value)
+        return _as_json(value.value, whole)
     if value is None or isinstance(value, (str, int, float)):
         return value
     if shape := shape_of(type(value)):
-        return dict(zip(shape.fields, map(_as_json, shape.split(value)), strict=True))
-    if isinstance(value, dict):
-        return {as_text(key): _as_json(item) for key, item in value.items()}
-    if isinstance(value, (list, tuple)):
-        return list(map(_as_json, value))
+        if not whole and (serialiser := own_serialiser(type(value))):
+            return serialise(value, serialiser, _as_json)
+        return {name: _as_json(part, whole) for name, part in zip(shape.fields, shape.split(value), strict=True)}
+    if isinstance(value, Mapping):
+        return {as_text(key, whole=whole): _as_json(item, whole) for key, item in value.items()}
+    if isinstance(value, (list, tuple, deque)):
+        return [_as_json(item, whole) for item in value]
     if isinstance(value, (set, frozenset)):
-        return sorted(map(_as_json, value), key=json.dumps)
+        return sorted((_as_json(item, whole) for item in value), key=json.dumps)
     if isinstance(value, (bytes, bytearray)):
         return value.decode(errors="backslashreplace")
     if str(value) == object.__repr__(value):

@@ -4,11 +4,13 @@ import copy
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
 from attrs import evolve
 
+from ...runtime._core import unwrapped
 from ._actions import Choice, Plan, Review, Verdict, as_text
 from ._choices import read_choice, read_name, read_verdict
 from ._json import NOTHING, find, parse
@@ -57,13 +59,23 @@ def _is_json(text: str) -> bool:
     return False
 
 
-_own_schema = lru_cache(maxsize=256)(schema_of)
+def _own_schema(expects: Any) -> Schema:
+    return _remembered(expects) if _is_hashable(expects) else schema_of(expects)
+
+
+_remembered = lru_cache(maxsize=256)(schema_of)
+
+
+def _is_hashable(expects: Any) -> bool:
+    with suppress(TypeError):
+        return hash(expects) is not None
+    return False
 
 
 def _read_own_type(reply: Any, expects: Any) -> Any:
     schema = _own_schema(expects)
     if type(reply) is str:
-        reply = _data_in(reply, schema)
+        reply = _data_in(reply, schema, unwrapped(expects)[0] is Decimal)
     try:
         return convert(reply, expects)
     except Unreadable:
@@ -75,7 +87,7 @@ def _read_own_type(reply: Any, expects: Any) -> Any:
         raise
 
 
-def _data_in(text: str, schema: Schema) -> Any:
+def _data_in(text: str, schema: Schema, is_decimal: bool) -> Any:
     if "enum" in schema:
         values = {as_text(value): value for value in schema["enum"]}
         return values[read_name(text, Names(list(values)))[0]]
@@ -101,7 +113,7 @@ def _data_in(text: str, schema: Schema) -> Any:
         text = lines[0][lead.end() :] if (lead := _ANSWER_IS.match(lines[0])) else lines[0]
     if "boolean" in kinds and key(text) in _BOOLEANS:
         return _BOOLEANS[key(text)]
-    if schema.get("format") == "decimal":  # through a float it would lose digits
+    if is_decimal:  # through a float it would lose digits
         return text.strip("*`\"' ")
     # Other punctuation stays, since brackets or a dash around a number may mean a minus.
     for spelling in (text, text.lstrip("*`\"' ").rstrip("*`\"'. ")):

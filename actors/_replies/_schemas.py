@@ -1,15 +1,32 @@
 """Checks data against users' types, and gives their JSON Schemas: for outputs and for tools' arguments."""
 
 import datetime as dt
+import itertools
 import json
 import typing
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from pathlib import PurePath
 from types import UnionType
 from typing import Any
 from uuid import UUID
 
+from ...runtime import Unrecordable
+from ...runtime._core import (
+    Adapter,
+    Need,
+    adapter_of,
+    check_recordable,
+    check_records,
+    hints_in,
+    is_model,
+    plain_collection,
+    values_in,
+    with_instances,
+)
+from ._serialised import own_serialiser
 from ._text import Unreadable
 
 Schema = dict[str, Any]
@@ -27,25 +44,73 @@ def _is_pydantic(cls: Any) -> bool:
     return isinstance(cls, type) and hasattr(cls, "model_validate")
 
 
-def convert(data: Any, annotation: Any) -> Any:
+def convert(data: Any, annotation: Any, *, by_pydantic: bool = True) -> Any:
     """`data` as a value of that type. It may hold instances already, whose fields are checked too."""
-    import msgspec
-
     if annotation is Any or annotation is object:
         return data
+    adapter = adapter_of(annotation) if by_pydantic else None
     try:
-        plain = msgspec.to_builtins(data, builtin_types=_KEPT, enc_hook=_to_plain)
-        value = msgspec.convert(plain, annotation, strict=False, dec_hook=_from_plain)
-    except (ValueError, TypeError, OverflowError, msgspec.ValidationError) as error:
-        raise Unreadable(f"{str(error)[:300].rstrip('.')}.") from None
+        value = _by_pydantic(data, adapter) if adapter else _by_msgspec(data, annotation)
+    except (ValueError, TypeError, OverflowError) as error:
+        problem = (adapter and _plain_problem(data, adapter)) or error
+        raise Unreadable(f"{str(problem)[:300].rstrip('.')}.") from None
     if isinstance(value, (float, Decimal)) and not Decimal(value).is_finite():
         raise Unreadable(f"Expected a finite number, got {value}.")
     return data if type(data) is annotation else value
 
 
+def _by_msgspec(data: Any, annotation: Any) -> Any:
+    import msgspec
+
+    try:
+        return with_instances(data, msgspec.convert(_plain(data), annotation, strict=False, dec_hook=_from_plain))
+    except msgspec.ValidationError as error:  # which is no ValueError in its older versions
+        raise ValueError(str(error)) from None
+
+
+def _by_pydantic(data: Any, adapter: Adapter) -> Any:
+    try:
+        text = json.dumps(data)
+    except TypeError:  # a script or a pattern gave instances
+        check_records(data)
+        for it in values_in(data):
+            if is_model(type(it)) and not own_serialiser(type(it)):  # it may have been changed since it was made
+                _from_plain(type(it), _plain(it))
+        try:
+            return adapter.check(data)
+        except ValueError as error:  # they may be of other classes, with the same fields
+            try:
+                text = json.dumps(_plain(data), default=str)
+            except TypeError:
+                raise error from None
+    return adapter.check_json(text)
+
+
+def _plain_problem(data: Any, adapter: Adapter) -> ValueError | None:
+    """Data of the wrong shape is told so in the same words, whether or not its type has bounds."""
+    if is_model(adapter.annotation) or adapter.reshapes:
+        return None
+    try:
+        _plain_schemas([adapter.annotation])
+        _by_msgspec(data, adapter.annotation)
+    except ValueError as problem:
+        return problem
+    except (TypeError, OverflowError):
+        pass
+    return None
+
+
+def _plain(data: Any) -> Any:
+    import msgspec
+
+    return msgspec.to_builtins(data, builtin_types=_KEPT, enc_hook=_to_plain)
+
+
 def _to_plain(value: Any) -> Any:
     if isinstance(value, PurePath):
         return value.as_posix()
+    if isinstance(value, deque):
+        return list(value)
     if _is_pydantic(type(value)):
         return value.model_dump(mode="json", by_alias=True, warnings=False)
     raise TypeError(f"A {type(value).__name__} is not data")
@@ -60,6 +125,8 @@ def _from_plain(cls: Any, data: Any) -> Any:
         except ValidationError as error:  # its own text holds a URL with its version
             problems = (f"{'.'.join(map(str, it['loc'])) or cls.__name__}: {it['msg']}" for it in error.errors())
             raise ValueError("; ".join(problems)) from None
+    if like := plain_collection(cls):
+        return (typing.get_origin(cls) or cls)(_by_msgspec(data, like))
     if cls is object:
         return data
     if not isinstance(data, str):
@@ -69,15 +136,49 @@ def _from_plain(cls: Any, data: Any) -> Any:
 
 def schemas(annotations: Sequence[Any]) -> tuple[list[Schema], dict[str, Schema]]:
     """A schema for each type, and the `$defs` that they share. Raises `TypeError` for a type that JSON cannot fill."""
+    adapters = [it if it and _needs_own_schema(it) else None for it in map(adapter_of, annotations)]
+    found, defs = _plain_schemas([Any if own else it for it, own in zip(annotations, adapters, strict=True)])
+    for index, adapter in enumerate(adapters):
+        if adapter:
+            found[index] = _borrow(adapter.pydantic.json_schema, defs)
+    return found, defs
+
+
+def _needs_own_schema(adapter: Adapter) -> bool:
+    """Whether the plain one would say too little, or cannot be made."""
+    with suppress(TypeError):
+        return adapter.need is Need.SCHEMA or not _plain_schemas([adapter.annotation])
+    return True
+
+
+def _borrow(make: Callable[..., Schema], defs: dict[str, Schema]) -> Schema:
+    """Pydantic's schema. Its `$defs` join `defs`, under other names if another class has one of them."""
+    from pydantic import PydanticUserError
+
+    for suffix in itertools.chain([""], map(str, itertools.count(2))):
+        try:
+            schema = dict(make(ref_template=f"#/$defs/{{model}}{suffix}") if suffix else make())
+        except PydanticUserError as error:
+            raise TypeError(error.message) from None
+        own = {name + suffix: _tidy(it) for name, it in schema.pop("$defs", {}).items()}
+        if all(defs.get(name, it) == it for name, it in own.items()):
+            break
+    defs.update(own)
+    return _tidy(schema)  # type: ignore[no-any-return]
+
+
+def _plain_schemas(annotations: Sequence[Any]) -> tuple[list[Schema], dict[str, Schema]]:
     import msgspec
 
     borrowed: dict[str, Schema] = {}
 
     def hook(cls: type) -> Schema:
         if _is_pydantic(cls):
-            schema = cls.model_json_schema()  # type: ignore[attr-defined]
-            borrowed.update(schema.pop("$defs", {}))
-            return dict(schema)
+            return _borrow(cls.model_json_schema, borrowed)  # type: ignore[attr-defined]
+        if like := plain_collection(cls):
+            (schema,), defs = _plain_schemas([like])
+            borrowed.update(defs)
+            return schema
         if cls is object or (isinstance(cls, type) and issubclass(cls, PurePath)):
             return {} if cls is object else {"type": "string"}
         raise LookupError(
@@ -97,6 +198,9 @@ def schemas(annotations: Sequence[Any]) -> tuple[list[Schema], dict[str, Schema]
 def schema_of(annotation: Any) -> Schema:
     """With the class itself at the top, where providers want it."""
     (schema,), defs = schemas([annotation])
+    check_recordable(annotation, "An answer of this type")
+    if any((typing.get_origin(it) or it) in (Iterable, Generator) for it, _ in hints_in(annotation)):
+        raise Unrecordable("Pydantic makes an Iterable into an iterator, which cannot be recorded. Use a list.")
     if ref := schema.pop("$ref", None):
         name = ref.rpartition("/")[2]
         recursive = json.dumps(ref) in json.dumps(defs, default=str)

@@ -1,0 +1,91 @@
+"""The form in which Pydantic writes a value, where that is more than its fields as they stand."""
+
+import copy
+import json
+from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
+from typing import Any
+
+from ...runtime._core import Need, adapter_of, is_model, values_in
+
+_OWN_FORM = ("serialization_exclude", "serialization_exclude_if", "computed_fields", "root_model")
+_NO_SCHEMAS = ("default", "metadata", "expected", "members", "custom_error_context")  # these hold users' data
+
+
+def _find_serialiser(cls: Any) -> Any:
+    """A TypeAdapter, if the class has an alias, an exclusion, a serialiser or a computed field at any depth."""
+    if is_model(cls) and hasattr(cls, "__pydantic_core_schema__"):
+        from pydantic import TypeAdapter
+
+        return TypeAdapter(cls) if _overrides_dump(cls) or _alters(cls.__pydantic_core_schema__) else None
+    return declared_serialiser(cls)
+
+
+own_serialiser: Callable[[Any], Any] = lru_cache(maxsize=4096)(_find_serialiser)
+
+
+def declared_serialiser(annotation: Any) -> Any:
+    """For a form that only the annotation knows. A model knows its own, and may be of a subclass."""
+    adapter = adapter_of(annotation, to_check=False)
+    if adapter and adapter.need >= Need.SERIALISER and _alters(adapter.pydantic.core_schema):
+        return adapter.pydantic
+    return None
+
+
+def _overrides_dump(cls: Any) -> bool:
+    return is_model(cls) and not cls.model_dump.__module__.startswith("pydantic.")
+
+
+def _alters(schema: Any, name: object = None) -> bool:
+    """Reads one of Pydantic's core schemas. `name` is the key under which it stands."""
+    if isinstance(schema, (list, tuple)):
+        return any(map(_alters, schema))
+    if not isinstance(schema, Mapping):
+        return False
+    if not isinstance(schema.get("type"), str):  # fields by name, or a union's choices by tag
+        return any(_alters(part, key) for key, part in schema.items())
+    name = schema.get("name", name)
+    if any(map(schema.get, _OWN_FORM)) or schema.get("serialization_alias", name) != name:
+        return True
+    if any(key.startswith("ser_json_") for key in schema.get("config") or ()):
+        return True
+    if serialiser := schema.get("serialization"):
+        # Pydantic has serialisers of its own for paths, sequences and the like, and this library for attrs classes.
+        module = getattr(serialiser.get("function"), "__module__", None) or ""
+        if "function" in serialiser and not module.startswith(("pydantic._internal.", "callboard.")):
+            return True
+    return any(_alters(part) for key, part in schema.items() if key not in _NO_SCHEMAS)
+
+
+def serialise(value: Any, serialiser: Any, plain: Callable[[Any], Any]) -> Any:
+    """As JSON data. `plain` gives that for what Pydantic does not know."""
+    value = _with_sets_in_order(value, lambda it: json.dumps(plain(it)))
+    if _overrides_dump(type(value)):
+        return plain(value.model_dump(mode="json", by_alias=True))
+    return serialiser.dump_python(value, mode="json", by_alias=True, warnings=False, fallback=plain)
+
+
+class _InOrder:
+    order: list[Any]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.order)
+
+
+class _SortedSet(_InOrder, set[Any]):
+    pass
+
+
+class _SortedFrozenSet(_InOrder, frozenset[Any]):
+    pass
+
+
+def _with_sets_in_order(value: Any, key: Callable[[Any], str]) -> Any:
+    """Pydantic lists a set in the order of its hashes, which differs from one process to the next."""
+    sets = [it for it in values_in(value) if type(it) in (set, frozenset) and len(it) > 1]
+    copies: dict[int, Any] = {}
+    for it in reversed(sets):  # the inner ones first
+        items = [copy.deepcopy(item, copies) for item in sorted(it, key=key)]
+        copies[id(it)] = _SortedSet(items) if type(it) is set else _SortedFrozenSet(items)
+        copies[id(it)].order = items
+    return copy.deepcopy(value, copies) if sets else value

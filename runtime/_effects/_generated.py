@@ -1,0 +1,8 @@
+"""Which parts of a tool's arguments were made up for one call, and so differ when the run is resumed."""
+
+from contextvars import ContextVar
+
+Path = tuple[str | int, ...]  # a parameter's name, and then fields' names, lists' indexes and dicts' keys
+
+# While a tool's function is called: that function, and what default factories filled in where the model left it out.
+generated: ContextVar[tuple[object, frozenset[Path]] | None] = ContextVar("generated", default=None)
