@@ -1,4 +1,4 @@
-"""The journal's file: its tables, opening it without harm to any other file, and reading and writing its rows.
+"""The journal's file: its tables, opening it without harm to any other file, and writing its rows.
 
 Each statement handles many rows, since Python's sqlite3 gives up the interpreter's lock for every
 step, and a busy event loop takes 5 ms to hand it back.
@@ -9,7 +9,7 @@ import json
 import os
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,8 +18,9 @@ from zlib import crc32
 from ... import _stored as stored
 from ..._effects import Key, Question
 from ..._errors import RecordingError
-from ..._transcript import Transcript, check_header
-from .._store import FINAL, EventBatch, History, StoredRun
+from .._store import FINAL, EventBatch
+from ._forks import no_fork
+from ._shield import Shield
 
 if TYPE_CHECKING:
     from sqlite3 import Connection
@@ -42,26 +43,65 @@ _SCHEMA = (
     f"PRAGMA application_id = {_APPLICATION}",
     f"PRAGMA user_version = {FORMAT}",
 )
+# A damaged index hides rows without an error, so each has a twin to be compared with. SQLite keeps
+# these up whoever writes, and so they are no change of format.
+TWINS = {"runs_twin": "runs (id)", "events_twin": "events (run)", "results_twin": "results (run)"}
 _VALUES = 999  # the most that every SQLite takes in one statement
 
 
-def open_to_write(path: str) -> "Connection":
+class OpenFile:
+    """A connection, with the locks that shield it."""
+
+    def __init__(self, path: str, mode: str) -> None:
+        self.path, self.db = path, _connect(path, mode)
+        try:
+            self.shield = Shield(path, PATIENCE)
+        except BaseException:
+            self.db.close()
+            raise
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        with self.shield.writing():
+            self.db.execute("BEGIN IMMEDIATE")
+            try:
+                yield
+                self.db.execute("COMMIT")
+            finally:
+                if self.db.in_transaction:
+                    self.db.execute("ROLLBACK")
+
+    def close(self) -> None:
+        with self.shield.closing():
+            self.db.close()
+
+
+def open_to_write(path: str) -> OpenFile:
     """Creates the journal if the file is missing or empty."""
     if not os.path.isdir(os.path.dirname(path)):
         raise RecordingError(f"Cannot create the journal {path}: its folder does not exist. Create that first.")
     if os.path.isfile(path) and not os.access(path, os.W_OK):  # SQLite would leave a read-only log beside it
         raise RecordingError(f"Cannot write the journal {path}: it is read-only. Make it writable, and try again.")
-    with _closed_on_error(_connect(path, "mode=rwc")) as db:
-        ready = _is_ready(db, path)
-        _use_wal(db)
+    file = OpenFile(path, "mode=rwc")
+    db = file.db
+    try:
+        with file.shield.opening():
+            _is_ready(db, path)  # another kind of file must not be changed
+            _use_wal(db)
+            complete = has_twins(db)
         db.execute("PRAGMA synchronous = FULL")
         db.execute("PRAGMA secure_delete = ON")  # a run is often deleted for what it holds
         db.execute("PRAGMA fullfsync = ON")  # on macOS, a plain fsync stops at the drive's cache
-        if not ready:
-            with transaction(db):
+        if not complete:
+            with file.transaction():
                 for statement in () if _is_ready(db, path) else _SCHEMA:  # another process may have been first
                     db.execute(statement)
-    return db
+                for name, columns in TWINS.items():
+                    db.execute(f"CREATE INDEX IF NOT EXISTS {name} ON {columns}")
+    except BaseException:
+        file.close()
+        raise
+    return file
 
 
 @contextmanager
@@ -73,25 +113,19 @@ def reading(path: str) -> Iterator["Connection | None"]:
     # not would leave an empty log behind, and cannot make one in a read-only folder.
     writable = os.access(path, os.W_OK) and os.access(os.path.dirname(path), os.W_OK)
     mode = "mode=ro" if os.path.exists(f"{path}-wal") else "mode=rw" if writable else "immutable=1"
-    with explained(path, "read"):
-        db = _connect(path, mode)
-        try:
-            db.execute("PRAGMA query_only = ON")
-            db.execute("BEGIN")
-            yield db if _is_ready(db, path) else None
-        finally:
-            db.close()
+    with no_fork(), explained(path, "read"), closing(OpenFile(path, mode)) as file:
+        with file.shield.opening():
+            file.db.execute("PRAGMA query_only = ON")
+            ready = _is_ready(file.db, path)
+        with file.shield.reading():
+            file.db.execute("BEGIN")
+            yield file.db if ready else None
 
 
-@contextmanager
-def transaction(db: "Connection") -> Iterator[None]:
-    db.execute("BEGIN IMMEDIATE")
-    try:
-        yield
-        db.execute("COMMIT")
-    finally:
-        if db.in_transaction:
-            db.execute("ROLLBACK")
+def has_twins(db: "Connection") -> bool:
+    """The first release made none."""
+    count = db.execute("SELECT count(*) FROM sqlite_master WHERE name IN (?, ?, ?)", [*TWINS]).fetchone()[0]
+    return bool(count == len(TWINS))
 
 
 @contextmanager
@@ -101,6 +135,8 @@ def explained(path: str, verb: str) -> Iterator[None]:
 
     try:
         yield
+    except UnicodeDecodeError:  # SQLite's own message quotes the damage
+        raise damaged(path, "its list of tables cannot be read") from None
     except (sqlite3.Error, OSError) as error:
         code = getattr(error, "sqlite_errorname", "")
         if code == "SQLITE_NOTADB":
@@ -128,16 +164,8 @@ def _connect(path: str, mode: str) -> "Connection":
     # SQLite takes a file of one byte for an empty one.
     if os.path.exists(path) and (not os.path.isfile(path) or 0 < os.path.getsize(path) < 512):
         raise _not_a_journal(path)
-    return sqlite3.connect(f"{Path(path).as_uri()}?{mode}", timeout=PATIENCE, isolation_level=None, uri=True)
-
-
-@contextmanager
-def _closed_on_error(db: "Connection") -> Iterator["Connection"]:
-    try:
-        yield db
-    except BaseException:
-        db.close()
-        raise
+    uri = f"{Path(path).as_uri()}?{mode}"  # a thread that forks closes the writer's connection
+    return sqlite3.connect(uri, timeout=PATIENCE, isolation_level=None, uri=True, check_same_thread=False)
 
 
 def _is_ready(db: "Connection", path: str) -> bool:
@@ -196,14 +224,14 @@ class Commit:
                     "UPDATE runs SET header = ?, revision = ?, status = ?, questions = ?, error = ? WHERE number = ?",
                     (*row, number),
                 )
-        self.events += [(number, state.revision, seq, wall, _checksum(it), it) for seq, wall, it in batch.events()]
+        self.events += [(number, state.revision, seq, wall, checksum(it), it) for seq, wall, it in batch.events()]
         if state.status in FINAL:
             self._finished.append(number)
         return number
 
     def store_result(self, number: int | None, key: Key, data: dict[str, Any]) -> None:
         line = json.dumps([*key, data], separators=(",", ":"))
-        self._results.append((number, _checksum(line), line))
+        self._results.append((number, checksum(line), line))
 
     def write(self) -> None:
         for table, rows in (("events", self.events), ("results", self._results)):
@@ -216,7 +244,7 @@ class Commit:
             self.db.execute("DELETE FROM results WHERE run = ?", (number,))
 
 
-def _checksum(line: str) -> int:
+def checksum(line: str) -> int:
     return crc32(line.encode())
 
 
@@ -229,72 +257,3 @@ def delete_run(db: "Connection", run_id: str) -> None:
     for table in ("events", "results"):
         db.execute(f"DELETE FROM {table} WHERE run = (SELECT number FROM runs WHERE id = ?)", (run_id,))
     db.execute("DELETE FROM runs WHERE id = ?", (run_id,))
-
-
-def is_final(db: "Connection", run_id: str) -> bool:
-    return bool(db.execute("SELECT 1 FROM runs WHERE id = ? AND status IN (?, ?)", (run_id, *FINAL)).fetchall())
-
-
-def read_runs(db: "Connection", path: str, status: str | None, run_id: str | None) -> dict[int, StoredRun]:
-    wanted = {test: value for test, value in (("status = ?", status), ("id = ?", run_id)) if value is not None}
-    rows = db.execute(
-        f"""SELECT number, id, status, main, header, questions, error, started_at, (
-                SELECT wall FROM events WHERE run = number ORDER BY revision DESC, seq DESC LIMIT 1
-            ) FROM runs WHERE {" AND ".join(wanted) or 1} ORDER BY number""",
-        [*wanted.values()],
-    ).fetchall()
-    return {row[0]: _stored_run(path, *row[1:]) for row in rows}
-
-
-def _stored_run(
-    path: str, id: str, status: Any, main: str, header: str, questions: str, error: Any, started: float, updated: Any
-) -> StoredRun:
-    check_header(header, f"The run {id!r} in {path}")
-    try:
-        start = json.loads(header)
-        asked = tuple(_question(**question) for question in json.loads(questions))
-        times = (dt.datetime.fromtimestamp(wall, dt.UTC) for wall in (started, updated or started))
-        return StoredRun(id, status, main, tuple(start["args"]), start["seed"], asked, error, *times)
-    except (ValueError, TypeError, OverflowError):
-        raise damaged(path, f"the run {id!r} cannot be read") from None
-
-
-def _question(asked_at: str, expires_at: str | None, **fields: Any) -> Question:
-    expiry = dt.datetime.fromisoformat(expires_at) if expires_at else None
-    return Question(**fields, asked_at=dt.datetime.fromisoformat(asked_at), expires_at=expiry)
-
-
-def read_history(db: "Connection", path: str, run_id: str) -> tuple[int | None, History | None]:
-    for number, run in read_runs(db, path, None, run_id).items():
-        header, revision, events, results = db.execute(
-            """SELECT header, revision,
-                (SELECT group_concat(printf('%d %d %.6f %d ', revision, seq, wall, crc) || line, char(10))
-                    FROM events WHERE run = number),
-                (SELECT group_concat(crc || ' ' || line, char(10)) FROM results WHERE run = number)
-            FROM runs WHERE number = ?""",
-            (number,),
-        ).fetchone()
-        try:
-            revisions: list[list[tuple[int, float, str]]] = [[] for _ in range(revision)]
-            for row in events.split("\n") if events else ():
-                index, seq, wall, rest = row.split(" ", 3)
-                revisions[int(index) - 1].append((int(seq), float(wall), _checked(rest)))
-            fields = [json.loads(_checked(row)) for row in (results.split("\n") if results else ())]
-            walls = [wall for _, wall, _ in sorted(revisions[-1])]
-        except (ValueError, TypeError, LookupError):
-            raise damaged(path, f"an event of the run {run_id!r} fails its checksum") from None
-        transcripts = [_transcript(header, rows, f"The run {run_id!r} in {path}") for rows in revisions]
-        return number, History(run, transcripts, walls, fields)
-    return None, None
-
-
-def _checked(row: str) -> str:
-    crc, line = row.split(" ", 1)
-    if int(crc) != _checksum(line):
-        raise ValueError
-    return line
-
-
-def _transcript(header: str, rows: list[tuple[int, float, str]], source: str) -> Transcript:
-    lines = [header, *(line for _, _, line in sorted(rows))]
-    return Transcript(lambda: lines, source=source)

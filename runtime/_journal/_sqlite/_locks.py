@@ -9,8 +9,10 @@ import os
 import sys
 import threading
 
-# POSIX gives a lock to the whole process, and drops all of them when any descriptor of the
-# file is closed. So the process keeps one descriptor for each file, and its own list.
+from . import _ofd
+
+# The process keeps one descriptor for each file, and its own list. Where there are only POSIX
+# locks, closing any other descriptor of the file would drop them all.
 _held: dict[str, tuple[int, set[int]]] = {}
 _guard = threading.Lock()
 
@@ -39,8 +41,7 @@ else:
         os.lockf(fd, os.F_TEST, 1)
 
     def _forget() -> None:
-        global _guard
-        _guard = threading.Lock()
+        """A forked child shares the descriptors, and would keep a dead parent's runs owned."""
         while _held:
             os.close(_held.popitem()[1][0])
 
@@ -67,10 +68,12 @@ def release(journal: str, run_id: str) -> None:
     with _guard:
         fd, ours = _held[journal]
         ours.remove(byte)
-        if ours:
+        if _ofd.available():
+            _ofd.lock(fd, "none", byte)  # closing would not do, while a new child shares the descriptor
+        elif ours:
             os.lseek(fd, byte, os.SEEK_SET)
             _unlock(fd)
-        else:
+        if not ours:
             os.close(_held.pop(journal)[0])
 
 
@@ -91,6 +94,8 @@ def is_owned(journal: str, run_id: str) -> bool:
 
 
 def _is_taken(fd: int, byte: int, take: bool) -> bool:
+    if _ofd.available():
+        return not _ofd.lock(fd, "exclusive", byte) if take else _ofd.is_locked(fd, byte)
     os.lseek(fd, byte, os.SEEK_SET)
     try:
         _lock(fd) if take else _test(fd)

@@ -2,12 +2,13 @@
 
 import asyncio
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from queue import SimpleQueue
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from attrs import evolve
 
@@ -17,10 +18,9 @@ from ..._threads import call_from_thread, to_the_end
 from ..._transcript import printable
 from .._store import EventBatch, History, StoredRun, StoredStatus
 from . import _locks
-from ._file import Commit, delete_run, explained, is_final, open_to_write, read_history, read_runs, reading, transaction
-
-if TYPE_CHECKING:
-    from sqlite3 import Connection
+from ._file import Commit, OpenFile, delete_run, explained, open_to_write, reading
+from ._forks import closers, no_fork
+from ._read import is_final, read_history, read_runs
 
 
 class Command(NamedTuple):
@@ -39,7 +39,8 @@ def _forget() -> None:
     """A forked child has none of its parent's threads."""
     global _guard
     _guard = threading.Lock()
-    _writers.clear()
+    while _writers:
+        _writers.popitem()[1].inherited = True
 
 
 if hasattr(os, "register_at_fork"):
@@ -51,7 +52,8 @@ class Writer:
 
     def __init__(self, path: str) -> None:
         self.path, self._users, self._stopped = path, 0, False
-        self._db: Connection | None = None
+        self.inherited = False
+        self._file: OpenFile | None = None
         self._commands: SimpleQueue[Command] = SimpleQueue()
         self._news: dict[asyncio.AbstractEventLoop, list[Callable[[], object]]] = {}
         self.submit = self._commands.put
@@ -72,24 +74,33 @@ class Writer:
             self._stopped = not self._users
             if self._stopped:
                 del _writers[self.path]
-        if self._stopped and self._db is not None:
-            self._db.close()
+        if self._stopped:
+            self._close()
 
     @property
-    def db(self) -> "Connection":
-        self._db = self._db or open_to_write(self.path)
-        return self._db
+    def file(self) -> OpenFile:
+        if self._file is None:
+            self._file = open_to_write(self.path)
+            closers.add(self._close)
+        return self._file
+
+    def _close(self) -> None:
+        file, self._file = self._file, None
+        if file is not None:
+            closers.remove(self._close)
+            file.close()
 
     def _work(self) -> None:
         while not self._stopped:
             commands = [self._commands.get()]
             commands += [self._commands.get() for _ in range(self._commands.qsize())]
-            if writes := [command for command in commands if command.stage]:
-                self._commit(writes)
-                self._send_news()
-            for command in commands:
-                if command.call is not None:
-                    command.done(self._attempt(command.call))
+            with no_fork():
+                if writes := [command for command in commands if command.stage]:
+                    self._commit(writes)
+                    self._send_news()
+                for command in commands:
+                    if command.call is not None:
+                        command.done(self._attempt(command.call))
             self._send_news()
 
     def tell(self, loop: asyncio.AbstractEventLoop, callback: Callable[[], object]) -> None:
@@ -103,8 +114,8 @@ class Writer:
 
     def _commit(self, commands: list[Command]) -> None:
         def write(_: Writer) -> None:
-            with transaction(self.db):
-                commit = Commit(self.db)
+            with self.file.transaction():
+                commit = Commit(self.file.db)
                 for command in commands:
                     assert command.stage is not None
                     command.stage(commit)
@@ -163,8 +174,8 @@ class SqliteStore:
             if not _locks.acquire(self._path, run_id):
                 raise _in_use(self._path, run_id)
             try:
-                with transaction(writer.db):
-                    delete_run(writer.db, run_id)
+                with writer.file.transaction():
+                    delete_run(writer.file.db, run_id)
             finally:
                 _locks.release(self._path, run_id)
 
@@ -173,12 +184,18 @@ class SqliteStore:
 
     @contextmanager
     def kept_open(self) -> Iterator[Writer]:
-        writer, process = Writer.share(self._path), os.getpid()
+        writer, collected = Writer.share(self._path), False
         try:
-            _wait_for(writer, lambda writer: writer.db)
+            _wait_for(writer, lambda writer: writer.file)
             yield writer
+        except GeneratorExit:
+            collected = True
+            raise
         finally:
-            if os.getpid() == process:  # a forked child has no such thread
+            # The collector may run in the writer's own thread. A forked child has no such thread, nor a dying process.
+            if collected or writer.inherited or sys.is_finalizing():
+                writer.submit(Command(None, Writer.leave, lambda error: None))
+            else:
                 _wait_for(writer, Writer.leave)
 
 
@@ -196,11 +213,12 @@ class SqliteClaim:
         """Reads the run too, which saves `load` a trip to the thread."""
 
         def take(writer: Writer) -> None:
-            db, path = writer.db, writer.path
+            file, path = writer.file, writer.path
             self._locked = _locks.acquire(path, self._run_id)
-            if not (self._locked or is_final(db, self._run_id)):
-                raise _in_use(path, self._run_id)
-            self._number, self._history = read_history(db, path, self._run_id)
+            with file.shield.reading():
+                if not (self._locked or is_final(file.db, self._run_id)):
+                    raise _in_use(path, self._run_id)
+                self._number, self._history = read_history(file.db, path, self._run_id, twins=True)
 
         return self._call(take)
 
@@ -229,6 +247,9 @@ class SqliteClaim:
 
     def _write(self, stage: Callable[[Commit], None]) -> asyncio.Future[None]:
         future = self._loop.create_future()
+        if self._writer.inherited:
+            future.set_exception(_forked(self._writer.path, self._run_id))
+            return future
 
         def done(error: Exception | None) -> None:
             self._failure = self._failure or (error and _own_copy(error))
@@ -239,7 +260,10 @@ class SqliteClaim:
 
     def _call(self, call: Callable[[Writer], object]) -> asyncio.Future[None]:
         future = self._loop.create_future()
-        self._writer.submit(Command(None, call, partial(self._tell, future)))
+        if self._writer.inherited:  # the run is the parent's to give up
+            future.set_result(None)
+        else:
+            self._writer.submit(Command(None, call, partial(self._tell, future)))
         return future
 
     def _tell(self, future: asyncio.Future[None], error: Exception | None) -> None:
@@ -264,6 +288,13 @@ def _own_copy(error: Exception) -> Exception:
     copy = RecordingError(*error.args)
     copy.__cause__ = error.__cause__
     return copy
+
+
+def _forked(path: str, run_id: str) -> RunInUse:
+    return RunInUse(
+        f"The run {run_id!r} in {path} belongs to the process from which this one was forked. "
+        "End the child with os._exit, or start it with multiprocessing."
+    )
 
 
 def _in_use(path: str, run_id: str) -> RunInUse:
