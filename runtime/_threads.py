@@ -2,12 +2,15 @@
 
 import asyncio
 import threading
+import traceback
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from contextvars import copy_context
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+
+_NO_THREAD = ("can't start new thread", "can't create new thread", "cannot schedule new futures after interpreter")
 
 
 async def in_thread(function: Callable[[], T]) -> T:
@@ -28,6 +31,29 @@ async def in_thread(function: Callable[[], T]) -> T:
     if error is not None:
         raise error
     return value  # type: ignore[no-any-return]
+
+
+def lacks_a_thread(error: BaseException) -> bool:
+    """Whether the error, or a cause of it, is that the host could not start a thread. Only its text says so."""
+    errors = [error]
+    for it in errors:
+        if type(it) is RuntimeError and str(it).startswith(_NO_THREAD):
+            return True
+        causes = [it.__cause__, *(it.exceptions if isinstance(it, BaseExceptionGroup) else ())]
+        errors += [cause for cause in causes if cause is not None and not any(cause is seen for seen in errors)]
+    return False
+
+
+def raised_on_main_thread(error: BaseException) -> bool:
+    """False also for one that a future has brought here from another thread."""
+    if threading.current_thread() is not threading.main_thread():
+        return False
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        while frame.f_back is not None:
+            frame = frame.f_back
+        if frame.f_globals is vars(threading):  # where every other thread's stack begins
+            return False
+    return True
 
 
 def call_from_thread(loop: asyncio.AbstractEventLoop, callback: Callable[..., object], *args: Any) -> None:

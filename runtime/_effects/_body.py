@@ -14,9 +14,10 @@ from attrs import field, frozen
 
 from .._errors import CallboardError, RecordingError, Unrecordable
 from .._kernel import running_kernel, running_loop
-from .._threads import call_from_thread, in_thread
+from .._threads import call_from_thread, in_thread, lacks_a_thread, raised_on_main_thread
 from .._values import decode, encode
 from ._boundary import EffectRequest, Input
+from ._earlier_secrets import EarlierSecrets
 from ._secret import revealed, scrub
 
 if TYPE_CHECKING:
@@ -55,7 +56,7 @@ class Resources:
             async with factory() as resource:
                 value.set_result(resource)
                 await release.wait()
-        except Exception as error:
+        except (Exception, SystemExit) as error:  # asyncio would end the caller's loop for that
             if value.done():
                 raise
             value.set_exception(error)
@@ -120,6 +121,13 @@ class BodyRunner:
     def __init__(self, run_id: str, deps: Any) -> None:
         self.run_id, self.deps, self.resources = run_id, deps, Resources()
         self.secrets: list[str] = []
+        self._earlier = EarlierSecrets(self.secrets)
+        self._host = asyncio.current_task() if running_loop() and not running_kernel() else None  # it awaits `live`
+
+    def ran_earlier(self, request: EffectRequest) -> None:
+        """For a request that a resume answers from the journal. Its body may have been shown secrets."""
+        if not request.waits:
+            self._earlier.find(request.arguments, request.effect.body, self.deps)
 
     def enter(self, request: EffectRequest, arrive: Callable[[Input], object]) -> EffectCall:
         """Makes the present context that of this request's body."""
@@ -146,10 +154,15 @@ class BodyRunner:
         call = self.enter(request, from_any_thread)
         try:
             value = await run_body(effect, request.arguments)
-        except (Exception, asyncio.CancelledError) as error:
-            if task is not None and task.cancelling():
+        except BaseException as error:
+            if _is_crash(error):
+                raise
+            if task is not None and task.cancelling() and self._is_unwanted(request):
                 call.cancelled.set()
                 raise asyncio.CancelledError from None
+            if lacks_a_thread(error):
+                error.add_note(f"The host had no thread for {effect.name}. The run stopped, as in a crash.")
+                raise
             frames = scrub("".join(traceback.format_tb(error.__traceback__)[2:][-5:]).rstrip(), self.secrets)
             origin = frames and f"Raised in the body of {effect.name}:\n{frames}"
             return request.failure(error, self.secrets, origin)
@@ -157,6 +170,21 @@ class BodyRunner:
             return request.success(value, self.secrets)
         except (Unrecordable, RecordingError) as error:
             return request.lost(error, self.secrets)
+
+    def _is_unwanted(self, request: EffectRequest) -> bool:
+        """Whether the run or its host has cancelled the body's task. The body's own libraries can do so too."""
+        host = self._host
+        return host is None or bool(host.cancelling()) or request.future.done() or request.owner.kernel.ended
+
+
+def _is_crash(error: BaseException, on_main_thread: bool = True) -> bool:
+    """Whether what a body raised stops the run, and is no result."""
+    if isinstance(error, (Exception, asyncio.CancelledError)):
+        return False
+    on_main_thread = on_main_thread and raised_on_main_thread(error)
+    if isinstance(error, BaseExceptionGroup):
+        return any(_is_crash(it, on_main_thread) for it in error.exceptions)
+    return on_main_thread or not isinstance(error, SystemExit)  # there, a signal's handler may be ending the process
 
 
 def _plain(data: Any, request: EffectRequest) -> Any:
