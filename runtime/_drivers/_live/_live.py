@@ -25,6 +25,7 @@ from ._driver import LiveDriver, take_turn
 from ._inbox import Inbox, OnQuestion, Remote, inbox_of
 from ._log import EventLog
 from ._resume import Recovery, refusal
+from ._stray_io import watch_for_stray_io
 
 T = TypeVar("T")
 Path = str | os.PathLike[str]
@@ -82,6 +83,7 @@ async def live(
         _check_options(journal, run_id, answers, on_event, record)
         name = os.urandom(12).hex() if run_id is None else checked_id(run_id)
         kernel = Kernel(Recorder(0 if seed is None else seed, args), 0 if seed is None else seed, max_steps, name)
+        watch_for_stray_io(kernel)
         kernel.start(main, args)
         call = _LiveCall(kernel, main, args, seed, journal, record, answers or {}, inbox)
         return evolve(await call.run(deps, on_event, on_question, check), id=name)

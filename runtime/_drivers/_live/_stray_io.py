@@ -1,0 +1,106 @@
+"""Warns when a live run's own code acts on the world outside any effect, since each resume would act again.
+
+Reading a file raises none: it harms nothing twice, and libraries load their data on first use.
+"""
+
+import asyncio
+import os
+import sys
+import warnings
+from collections.abc import Callable
+from contextvars import copy_context
+from functools import cache, partial
+from types import CodeType, FrameType
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from ..._kernel import Kernel, running_kernel
+
+# Python's audit events: what each does, and which of its arguments says to what.
+_ACTS = {
+    event: (act, target)
+    for act, target, events in [
+        ("writes a file", 0, "open os.truncate"),
+        ("removes a file", 0, "os.remove os.rmdir shutil.rmtree"),
+        ("renames a file", 0, "os.rename shutil.move"),
+        ("changes a file", 0, "os.chmod os.chown os.utime os.setxattr os.removexattr"),
+        ("makes a folder", 0, "os.mkdir"),
+        ("makes a link", 1, "os.link os.symlink"),
+        ("opens a socket", 1, "socket.connect socket.bind"),
+        ("sends on a socket", 1, "socket.sendto socket.sendmsg"),
+        ("sends on a socket", None, "http.client.send smtplib.send ftplib.sendcmd imaplib.send poplib.putline"),
+        ("opens a database", 0, "sqlite3.connect"),
+        ("starts a process", 0, "subprocess.Popen os.exec os.posix_spawn os.startfile"),
+        ("starts a process", None, "os.system os.spawn os.fork os.forkpty webbrowser.open"),
+        ("signals a process", 0, "os.kill os.killpg"),
+    ]
+    for event in events.split()
+}
+_WRITES = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+_NOT_FILES = (os.devnull, "/dev/stdout", "/dev/stderr", "/dev/tty", ":memory:")
+
+# Whatever happens under these packages is about the program, and no act of the run's.
+_QUIET = (
+    {"importlib", "_frozen_importlib", "_frozen_importlib_external", "zipimport", "weakref"}
+    | {"logging", "structlog", "loguru", "warnings", "_py_warnings", "traceback", "linecache", "faulthandler"}
+    | {"coverage", "trace", "bdb", "pdb", "ipdb", "pudb", "debugpy", "pydevd", "_pydevd_bundle", "_pydev_bundle"}
+)
+_LIBRARY = __name__.partition(".")[0]
+_PYTHONS_OWN = os.path.dirname(warnings.__file__), "<frozen"
+
+_watched: WeakKeyDictionary[Kernel, Callable[[Callable[[], None]], object]] = WeakKeyDictionary()
+_places: set[tuple[str, CodeType, int]] = set()  # that have had their warning
+
+
+def watch_for_stray_io(kernel: Kernel) -> None:
+    """A warning is given from the caller's loop, so that no filter can turn it into an error of the run's."""
+    _install()
+    _watched[kernel] = partial(asyncio.get_running_loop().call_soon, context=copy_context())
+
+
+@cache
+def _install() -> None:
+    sys.addaudithook(_hook)  # for good: Python cannot remove one
+
+
+def _hook(event: str, args: tuple[Any, ...]) -> None:
+    if event in _ACTS and (kernel := running_kernel()) and kernel in _watched and not _is_harmless(event, args):
+        _notice(kernel, event, args, sys._getframe().f_back)
+
+
+def _is_harmless(event: str, args: tuple[Any, ...]) -> bool:
+    if event == "open":  # a descriptor was open before
+        return isinstance(args[0], int) or not args[2] & _WRITES or args[0] in _NOT_FILES
+    return (event == "sqlite3.connect" and args[0] in _NOT_FILES) or (event == "os.kill" and args[1] == 0)
+
+
+def _notice(kernel: Kernel, event: str, args: tuple[Any, ...], frame: FrameType | None) -> None:
+    if not (frames := _callers(frame)):
+        return
+    frames = [it for it in frames if "-packages" not in it.f_code.co_filename] or frames[-1:]  # site- or dist-
+    inner, names = frames[0], list(dict.fromkeys(it.f_code.co_qualname.rpartition("<locals>.")[2] for it in frames))
+    if (place := (names[-1], inner.f_code, inner.f_lineno)) in _places:
+        return
+    _places.add(place)
+    act, target = _ACTS[event]
+    call = f"{event}({'...' if target is None else repr(args[target])})"
+    text = (
+        f"{' > '.join(reversed(names))} (in {kernel.current.path}) {act} outside any effect: {call}. "
+        "Each resume and replay of the run will do so again. Mark the function that does it with @effect."
+    )
+    where = inner.f_code.co_filename, inner.f_lineno, inner.f_globals.get("__name__")
+    _watched[kernel](lambda: warnings.warn_explicit(text, RuntimeWarning, *where))
+
+
+def _callers(frame: FrameType | None) -> list[FrameType]:
+    """The frames, outside Python's own modules, of the code that the library called. The innermost is first."""
+    frames, inside = list[FrameType](), True
+    while frame is not None and frame.f_code is not Kernel.pump.__code__:
+        package = str(frame.f_globals.get("__name__")).partition(".")[0]
+        if package in _QUIET or frame.f_code.co_name == "__del__":  # the collector cleans up after anyone
+            return []
+        inside = inside and package != _LIBRARY
+        if inside and not (package in sys.stdlib_module_names and frame.f_code.co_filename.startswith(_PYTHONS_OWN)):
+            frames.append(frame)
+        frame = frame.f_back
+    return frames if frame is not None else []
