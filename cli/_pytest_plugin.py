@@ -6,6 +6,7 @@ from typing import Any
 import pytest
 
 _WROTE = "callboard wrote"  # the name of a report's property, which also gets back from an xdist worker
+_TEST = pytest.StashKey[Callable[..., Any]]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -26,6 +27,15 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+    """pytest-asyncio is about to wrap the test in a function that runs it on another loop."""
+    __tracebackhide__ = True
+    if isinstance(item, pytest.Function) and item.get_closest_marker("callboard"):
+        item.stash[_TEST] = item.obj
+    return (yield)
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> Generator[None, object, object]:
     __tracebackhide__ = True
     marker = pyfuncitem.get_closest_marker("callboard")
@@ -35,7 +45,7 @@ def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> Generator[None, object, o
 
     # Other async plugins see a plain function, and leave it alone.
     test = pyfuncitem.obj
-    pyfuncitem.obj = on_the_kernel(test, marker, pyfuncitem)
+    pyfuncitem.obj = on_the_kernel(pyfuncitem.stash.get(_TEST, test), marker, pyfuncitem)
     try:
         return (yield)
     finally:

@@ -173,3 +173,39 @@ def test_a_recording_calls_out_only_on_the_flag(run, tmp_path):
     parted = run(PROMPT="hello")
     assert "'hi' != 'hello'" in parted and "record again with: pytest" in parted
     assert (tmp_path / "calls").read_text() == "call;"
+
+
+BESIDE_ASYNCIO = """
+import asyncio, pytest
+from callboard.runtime import now
+
+@pytest.mark.asyncio
+async def test_pytest_asyncio_keeps_its_own_tests():
+    assert isinstance(asyncio.get_running_loop(), asyncio.BaseEventLoop)
+
+@pytest.mark.callboard
+async def test_clock(tmp_path):
+    await asyncio.sleep(3600)
+    assert (now(), tmp_path.is_dir()) == (3600, True)
+
+@pytest.mark.asyncio
+class TestInAClass:
+    @pytest.mark.parametrize("hours", [1, 24])
+    @pytest.mark.callboard(5)
+    async def test_explored(self, hours):
+        await asyncio.sleep(hours * 3600)
+        assert now() == hours * 3600
+
+@pytest.mark.callboard
+async def test_that_fails():
+    assert now() == 1
+"""
+
+
+@pytest.mark.parametrize("mode", ["auto", "strict"])
+def test_the_marker_runs_on_the_kernel_beside_pytest_asyncio(run, tmp_path, mode):
+    pytest.importorskip("pytest_asyncio")
+    (tmp_path / "test_beside.py").write_text(BESIDE_ASYNCIO)
+    options = [f"--asyncio-mode={mode}", "-o", "asyncio_default_fixture_loop_scope=function"]
+    found = run("-p", "pytest_asyncio.plugin", *options)
+    assert "1 failed, 4 passed" in found and "assert 0.0 == 1" in found
