@@ -9,7 +9,8 @@ from ._kernel._clock import duration
 from ._kernel._inside import choose, fail_run, record_event, warn
 from ._kernel._interface import Owner, Step
 from ._kernel._kernel import current_kernel
-from ._kernel._loop import Task, run_at_once
+from ._kernel._loop import run_at_once
+from ._kernel._tasks import Task
 from ._kernel._waits import Wait
 from ._lazy import on_first_use
 from ._stored import Form, stored_name

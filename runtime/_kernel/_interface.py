@@ -12,7 +12,8 @@ from .._stored import Fields
 if TYPE_CHECKING:
     from random import Random
 
-    from ._loop import Callback, Task, Timer
+    from ._loop import Callback, Timer
+    from ._tasks import Task
     from ._waits import Wait
 
 T = TypeVar("T")

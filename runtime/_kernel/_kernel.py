@@ -8,7 +8,6 @@ import inspect
 import math
 from collections import deque
 from collections.abc import Callable, Hashable
-from contextlib import suppress
 from contextvars import copy_context
 from typing import Any, Literal, TypeVar
 
@@ -18,8 +17,9 @@ from .._transcript import Recorder
 from .._values import forget_measures, snapshot_or_opaque
 from ._clock import Clock, nanoseconds
 from ._interface import KernelAPI, Owner, Scheduler, Step
-from ._internals import discard, has_unseen_error, running_loop
-from ._loop import Loop, Task, Timeout
+from ._internals import discard, running_loop
+from ._loop import Loop, Timeout
+from ._tasks import Task
 from ._waits import standstill, step_limit
 
 T = TypeVar("T")
@@ -84,43 +84,45 @@ class Kernel:
 
     def pump(self, until: float = math.inf) -> bool:
         """Runs what is due up to the time `until`. False means that it only paused, and must be pumped again."""
+        return self.loop.call_inside(self._pump, until)
+
+    def _pump(self, until: float) -> bool:
         loop, clock, ready, pending, due = self.loop, self.clock, self.loop.ready, self.pending, self.clock.due
         scheduler, invariants, pause = self._scheduler, self.invariants, min(self.steps + _SLICE, self.max_steps)
-        with loop.entered():
-            while self.steps < pause:
-                if ready and self._run_callbacks():
-                    continue
-                if invariants:
-                    self._check_invariants()
-                if self.closing and self._wind_down():
-                    if self.ended:
-                        return True
-                    continue
-                if self.settling and not (pending or (scheduler and scheduler.mail)) and self._wake_settled():
-                    continue
-                step: Step | None
-                if scheduler is not None and not self.closing:
-                    step = scheduler.next_step()
-                elif queue := pending or due or (not ready and clock.inputs):
-                    step = queue.popleft()
-                else:
-                    step = None
-                if step is not None:
-                    self.steps += 1
-                    owner = self.current = step.owner
-                    owner.steps += 1
-                    try:
-                        step.run()
-                    except (KeyboardInterrupt, SystemExit):
-                        raise
-                    except BaseException as error:
-                        owner.fail(error)
-                    if loop.resting:
-                        loop.wake_resting()
-                elif not (ready or clock.jump(until)):
+        while self.steps < pause:
+            if ready and self._run_callbacks():
+                continue
+            if invariants:
+                self._check_invariants()
+            if self.closing and self._wind_down():
+                if self.ended:
                     return True
-            if self.steps >= self.max_steps:
-                self._exceed_limit()
+                continue
+            if self.settling and not (pending or (scheduler and scheduler.mail)) and self._wake_settled():
+                continue
+            step: Step | None
+            if scheduler is not None and not self.closing:
+                step = scheduler.next_step()
+            elif queue := pending or due or (not ready and clock.inputs):
+                step = queue.popleft()
+            else:
+                step = None
+            if step is not None:
+                self.steps += 1
+                owner = self.current = step.owner
+                owner.steps += 1
+                try:
+                    step.run()
+                except (KeyboardInterrupt, SystemExit):
+                    raise
+                except BaseException as error:
+                    owner.fail(error)
+                if loop.resting:
+                    loop.wake_resting()
+            elif not (ready or clock.jump(until)):
+                return True
+        if self.steps >= self.max_steps:
+            self._exceed_limit()
         if self.recorder.streams:
             self.recorder.drain()
         return self.ended
@@ -225,10 +227,7 @@ class Kernel:
 
     def _end(self) -> None:
         self._drop_steps()
-        for task in self.loop.failed_tasks:
-            if has_unseen_error(task) and (error := task.exception()):
-                error.add_note("It was raised in a task that nobody awaited.")
-                self.fail(error, task.owner)
+        self.loop.report_unseen_errors()
         if self.error is None:
             self.root.record(stored.END, "done", snapshot_or_opaque(self.result))
         else:
@@ -243,14 +242,15 @@ class Kernel:
         self.closing = self.ended = True
         self.entries = []
         if self.loop.tasks:
-            with self.loop.entered():
-                for task in list(self.loop.tasks.values()):
-                    self.current = task.owner
-                    with suppress(BaseException):  # clean-up that awaits cannot finish now
-                        discard(task)
-            self.loop.tasks.clear()
+            self.loop.call_inside(self._discard_tasks)
         self.loop.closed = True
         forget_measures()
+
+    def _discard_tasks(self) -> None:
+        for task in list(self.loop.tasks.values()):
+            self.current = task.owner
+            discard(task)
+        self.loop.tasks.clear()
 
     # The rest of KernelAPI.
 

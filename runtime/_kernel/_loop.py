@@ -1,78 +1,39 @@
-"""An asyncio event loop on the virtual clock, with no sockets, and tasks and timers whose order never varies."""
+"""An asyncio event loop on the virtual clock, with no sockets, and callbacks and timers whose order never varies."""
 
 import asyncio
 import sys
 from collections import deque
-from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncGenerator, Callable, Coroutine
 from contextvars import Context, copy_context
 from functools import cached_property
 from itertools import count
 from operator import itemgetter
 from types import MethodType
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
-from .._errors import CallboardError
+from .._errors import CallboardError, is_fatal
 from . import _internals as internals
 from ._clock import Clock, nanoseconds
+from ._completions import Completions
 from ._interface import Owner, Step
+from ._tasks import Future, Task, release_cancels
 
 if TYPE_CHECKING:
     from ._kernel import Kernel
 
+T = TypeVar("T")
+
+_BLANK = object()
 _CANCEL_RETRIES = 64
-
-
-class Future(asyncio.Future[Any]):
-    number = 0
-
-    def __hash__(self) -> int:
-        if not self.number:
-            self.number = next(self.get_loop().future_numbers)  # type: ignore[attr-defined]
-        return self.number
-
-
-class Task(asyncio.Task[Any]):
-    """Hashed by its number in the run, since asyncio and anyio keep tasks in sets."""
-
-    __slots__ = ("hidden", "number", "on_done", "owner")
-
-    number: int
-    hidden: bool  # whether some runs lack it: those under another version of Python, or under another driver
-    owner: Owner
-    on_done: Callable[["Task"], None] | None
-    get_loop: Callable[[], "Loop"]
-
-    def __hash__(self) -> int:
-        return self.number
-
-    cancel_in_order = asyncio.Task.cancel
-
-    def cancel(self, msg: Any = None) -> bool:
-        # anyio walks its scopes in the order of their addresses, so the tasks that are
-        # cancelled together are woken in the order of their birth instead.
-        ready = self.get_loop().ready
-        before = len(ready)
-        cancelled = super().cancel(msg)
-        if woken := [ready.pop() for _ in range(len(ready) - before)]:
-            if not ready or type(ready[-1]) is not Cancellations:
-                ready.append(Cancellations(self.get_loop()))
-            ready[-1].args.extend((self.number, callback) for callback in reversed(woken))
-        return cancelled
-
-    def add_done_callback(self, fn: Callable[..., object], /, *, context: Context | None = None) -> None:
-        if internals.stops_worker_thread(fn):
-            fn(self)
-            self.get_loop().refuse("A thread")
-        super().add_done_callback(fn, context=context)
+_LATEST_FAILURES = 16  # failed tasks that are looked at after a callback, to let go of those whose error was seen
 
 
 def run_at_once(coroutine: Coroutine[Any, Any, Any]) -> Any:
     """Runs a coroutine that never suspends. anyio insists on a current task, so a finished one stands in."""
     loop: Any = internals.running_loop()
     task = loop.finished_task
-    internals.enter_task(loop, task)
     try:
+        internals.enter_task(loop, task)
         coroutine.send(None)
     except StopIteration as stop:
         return stop.value
@@ -130,9 +91,13 @@ class Timer(Step):
 
     def run(self) -> None:
         if self.callback is not None:
-            callback = self.loop.last = self.callback
-            self.callback = None  # so that cancelling it now costs nothing
-            self.context.run(callback, *self.args)
+            callback, args = self.callback, self.args
+            self.callback, self.args = None, ()  # so that cancelling it now costs nothing
+            self.loop.last = _label(callback)
+            try:
+                self.context.run(callback, *args)
+            except Exception as error:
+                self.loop.callback_failed(self, error)
 
     def cancel(self) -> None:
         if self.callback is not None:
@@ -176,33 +141,52 @@ class Deadline(Timer):
             super().run()
 
 
+def _label(callback: object) -> tuple[str, str]:
+    """Its module and name. The callback itself would keep alive all that it refers to."""
+    return getattr(callback, "__module__", "asyncio"), getattr(callback, "__name__", None) or type(callback).__name__
+
+
 class Loop(asyncio.AbstractEventLoop):
     def __init__(self, kernel: "Kernel", clock: Clock) -> None:
         self.kernel = kernel
         self.clock = clock
-        self.last: object = None  # the latest plain callback, to name one that never rests
+        self.last = _label(None)  # the latest plain callback, to name one that never rests
         self.ready: deque[Callback] = deque()
         self.resting: list[Callback] = []
         self.tasks: dict[int, Task] = {}  # held strongly, so that the collector never runs their clean-up
         self.failed_tasks: list[Task] = []
         self.generators: list[tuple[AsyncGenerator[Any, Any], Owner]] = []
         self.future_numbers = count(1)
+        self.held_cancels: list[tuple[list[int], Task, Any]] = []
+        self.completions = Completions(self.begin)
+        self.watch: Callable[[Task | None, tuple[Any, ...]], None] | None = None  # is told of all that will run soon
         self.closed = False
+        self._handler: Callable[[Any, dict[str, Any]], object] | None = None
         self._task_numbers, self._hidden_numbers = count(1), count(1 << 40)
         self._retries: dict[object, int] = {}
         self._generators_pruned_at = 64
 
-    @contextmanager
-    def entered(self) -> Iterator[None]:
+    def call_inside(self, function: Callable[..., T], *args: object) -> T:
+        """Calls it with this as the running loop. A `with` block would not do: a signal can land at its edges."""
         kernel, hooks, was_running = self.kernel, sys.get_asyncgen_hooks(), self.kernel.running
-        with internals.as_running_loop(self):
+        swap, undo = internals.loop_swap(self)
+
+        def leave() -> None:
+            kernel.running = was_running
+            sys.set_asyncgen_hooks(*hooks)
+            undo()
+
+        try:
+            swap()
             sys.set_asyncgen_hooks(self._hold_generator, lambda generator: None)
             kernel.running = True
+            return function(*args)
+        finally:
             try:
-                yield
-            finally:
-                kernel.running = was_running
-                sys.set_asyncgen_hooks(*hooks)
+                leave()
+            except BaseException:  # a signal's
+                leave()
+                raise
 
     def run_callback(self, handle: Callback) -> None:
         callback, task = handle.callback, handle.task
@@ -215,10 +199,12 @@ class Loop(asyncio.AbstractEventLoop):
         except (KeyboardInterrupt, SystemExit):
             raise
         except BaseException as error:
-            owner.fail(error)
+            self.callback_failed(handle, error)
         finally:
+            if failed := self.failed_tasks:
+                failed[-_LATEST_FAILURES:] = filter(internals.has_unseen_error, failed[-_LATEST_FAILURES:])
             if task is None:
-                self.last = callback
+                self.last = _label(callback)
             elif task.done():
                 self._retire(task)
 
@@ -238,21 +224,53 @@ class Loop(asyncio.AbstractEventLoop):
         on_done: Callable[[Task], None] | None,
         hidden: bool = False,
     ) -> Task:
-        """A hidden task does not shift the numbers of the others, on which their order in a set depends."""
+        """A hidden task does not shift the numbers of the others, on which their order in a set depends.
+
+        One for `_BLANK` has its number, and waits for `begin`.
+        """
         task, number = Task.__new__(Task), next(self._hidden_numbers if hidden else self._task_numbers)
         task.number, task.hidden, task.owner, task.on_done = number, hidden, owner, on_done
+        if coro is not _BLANK:
+            self.begin(task, coro, context)
+        return task
+
+    def begin(self, task: Task, coro: Any, context: Context | None) -> None:
+        owner = task.owner
         Task.__init__(task, coro, loop=self, name=owner.path, context=context)
         if owner.tasks is None:
             owner.tasks = {}
-        self.tasks[number] = owner.tasks[number] = task
+        self.tasks[task.number] = owner.tasks[task.number] = task
+
+    def create_task(self, coro: Any, *, name: str | None = None, context: Context | None = None, **more: Any) -> Task:
+        owner, maker = self.kernel.current, internals.maker_of_task()
+        if maker is not None and maker.f_code is internals.AS_COMPLETED:
+            self.completions.hold(maker, coro, task := self.start(_BLANK, owner, None, None))
+        elif more.get("eager_start") and sys.version_info >= (3, 12) and asyncio.iscoroutine(coro):
+            task = self.start(_BLANK, owner, None, None)
+            self._begin_eagerly(task, coro, context, owner.path if name is None else name)
+        else:
+            task = self.start(coro, owner, context, None, maker is not None and maker.f_code is internals.WAIT_FOR)
+            if name is not None:
+                task.set_name(name)
         return task
 
-    def create_task(self, coro: Any, *, name: str | None = None, context: Context | None = None, **_: Any) -> Task:
-        hidden = internals.WAIT_FOR_MAKES_A_TASK and internals.called_by_wait_for()
-        task = self.start(coro, self.kernel.current, context, None, hidden)
-        if name is not None:
-            task.set_name(name)
-        return task
+    def _begin_eagerly(self, task: Task, coro: Any, context: Context | None, name: str) -> None:
+        tasks = task.owner.tasks = task.owner.tasks or {}
+        self.tasks[task.number] = tasks[task.number] = task  # first, since its first step may stop its owner
+        if self.watch is not None:
+            self.watch(task, ())
+        options: dict[str, Any] = {"eager_start": True}
+        Task.__init__(task, coro, loop=self, name=name, context=context, **options)
+        if task.done():
+            self._retire(task)
+
+    def wake_by_birth(self, task: Task, since: int) -> None:
+        """The ready callbacks from the place `since` on were caused by cancelling `task`."""
+        ready = self.ready
+        if woken := [ready.pop() for _ in range(len(ready) - since)]:
+            if not ready or type(ready[-1]) is not Cancellations:
+                ready.append(Cancellations(self))
+            ready[-1].args.extend((task.number, callback) for callback in reversed(woken))
 
     def create_future(self) -> asyncio.Future[Any]:
         # A task awaits asyncio's own class faster, and a sleep's future never gets into a set.
@@ -274,13 +292,18 @@ class Loop(asyncio.AbstractEventLoop):
             handle = Callback(callback, args, context, task.owner, task)
         else:
             handle = Callback(callback, args, context, self.kernel.current, None)
-            if type(callback) is MethodType and internals.is_cancel_retry(callback):
+            if (code := getattr(callback, "__code__", None)) is internals.ON_COMPLETION:
+                handle.args = (self.completions.next_done(callback, *args),)
+            elif type(callback) is MethodType and internals.is_cancel_retry(code):
+                release_cancels(self.held_cancels)  # anyio asks for a retry at the end of each walk
                 # A task that needs time to clean up would keep the loop busy for ever, so the retries
                 # rest until something happens.
                 tries = self._retries[task] = self._retries.get(task, 0) + 1
                 if tries % _CANCEL_RETRIES == 0:
                     self.resting.append(handle)
                     return handle
+        if self.watch is not None:
+            self.watch(handle.task, args)
         self.ready.append(handle)
         return handle
 
@@ -319,13 +342,44 @@ class Loop(asyncio.AbstractEventLoop):
     def get_task_factory(self) -> None:
         return None
 
-    def get_exception_handler(self) -> None:
-        return None
+    def get_exception_handler(self) -> Any:
+        return self._handler
+
+    def set_exception_handler(self, handler: Any) -> None:
+        if handler is not None and not callable(handler):
+            raise TypeError(f"A callable object or None is expected, got {handler!r}")
+        self._handler = handler
+
+    def callback_failed(self, handle: Callback | Timer, error: BaseException) -> None:
+        if self._handler is None or is_fatal(error):
+            handle.owner.fail(error)
+        else:
+            handle.context.run(self._handle, {"message": "Exception in callback", "exception": error, "handle": handle})
+
+    def report_unseen_errors(self) -> None:
+        """asyncio does it when the collector finds the task, which is at no repeatable moment."""
+        failed, self.failed_tasks = self.failed_tasks, []
+        for task in failed:
+            if internals.has_unseen_error(task) and (error := task.exception()):
+                error.add_note("It was raised in a task that nobody awaited.")
+                context = {"message": "Task exception was never retrieved", "exception": error, "future": task}
+                (self.default_exception_handler if is_fatal(error) else self._handle)(context)
 
     def call_exception_handler(self, context: dict[str, Any]) -> None:
-        # A report on a future comes from the collector, at no repeatable moment. Failed tasks
-        # are found by `failed_tasks`, and a task group raises what it reports here.
-        if "future" not in context and "task" not in context and self.kernel.running:
+        if self.kernel.running and not internals.is_from_collector(context):
+            self._handle(context)
+
+    def _handle(self, context: dict[str, Any]) -> None:
+        try:
+            (self._handler or Loop.default_exception_handler)(self, context)
+        except Exception as error:
+            self.kernel.fail(error, self.kernel.current)
+
+    def default_exception_handler(self, context: dict[str, Any]) -> None:
+        """Where asyncio would log, the owner fails. A task's error does so only if nobody has seen it by the end."""
+        if internals.is_from_collector(context):
+            self.kernel.fail(context["exception"], getattr(context["future"], "owner", None))
+        elif "future" not in context and "task" not in context:
             self.kernel.current.fail(context.get("exception") or CallboardError(context["message"]))
 
     def refuse(self, what: str) -> NoReturn:

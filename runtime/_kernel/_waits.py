@@ -9,7 +9,8 @@ from .._errors import Deadlock, StepLimit
 from .._stored import stored_name
 from ._interface import Owner
 from ._internals import awaited_by, cancelled_by, frames
-from ._loop import Task, Timer
+from ._loop import Timer
+from ._tasks import Task
 
 if TYPE_CHECKING:
     from ._kernel import Kernel
@@ -112,9 +113,9 @@ def step_limit(kernel: "Kernel") -> StepLimit:
         return StepLimit(f"A task was cancelled and would not end: {names}. Let CancelledError pass through it.")
     busiest = sorted(kernel.owners, key=lambda owner: -owner.steps)[:3]
     names = ", ".join(_activity(owner) for owner in busiest if owner.steps)
-    callback = kernel.loop.last
-    if not getattr(callback, "__module__", "asyncio").startswith(("asyncio", "anyio", "callboard")):
-        names += f"; the latest callback was {getattr(callback, '__name__', type(callback).__name__)}()"
+    module, callback = kernel.loop.last
+    if not (module or "").startswith(("asyncio", "anyio", "callboard")):
+        names += f"; the latest callback was {callback}()"
     return StepLimit(
         f"The run was still moving after {kernel.max_steps:,} steps, at {kernel.clock.seconds:g} s. "
         f"Busiest: {names}. Look there for a loop that never ends, or raise max_steps."

@@ -3,7 +3,7 @@
 import asyncio
 import gc
 import sys
-from contextlib import suppress
+from contextlib import asynccontextmanager, suppress
 
 import anyio
 import pytest
@@ -33,7 +33,8 @@ class SpyLoop(asyncio.SelectorEventLoop):
         return super().create_future()
 
     def create_task(self, coro, **options):
-        self.tasks_for_wait_for.append(internals.called_by_wait_for())
+        maker = internals.maker_of_task()
+        self.tasks_for_wait_for.append(maker is not None and maker.f_code is internals.WAIT_FOR)
         return super().create_task(coro, **options)
 
 
@@ -48,14 +49,18 @@ def test_the_running_loop_and_task_can_be_swapped(loop):
 
     async def main():
         task = asyncio.current_task()
-        with internals.as_running_loop(inner):
-            assert (internals.running_loop(), asyncio.get_running_loop()) == (inner, inner)
-            assert asyncio.current_task() is None
-            stand_in = inner.create_task(asyncio.sleep(0))
-            internals.enter_task(inner, stand_in)
-            assert asyncio.current_task() is stand_in
-            internals.leave_task(inner, stand_in)
-            assert asyncio.current_task() is None
+        swap, undo = internals.loop_swap(inner)
+        undo()
+        swap()
+        assert (internals.running_loop(), asyncio.get_running_loop()) == (inner, inner)
+        assert asyncio.current_task() is None
+        stand_in = inner.create_task(asyncio.sleep(0))
+        internals.enter_task(inner, stand_in)
+        assert asyncio.current_task() is stand_in
+        internals.leave_task(inner, stand_in)
+        assert asyncio.current_task() is None
+        undo()
+        undo()
         assert (asyncio.get_running_loop(), asyncio.current_task()) == (loop, task)
         return stand_in
 
@@ -75,7 +80,7 @@ def test_only_the_task_that_wait_for_makes_is_known_as_that(loop):
         await asyncio.wait_for(asyncio.sleep(0), 5)
 
     loop.run_until_complete(main())
-    assert loop.tasks_for_wait_for == [False, False, *[True] * internals.WAIT_FOR_MAKES_A_TASK]
+    assert loop.tasks_for_wait_for == [False, False, *[True] * (sys.version_info < (3, 12))]
 
 
 def test_an_error_is_unseen_until_it_is_fetched(loop):
@@ -219,7 +224,9 @@ def test_anyio_retries_a_cancellation(loop):
                     await asyncio.Future()
 
     loop.run_until_complete(main())
-    retries = [callback for callback, _, _ in loop.soon if internals.is_cancel_retry(callback)]
+    retries = [
+        callback for callback, _, _ in loop.soon if internals.is_cancel_retry(getattr(callback, "__code__", None))
+    ]
     assert len(retries) >= 3 and {type(it.__self__).__name__ for it in retries} == {"CancelScope"}
 
 
@@ -233,3 +240,106 @@ def test_anyio_ties_a_worker_thread_to_the_root_task(loop):
 
     loop.run_until_complete(Root(anyio.to_thread.run_sync(int), loop=loop))
     assert (signs[0], signs.count(True)) == (False, 1)
+
+
+def test_anyio_walks_nested_scopes_and_then_asks_for_a_retry(loop):
+    calls = []
+
+    class Spy(asyncio.Task):
+        def cancel(self, msg=None):
+            calls.append((self, internals.hosts_of_walked_scopes(sys._getframe(1)), internals.is_about_to_wake(self)))
+            return super().cancel(msg)
+
+    async def child():
+        with anyio.CancelScope():
+            await anyio.sleep_forever()
+
+    async def main():
+        async with anyio.create_task_group() as group:
+            group.start_soon(child)
+            await anyio.sleep(0.001)
+            group.cancel_scope.cancel()
+            [(task, hosts, was_waking)] = calls
+            retry = loop.soon[-1][0]
+            return set(hosts) == {task}, was_waking, internals.is_about_to_wake(task), retry.__code__
+
+    loop.set_task_factory(lambda loop, coro, **options: Spy(coro, loop=loop, **options))
+    *facts, code = loop.run_until_complete(main())
+    assert facts == [True, False, True] and internals.is_cancel_retry(code)
+
+
+def test_as_completed_makes_all_its_tasks_and_then_gives_each_one_callback(loop):
+    makers, states = [], []
+
+    class Spy(asyncio.Task):
+        def add_done_callback(self, callback, **options):
+            if getattr(callback, "__code__", None) is internals.ON_COMPLETION:
+                given, futures = internals.as_completed_state(sys._getframe(1))
+                states.append((given, {internals.awaitable_of(future.get_coro()) for future in futures}))
+            super().add_done_callback(callback, **options)
+
+    class Awaitable:
+        def __await__(self):
+            yield
+
+    def create_task(coro):
+        makers.append(internals.maker_of_task().f_code is internals.AS_COMPLETED)
+        return Spy(coro, loop=loop)
+
+    async def main():
+        loop.create_task = create_task
+        for result in asyncio.as_completed(given):
+            await result
+        del loop.create_task
+
+    given = [asyncio.sleep(0), Awaitable()]
+    loop.run_until_complete(main())
+    assert (makers, states) == ([True, True], [(given, set(given))] * 2)
+
+
+def test_the_collectors_reports_are_told_from_others(loop):
+    reports = []
+
+    async def fails():
+        raise KeyError
+
+    async def waits():
+        await asyncio.Future()
+
+    loop.set_exception_handler(lambda _, context: reports.append(internals.is_from_collector(context)))
+    loop.call_soon(int, "no number")
+    loop.create_task(fails())
+    loop.create_task(waits())
+    loop.run_until_complete(asyncio.sleep(0))
+    loop.soon.clear()
+    gc.collect()
+    assert reports == [False, True, True]
+
+
+def test_what_a_task_is_handling_or_has_raised_can_be_seen(loop):
+    @asynccontextmanager
+    async def slow_to_leave(go):
+        try:
+            yield
+        except KeyError:
+            try:
+                raise ValueError
+            finally:
+                await go.wait()
+
+    async def child(go):
+        kept = OSError()  # in a variable, and not being handled
+        await go.wait()
+        go.clear()
+        async with slow_to_leave(go):
+            raise KeyError(kept)
+
+    async def main():
+        task, seen = asyncio.create_task(child(go := asyncio.Event())), []
+        for _ in range(3):
+            await asyncio.sleep(0)
+            seen.append([type(error) for error in internals.errors_in(task)])
+            go.set()
+        return seen, internals.has_unseen_error(task), type(task.exception())
+
+    assert loop.run_until_complete(main()) == ([[], [KeyError, ValueError], [ValueError]], True, ValueError)
