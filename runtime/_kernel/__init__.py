@@ -6,8 +6,9 @@ from ._interface import Owner, Step
 from ._internals import running_loop, starts_or_wakes
 from ._kernel import MAX_STEPS, Kernel, current_kernel, running_kernel, status_of
 from ._loop import Callback
+from ._signals import LiveKernel
 
 __all__ = [
-    "Callback", "Kernel", "MAX_STEPS", "Owner", "Step", "current_kernel", "nanoseconds", "running_kernel",
-    "running_loop", "starts_or_wakes", "status_of", "warn",
+    "Callback", "Kernel", "LiveKernel", "MAX_STEPS", "Owner", "Step", "current_kernel", "nanoseconds",
+    "running_kernel", "running_loop", "starts_or_wakes", "status_of", "warn",
 ]  # fmt: skip
