@@ -1,7 +1,7 @@
 """Values: what can be recorded, its copy, and its encoding."""
 
 from ._annotations import check_recordable
-from ._classes import field_hints, hints_of, label, labelled
+from ._classes import beside, label, labelled
 from ._codec import SharingEncoder, encode, plain, verbatim
 from ._convert import convert
 from ._reader import decode, decode_loosely
@@ -11,7 +11,7 @@ from ._snapshot import MAX_PARTS, forget_measures, snapshot, snapshot_or_opaque
 from ._state import Lost, set_state, state_of
 
 __all__ = [
-    "MAX_PARTS", "Lost", "SharingEncoder", "Token", "check_recordable", "convert", "decode", "decode_loosely", "encode",
-    "encode_result", "field_hints", "forget_measures", "hints_of", "label", "labelled", "local_names", "plain",
+    "MAX_PARTS", "Lost", "SharingEncoder", "Token", "beside", "check_recordable", "convert", "decode",
+    "decode_loosely", "encode", "encode_result", "forget_measures", "label", "labelled", "local_names", "plain",
     "read_result", "set_state", "shape_of", "snapshot", "snapshot_or_opaque", "state_of", "type_hints", "verbatim",
 ]  # fmt: skip

@@ -46,6 +46,8 @@ def _problem(hint: Any, read_back: bool, seen: frozenset[int]) -> str | None:
         return next(filter(None, (_problem(arg, read_back, seen) for arg in args)), None)
     if not isinstance(cls := origin or hint, type) or cls in _PLAIN or cls is Any:
         return None
+    if issubclass(cls, (Token, type)):
+        return f"a {cls.__name__} cannot be read back. Use plain data there." if read_back else None
     problem = _own_problem(cls, read_back, seen)
     return problem if problem and all(_problem(it, read_back, seen) for it in subclasses(cls)) else None
 
@@ -58,8 +60,6 @@ def _own_problem(cls: type, read_back: bool, seen: frozenset[int]) -> str | None
         return None
     if read_back and is_secret(cls):
         return f"a {cls.__name__} is never written down. Keep it in deps, or give its name."
-    if issubclass(cls, (Token, type)):
-        return f"a {cls.__name__} cannot be read back. Use plain data there." if read_back else None
     if cls in _STREAMS:
         return "an iterator is used up by reading it. Give a list."
     if cls in ATOMS or issubclass(cls, (Enum, PurePath)) or wrapper_of(cls):

@@ -2,19 +2,29 @@
 
 import sys
 import typing
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from enum import Enum
 from functools import cache, cached_property
+from itertools import islice, takewhile
 from pathlib import PurePath
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._stored import stored_name
 from ._shapes import shape_of
 from ._wrappers import well_known, wrapper_of
 
 _ROOTS = ("typing", "typing_extensions", "abc")  # Generic, Protocol and ABC lead everywhere
+
+
+class Beside(NamedTuple):
+    """The hint for what a class holds without annotating it: its own hints, and the classes of its module."""
+
+    cls: type
+
+
+beside: Callable[[Any], Beside] = cache(Beside)  # readers know a hint by its id
 
 
 def named_by(hint: Any) -> Iterator[type]:
@@ -32,7 +42,9 @@ def is_alias(hint: Any) -> bool:
 
 
 def _has_fields(cls: type) -> bool:
-    return issubclass(cls, Enum) or typing.is_typeddict(cls) or shape_of(cls) is not None
+    with suppress(Exception):  # a stranger's class may answer to any attribute
+        return issubclass(cls, Enum) or typing.is_typeddict(cls) or shape_of(cls) is not None
+    return False
 
 
 def subclasses(cls: type) -> list[type]:
@@ -76,11 +88,28 @@ def _far(hint: Any) -> Iterator[type]:
             hints.append(current.__supertype__)
         elif isinstance(current, Enum):
             hints.append(type(current))
-        elif isinstance(current, type) and current not in (object, type) and current.__module__ not in _ROOTS:
+        elif isinstance(current, Beside):
+            owner: Any = current.cls
+            hints += [*field_hints(owner).values(), *_other_hints(owner), *hints_of(owner.__init__).values()]
+            for module in dict.fromkeys(base.__module__ for base in owner.__mro__ if base.__module__ != "builtins"):
+                members = list(getattr(sys.modules.get(module), "__dict__", {}).values())
+                yield from (it for it in members if issubclass(type(it), type))  # isinstance would wake a lazy proxy
+        elif not isinstance(current, type) or current in (object, type) or current.__module__ in _ROOTS:
+            continue
+        elif current.__module__ == "builtins":  # its subclasses are from every library, so their fields are left alone
+            yield from _with_descendants(current)
+        else:
             yield current
             hints += subclasses(current)
             if _has_fields(current):
                 hints += [*field_hints(current).values(), *_other_hints(current)]
+
+
+def _with_descendants(cls: type) -> Iterator[type]:
+    yield cls
+    for it in subclasses(cls):
+        if not hasattr(it, "__required_keys__"):  # a TypedDict has no instances
+            yield from _with_descendants(it)
 
 
 def _other_hints(cls: Any) -> Iterator[Any]:
@@ -119,27 +148,26 @@ def is_near(cls: type, *hints: Any) -> bool:
     return any(cls in _near(hint) for hint in hints)
 
 
-def label(cls: type, rivals: list[type]) -> str:
-    """What tells a class from the others of its name. The module comes last, since a script's is not stable."""
+def label(cls: type, rivals: Iterable[type]) -> str:
+    """What tells a class from the rivals ahead of it. The module is named late, since a script's is not stable."""
     place = cls.__qualname__
-    if (same := [it for it in rivals if it.__qualname__ == place])[0] is not cls:
-        if len({it.__module__ for it in same}) > 1:
-            place = f"{cls.__module__}:{place}"
-        if index := [it for it in same if it.__module__ == cls.__module__].index(cls):
-            place += f"#{index}"
-    return place
+    ahead = [it.__module__ for it in takewhile(lambda it: it is not cls, rivals) if it.__qualname__ == place]
+    if set(ahead) - {cls.__module__}:
+        place = f"{cls.__module__}:{place}"
+    return f"{place}#{index}" if (index := ahead.count(cls.__module__)) else place
 
 
-def labelled(text: str, rivals: list[type]) -> type | None:
+def labelled(text: str, rivals: Iterable[type]) -> type | None:
     place, _, index = text.partition("#")
     module, _, name = place.rpartition(":")
-    same = [it for it in rivals if it.__qualname__ == name and module in ("", it.__module__)]
-    return next(iter(same[int(index or 0) :]), None)
+    same = (it for it in rivals if it.__qualname__ == name and module in ("", it.__module__))
+    return next(islice(same, int(index or 0), None), None)
 
 
 def _field_hints(cls: Any) -> dict[str, Any]:
     if hasattr(cls, "model_construct"):
-        if not cls.__pydantic_complete__:  # in a replay, nothing may have used it yet
+        # In a replay, nothing may have resolved its forward references yet.
+        if not getattr(cls, "__pydantic_fields_complete__", cls.__pydantic_complete__):
             cls.model_rebuild(raise_errors=False)
         return {name: field.annotation for name, field in cls.model_fields.items()}
     if hasattr(cls, "__to_record__"):

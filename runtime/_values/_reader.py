@@ -11,7 +11,7 @@ from typing import Any
 from uuid import UUID
 
 from .._errors import RecordingError
-from ._classes import classes_named, field_hints, labelled, named_by
+from ._classes import beside, classes_named, field_hints, labelled, named_by
 from ._codec import plain
 from ._shapes import Shape, shape_of
 from ._snapshot import snapshot
@@ -117,7 +117,7 @@ class Reader(_Loose):
     def find(self, name: str, hint: Any, which: str = "") -> Any:
         if (key := (name, which, id(hint))) not in self._found:
             rivals = classes_named(name, hint, self.annotation)
-            if (cls := labelled(which, list(rivals)) if which else next(rivals, None)) is None:
+            if (cls := labelled(which, rivals) if which else next(rivals, None)) is None:
                 raise unnamed(which or name)
             self._found[key] = cls
         return self._found[key]
@@ -160,7 +160,7 @@ class Reader(_Loose):
         for it, data in self._states:
             if "$set_fields" in data:
                 object.__setattr__(it, "__pydantic_fields_set__", set(self.read(data["$set_fields"], Any)))
-            for name, part in self.read(data.get("$state", {}), type(it)).items():
+            for name, part in self.read(data.get("$state", {}), beside(type(it))).items():
                 set_state(it, name, part)
         return value
 
@@ -198,7 +198,7 @@ def parts_of(value: Any) -> dict[str, Any]:
     if cls is dict:
         value = [part for pair in value.items() for part in pair]
     elif cls in (set, frozenset):
-        value = sorted(value, key=lambda item: plain(snapshot(item)))
+        value = sorted(value, key=lambda item: (plain(snapshot(item)), type(item).__qualname__))
     elif cls not in (list, tuple):
         if isinstance(value, Enum):
             return {}

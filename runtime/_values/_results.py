@@ -4,6 +4,7 @@ It is encoded, read back and compared. Where it came back altered, and only ther
 which class of that name it is, which of its fields were set, and the state that it holds beside them.
 """
 
+import json
 import re
 import warnings
 from collections.abc import Iterator
@@ -15,17 +16,18 @@ from typing import Any, NamedTuple
 
 from .._errors import RecordingError, Unrecordable
 from .._stored import form_of, stored_name
-from ._classes import classes_named, field_hints, is_near, label
+from ._classes import beside, classes_named, field_hints, is_near, label
 from ._codec import encode, plain, verbatim
 from ._reader import Reader, parts_of, path_class, unnamed
 from ._shapes import Token, shape_of
 from ._snapshot import ATOMS, relinked, snapshot
-from ._state import Lost, state_of
-from ._wrappers import well_known, wrapper_of
+from ._state import Lost, state_of, state_reader
+from ._wrappers import is_secret, well_known, wrapper_of
 
 _CONTAINERS = (list, tuple, set, frozenset, dict)
 _DEEPEST_STATE = 3  # state within state; such objects may point at each other without end
 _ADDRESS = re.compile(r"0x[0-9a-fA-F]+")
+_HOLDS_CLASS = re.compile(r'{"\$(?:enum|path)?":')
 _ABSENT = object()
 
 
@@ -89,8 +91,10 @@ class _Marker:
         self._labels: dict[tuple[type, int], str] = {}
 
     def encoded(self, value: Any, hint: Any, depth: int = 0) -> Any:
-        data = encode(value)
-        if type(data) not in (list, dict):
+        data = json.loads(text := plain(value))
+        if not _HOLDS_CLASS.search(text):
+            if '{"$' in text:
+                self._read(data, hint)
             return data
         nodes = list(_nodes(value, data, hint))
         for node in nodes:
@@ -102,7 +106,8 @@ class _Marker:
         if records := [node for node in records if not _is_whole(node.value)]:
             twins = {node.path: node.value for node in _nodes(twin, data, hint)}
             for node in records:
-                self._mark_state(node, twins[node.path], depth)
+                if node.path in twins:  # a class's own __from_record__ may arrange its parts otherwise
+                    self._mark_state(node, twins[node.path], depth)
         return data
 
     def _read(self, data: Any, hint: Any) -> Any:
@@ -112,7 +117,7 @@ class _Marker:
         value, data, cls = node.value, node.data, type(node.value)
         if isinstance(value, PurePath) and type(path_class(node.hint)()) is not cls:
             cls = Path if cls is type(Path()) else cls  # whose own name is the platform's
-            _rewrap(data, cls, dict(data))
+            _rewrap(data, cls, data["$path"])
         if type(data) is not dict or not ("$" in data or "$enum" in data):
             return
         if (key := (cls, id(node.hint))) not in self._labels:
@@ -127,11 +132,12 @@ class _Marker:
         name, hints = stored_name(cls), (hint, self.annotation)
         if next(classes_named(name, *hints), None) is cls and (cls is well_known(name) or is_near(cls, *hints)):
             return ""
-        if cls in (rivals := list(classes_named(name, *hints))):
-            return label(cls, rivals)
+        if cls in classes_named(name, *hints):
+            return label(cls, classes_named(name, *hints))
+        rivals = list(classes_named(name, *hints))
         if rivals and (rivals[0].__module__, rivals[0].__qualname__) == (cls.__module__, cls.__qualname__):
             return ""  # it has been defined again, as in a notebook
-        if (wrapper := wrapper_of(cls)) and not rivals and hasattr(cls, "get_secret_value"):
+        if (wrapper := wrapper_of(cls)) and not rivals and is_secret(cls):
             wrapper.wrap(cls, None)  # which says why no annotation would help
         raise unnamed(f"{cls.__module__}.{cls.__qualname__}" if rivals else name)
 
@@ -189,7 +195,7 @@ class _Marker:
     def _kept(self, part: Any, owner: type, depth: int) -> Any:
         if depth < _DEEPEST_STATE:
             with suppress(Unrecordable, RecordingError):
-                return self.encoded(snapshot(relinked(part, self._places)), owner, depth + 1)
+                return self.encoded(snapshot(relinked(part, self._places)), beside(owner), depth + 1)
         return _ABSENT
 
 
@@ -199,9 +205,12 @@ def _rewrap(data: dict[str, Any], cls: type, inner: Any) -> None:
 
 
 def _is_whole(value: Any) -> bool:
-    """Whether its class answers for all that it holds."""
-    cls = type(value)
-    return isinstance(value, (Enum, PurePath)) or hasattr(cls, "__to_record__") or form_of(cls) is not None
+    """Whether it holds nothing but its fields, or its class answers for the rest."""
+    cls: type = type(value)
+    if isinstance(value, (Enum, PurePath)) or hasattr(cls, "__to_record__") or form_of(cls):
+        return True
+    shape = shape_of(cls)
+    return not (shape is None or hasattr(cls, "model_construct") or state_reader(cls, shape.fields)(value))
 
 
 def _survives_joining(value: Any) -> bool:

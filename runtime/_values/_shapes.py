@@ -11,6 +11,8 @@ from operator import attrgetter
 from types import FrameType, SimpleNamespace
 from typing import Any, NamedTuple
 
+from ._state import CACHED_HASH
+
 
 class Token:
     """An object that travels by reference and is recorded by name, such as an actor's address."""
@@ -65,11 +67,15 @@ def getter(names: tuple[str, ...]) -> Callable[[Any], Sequence[Any]]:
 
 
 def _by_attribute(cls: Any, names: tuple[str, ...], frozen: bool) -> Shape:
+    caches_hash = CACHED_HASH in getattr(getattr(cls.__hash__, "__code__", None), "co_names", ())
+
     def join(parts: Sequence[Any]) -> Any:
         # Skips __init__: converters and validators have had their turn.
         it = object.__new__(cls)
         for name, part in zip(names, parts, strict=True):
             object.__setattr__(it, name, part)
+        if caches_hash:
+            object.__setattr__(it, CACHED_HASH, None)
         return it
 
     return Shape(names, frozen, getter(names), join)

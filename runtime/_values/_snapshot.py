@@ -13,7 +13,7 @@ from uuid import UUID
 from .._errors import Unrecordable
 from .._stored import form_of, stored_name
 from ._shapes import Shape, Token, shape_of
-from ._state import may_derive, set_state, state_of
+from ._state import has_caches, set_state, state_of, state_reader
 from ._wrappers import Wrapper, wrapper_of
 
 T = TypeVar("T")
@@ -117,17 +117,18 @@ class _Copy:
         return bytearray(value) if cls is bytearray else self._record(value, depth)
 
     def _record(self, value: Any, depth: int) -> Any:
-        if shape := shape_of(type(value)):
+        cls: type = type(value)
+        if shape := shape_of(cls):
             try:
                 parts = shape.split(value)
             except AttributeError as error:
                 raise _Refusal(f"a field has no value ({error}). Give it a default.") from None
             parts = self._each(parts, depth, lambda index: f".{shape.fields[index]}")
             twin = shape.join_as_is(parts, value) if shape.join_as_is else shape.join(parts)
-            if state := state_of(value, shape.fields):
+            if state := state_reader(cls, shape.fields)(value):
                 self._give(twin, _unless_restored(state, twin, shape))
             return twin
-        if wrapper := wrapper_of(type(value)):
+        if wrapper := wrapper_of(cls):
             return self._wrapped(value, wrapper, depth)
         return self._unknown(value, f"{type(value).__name__} is not a type that a transcript can hold.")
 
@@ -280,9 +281,9 @@ class _Splits(dict[type, Split | None]):
             self[cls] = lambda _: ()
         else:
             shape = shape_of(cls)
-            if shape is None or not shape.frozen:
+            if shape is None or not shape.frozen or has_caches(cls, shape.fields):
                 self[cls] = None
-            elif not form_of(cls) and may_derive(cls, shape.fields):
+            elif not form_of(cls) and (hasattr(cls, "__post_init__") or hasattr(cls, "__attrs_post_init__")):
                 self[cls] = lambda it: (*shape.split(it), *state_of(it, shape.fields).values())
             else:
                 self[cls] = shape.split

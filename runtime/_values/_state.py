@@ -1,11 +1,14 @@
 """What an object holds beside its fields: private attributes, caches, and what its constructor derived."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property, lru_cache
 from types import MemberDescriptorType
 from typing import Any, NoReturn
 
 from .._errors import Unrecordable
+
+CACHED_HASH = "_attrs_cached_hash"  # no state, since it differs from one process to the next
 
 
 @lru_cache(maxsize=4096)
@@ -16,20 +19,29 @@ def slots_of(cls: type, fields: tuple[str, ...] = ()) -> dict[str, Any]:
         for base in reversed(cls.__mro__)
         for name, slot in vars(base).items()
         if type(slot) is MemberDescriptorType and name[:2] != "__" and name not in fields
-        if name != "_attrs_cached_hash"  # differs from one process to the next
+        if name != CACHED_HASH
     }
 
 
 def state_of(value: Any, fields: tuple[str, ...] = ()) -> dict[str, Any]:
     cls: type = type(value)
     own = getattr(value, "__dict__", None)
-    state = {name: it for name, it in own.items() if name not in fields} if own else {}
+    state = {name: it for name, it in own.items() if name not in fields and name != CACHED_HASH} if own else {}
     for name, slot in slots_of(cls, fields).items():
         with suppress(AttributeError):
             state[name] = slot.__get__(value)
     if hasattr(cls, "__private_attributes__"):
         state.update(getattr(value, "__pydantic_private__", None) or {})
     return state
+
+
+@lru_cache(maxsize=4096)
+def state_reader(cls: type, fields: tuple[str, ...]) -> Callable[[Any], dict[str, Any]]:
+    """`state_of` for one class. Most messages have none, which this tells quickly."""
+    if slots_of(cls, fields) or getattr(cls, "__private_attributes__", None):
+        return lambda it: state_of(it, fields)
+    only_fields = frozenset(fields).issuperset
+    return lambda it: {} if only_fields(getattr(it, "__dict__", ())) else state_of(it, fields)
 
 
 def set_state(value: Any, name: str, part: Any) -> None:
@@ -43,11 +55,10 @@ def set_state(value: Any, name: str, part: Any) -> None:
         vars(value)[name] = part
 
 
-def may_derive(cls: type, fields: tuple[str, ...]) -> bool:
-    """Whether the instances of a frozen class have a usual way to come by state."""
-    if hasattr(cls, "__post_init__") or hasattr(cls, "__attrs_post_init__") or slots_of(cls, fields):
-        return True
-    return any(isinstance(it, cached_property) for base in cls.__mro__ for it in vars(base).values())
+def has_caches(cls: type, fields: tuple[str, ...]) -> bool:
+    """Whether an instance, though frozen, can gain state at any time. attrs keeps a cache in a slot."""
+    members = (it for base in cls.__mro__ for it in vars(base).values())
+    return bool(slots_of(cls, fields)) or any(isinstance(it, cached_property) for it in members)
 
 
 class NotKept(Unrecordable, AttributeError):
@@ -64,6 +75,9 @@ class Lost:
 
     def __repr__(self) -> str:
         return f"<not recorded: {self.__what}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Lost, (self.__what,)
 
     def __refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise NotKept(

@@ -3,9 +3,10 @@
 import copy
 import importlib
 import re
-from collections import Counter, OrderedDict, defaultdict, deque
+from collections import ChainMap, Counter, OrderedDict, UserDict, UserList, UserString, defaultdict, deque
 from collections.abc import Callable
 from functools import lru_cache
+from operator import attrgetter
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -49,6 +50,10 @@ def _dict_items(it: Any) -> dict[Any, Any]:
     return dict(dict.items(it))
 
 
+def _kept_in(name: str) -> Wrapper:
+    return Wrapper(attrgetter(name), _filled(object, lambda it, inner: vars(it).update({name: inner})))
+
+
 _DICT = Wrapper(_dict_items, _filled(dict, dict.update))
 
 # These serve subclasses too, and call nothing that a subclass may have overridden.
@@ -65,6 +70,8 @@ _BASES: dict[type, Wrapper] = {
     defaultdict: _DICT,  # its factory is a slot, and so is state
     OrderedDict: Wrapper(lambda it: dict(OrderedDict.items(it)), _filled(OrderedDict, _fill_in_order)),
     deque: Wrapper(_deque_items, _filled(deque, _fill_deque)),
+    ChainMap: _kept_in("maps"),
+    **dict.fromkeys([UserDict, UserList, UserString], _kept_in("data")),
 }
 
 
@@ -89,7 +96,7 @@ _EXACT: dict[tuple[str, str], Wrapper] = {
 # What can be read back though no annotation names it.
 _MODULES = {name: module for module, name in _EXACT}
 _MODULES |= dict.fromkeys(["bool", "int", "float", "str", "list", "tuple", "set", "dict"], "builtins")
-_MODULES |= {cls.__name__: "collections" for cls in (Counter, OrderedDict, defaultdict, deque)}
+_MODULES |= {cls.__name__: "collections" for cls in (ChainMap, Counter, OrderedDict, defaultdict, deque)}
 _MODULES |= dict.fromkeys(["Path", "PurePosixPath", "PureWindowsPath"], "pathlib")
 _MODULES |= dict.fromkeys(["AnyUrl", "AnyHttpUrl", "HttpUrl", "FileUrl", "WebsocketUrl", "NameEmail"], "pydantic")
 _MODULES |= {"Decimal": "decimal", "HTTPStatus": "http", "HTTPMethod": "http"}
@@ -143,7 +150,7 @@ def _find_wrapper(cls: type) -> Wrapper | None:
     if exact := _EXACT.get((cls.__module__, cls.__name__)):
         return exact
     # A class written in C may hold what cannot be seen from here.
-    if (base := next(it for it in cls.__mro__ if it.__flags__ & _WRITTEN_IN_C)) in _BASES:
+    if (base := next(it for it in cls.__mro__ if it in _BASES or it.__flags__ & _WRITTEN_IN_C)) in _BASES:
         return None if hasattr(cls, "n_sequence_fields") else _BASES[base]
     if hasattr(cls, "__get_pydantic_core_schema__") or cls.__module__.startswith("pydantic_core."):
         return _by_pydantic(cls)
