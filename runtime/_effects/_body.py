@@ -15,7 +15,7 @@ from attrs import field, frozen
 from .._errors import CallboardError, RecordingError, Unrecordable
 from .._kernel import running_kernel, running_loop
 from .._threads import call_from_thread, in_thread, lacks_a_thread, raised_on_main_thread
-from .._values import decode, encode
+from .._values import encode_result
 from ._boundary import EffectRequest, Input
 from ._earlier_secrets import EarlierSecrets
 from ._secret import revealed, scrub
@@ -133,8 +133,7 @@ class BodyRunner:
         """Makes the present context that of this request's body."""
 
         def emit(chunk: Any) -> None:
-            data = scrub(encode(chunk), self.secrets)
-            arrive(Input(request, "chunk", {"value": _plain(data, request)}))
+            arrive(Input(request, "chunk", {"value": scrub(_plain(chunk, request), self.secrets)}))
 
         call = EffectCall(_key(self.run_id, request.id), request.attempt, self.deps, emit, self.resources)
         revealed.set(self.secrets)
@@ -153,6 +152,7 @@ class BodyRunner:
 
         call = self.enter(request, from_any_thread)
         try:
+            request.check_returns()
             value = await run_body(effect, request.arguments)
         except BaseException as error:
             if _is_crash(error):
@@ -187,13 +187,11 @@ def _is_crash(error: BaseException, on_main_thread: bool = True) -> bool:
     return on_main_thread or not isinstance(error, SystemExit)  # there, a signal's handler may be ending the process
 
 
-def _plain(data: Any, request: EffectRequest) -> Any:
-    if isinstance(data, (dict, list)):
-        try:
-            decode(data)
-        except ValueError:
-            raise TypeError(f"{request.effect.name} can emit only plain data, such as text, lists and dicts.") from None
-    return data
+def _plain(chunk: Any, request: EffectRequest) -> Any:
+    try:
+        return encode_result(chunk, Any)
+    except RecordingError:
+        raise TypeError(f"{request.effect.name} can emit only plain data, such as text, lists and dicts.") from None
 
 
 def _key(run_id: str, effect_id: str) -> str:

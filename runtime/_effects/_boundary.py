@@ -10,7 +10,7 @@ from attrs import define
 from .. import _stored as stored
 from .._errors import CallboardError, Cancelled, RecordingError, ReplayError, Unrecordable
 from .._kernel import Kernel, Owner, Step
-from .._values import decode, encode, snapshot
+from .._values import check_recordable, decode, encode_result, read_result, snapshot
 from ._exceptions import decode_exception, encode_exception
 from ._secret import scrub
 
@@ -57,10 +57,16 @@ class EffectRequest:
     def advice(self) -> str:
         return self.effect._when_simulated
 
+    def check_returns(self) -> None:
+        """Before the body runs. A stand-in is free to give something else, and so is a decorator."""
+        if not hasattr(self.effect.body, "__wrapped__"):
+            check_recordable(self.returns, f"{self.effect.name} was not run, since what it returns", read_back=True)
+
     def success(self, value: object, secrets: Sequence[str]) -> "Input":
         """Raises `Unrecordable` or `RecordingError` if the value cannot make the trip through the recording."""
-        data = scrub(encode(value), secrets)
-        decode(data, self.returns)
+        data = scrub(encode_result(value, self.returns), secrets)
+        if secrets:  # blanking one may have spoilt a URL or an address
+            decode(data, self.returns)
         return Input(self, "result", {"value": data})
 
     def lost(self, error: Exception, secrets: Sequence[str]) -> "Input":
@@ -119,24 +125,23 @@ class Boundary:
 
     def deliver(self, step: "Input") -> None:
         request, kernel, owner, failed = step.request, self.kernel, step.owner, "error" in step.data
-        annotation = Any if failed or step.kind == "chunk" else request.returns
         try:
-            value = decode(step.data["error" if failed else "value"], annotation)
+            if failed:
+                value, recorded = decode_exception(step.data["error"], request.effect, step.origin)
+            else:
+                value, recorded = read_result(step.data["value"], Any if step.kind == "chunk" else request.returns)
         except RecordingError as error:
             kernel.fail(ReplayError(f"Cannot use the recorded answer to {request.id}. {error}"), owner)
             return
         fields = stored.CHUNK if step.kind == "chunk" else stored.ERROR_RESULT if failed else stored.RESULT
-        owner.cause = kernel.record(owner, fields, request.seq, (*request.key, snapshot(value)))
+        owner.cause = kernel.record(owner, fields, request.seq, (*request.key, recorded))
         if step.kind == "chunk":
             if request.on_chunk is not None:
                 request.on_chunk(value)
             return
         del self.open[request.key]
         if failed:
-            raised = decode_exception(value, request.effect)
-            if step.origin:
-                raised.add_note(step.origin)
-            request.future.set_exception(raised)
+            request.future.set_exception(value)
         else:
             request.future.set_result(value)
 

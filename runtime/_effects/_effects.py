@@ -19,7 +19,7 @@ from .. import _stored as stored
 from .._errors import AnswerError, CallboardError, RecordingError, Unrecordable, check_count, check_seconds
 from .._kernel import current_kernel, running_kernel
 from .._transcript import show
-from .._values import convert, decode, decode_loosely, encode, local_names, snapshot, type_hints
+from .._values import convert, decode_loosely, encode, encode_result, local_names, snapshot, type_hints
 from ._body import in_body, run_body
 from ._boundary import Boundary, EffectRequest, Input, Kind
 from ._exceptions import RunInterrupted
@@ -227,8 +227,7 @@ class Receiving(Effect[..., Any]):
 
     def answer(self, request: EffectRequest, value: Any) -> Input:
         try:
-            data = encode(self.fit(value))
-            decode(data, self._returns)
+            data = encode_result(self.fit(value), self._returns)
         except (ValueError, TypeError, RecordingError, Unrecordable) as error:
             problem = f"takes {self.expects}, not {repr(value)[:200]}: {error}"
             raise advice.with_fields(AnswerError(f"{request.id} {problem}"), problem=problem) from None
