@@ -11,6 +11,7 @@ from ._kernel._interface import Owner, Step
 from ._kernel._kernel import current_kernel
 from ._kernel._loop import run_at_once
 from ._kernel._tasks import Task
+from ._kernel._uses import BIRTHS, Changes, Reads, Updates, WaitsFor, life
 from ._kernel._waits import Wait
 from ._lazy import on_first_use
 from ._stored import Form, stored_name
@@ -30,4 +31,5 @@ __all__ = [
     "local_names", "on_first_use", "plain_collection", "printable", "record_event", "run_at_once", "shape_of", "show",
     "snapshot", "stood_in", "stored_name", "type_hints", "unwrapped", "values_in", "warn", "with_advice",
     "with_instances",
+    "BIRTHS", "Changes", "Reads", "Updates", "WaitsFor", "life",
 ]  # fmt: skip

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 from attrs import define
 
 from ...runtime import CallboardError
-from ...runtime._core import current_kernel, duration, stored_name
+from ...runtime._core import BIRTHS, Changes, Updates, current_kernel, duration, stored_name
 from .. import _stored as stored
 from ._cell import ActorCell
 from ._handlers import Handlers
@@ -83,6 +83,9 @@ def spawn(
     if not parent.alive:
         raise CallboardError(f"{parent.path} has stopped, and cannot spawn {name}.")
     cell = ActorCell(parent, name, (cls, args, kwargs or None), known.handlers, on_failure, mailbox)
+    if kernel.explored:
+        kernel.touch(Updates((parent, name)))  # the number that the name gets
+        kernel.touch(Changes(BIRTHS))
     cell.cause = kernel.record(cell, stored.SPAWN, parent.cause, (known.name,))
     try:
         cell.build()
@@ -118,7 +121,9 @@ def snake_case(name: str) -> str:
 
 async def settle() -> None:
     """Waits until no actor below the caller has a message queued, delayed or in hand."""
-    await current_kernel("settle()").settled()
+    kernel = current_kernel("settle()")
+    kernel.touch(Updates("settling"))  # of those that could return, the first to have begun does
+    await kernel.settled()
 
 
 def sender() -> Ref | None:

@@ -10,7 +10,7 @@ from typing import Any
 from attrs import frozen
 
 from ...runtime import CallboardError
-from ...runtime._core import Owner, Task, describe_error, duration, is_fatal, stored_name, warn
+from ...runtime._core import Changes, Owner, Reads, Task, describe_error, duration, is_fatal, life, stored_name, warn
 from .. import _stored as stored
 from ._handlers import Exceptions, Handlers
 from ._options import ActorFailed, Mailbox, MailboxFull, Restart, Unhandled
@@ -253,6 +253,12 @@ class ActorCell(Owner):
 
     # Failing, restarting and stopping.
 
+    def is_alive(self) -> bool:
+        """For a step of another owner, which a search must then try on both sides of this one's stop."""
+        if self.kernel.explored:
+            self.kernel.touch(Reads(life(self)))
+        return self.alive
+
     def blocker(self) -> Task | None:
         return self.task
 
@@ -309,7 +315,9 @@ class ActorCell(Owner):
 
     def _clear(self) -> None:
         """Ends all that belongs to this incarnation of the actor."""
-        self.kernel.touch(self)
+        if self.kernel.explored:
+            self.kernel.touch(self)
+            self.kernel.touch(Reads((self, "children")))  # one that has gone might have been here still
         for child in reversed(list(self.children)) if self.children else ():
             child.stop()
         actor, envelope, self.actor, self.envelope, self.task = self.actor, self.envelope, None, None, None
@@ -331,7 +339,7 @@ class ActorCell(Owner):
     def stop_for(self, caller: Owner) -> None:
         if caller is self and self.envelope is not None:
             self.stopping = True  # once its handler has ended
-        elif self.alive:
+        elif self.is_alive():
             self.cause = caller.cause
             self.stop()
 
@@ -339,6 +347,9 @@ class ActorCell(Owner):
         if not self.alive:
             return
         self.alive = False
+        if self.kernel.explored:
+            self.kernel.touch(Changes(life(self)))
+            self.kernel.touch(Changes((self.parent, "children")))
         self._clear()
         super().stop()
         self.record(stored.STOP)
@@ -364,7 +375,7 @@ class ActorCell(Owner):
             self.watchers.pop(watcher, None)
 
     def _notify(self, watcher: "ActorCell") -> None:
-        if watcher.alive and not self.kernel.closing:
+        if not self.kernel.closing and watcher.is_alive():
             envelope = Envelope(watcher, Stopped(self.ref, describe_error(self.error) if self.error else None))
             envelope.sender, envelope.cause = self, self.cause  # so that it follows the actor's last messages
             self.kernel.send(envelope)

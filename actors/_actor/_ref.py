@@ -6,7 +6,20 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 from zlib import crc32
 
 from ...runtime import CallboardError
-from ...runtime._core import Owner, Step, Token, Wait, describe_error, duration, snapshot, stored_name, warn
+from ...runtime._core import (
+    Owner,
+    Reads,
+    Step,
+    Token,
+    Wait,
+    WaitsFor,
+    describe_error,
+    duration,
+    life,
+    snapshot,
+    stored_name,
+    warn,
+)
 from .. import _stored as stored
 from ._options import ActorFailed
 
@@ -61,7 +74,7 @@ class Ref(Token):
         envelope = Envelope(cell, message)
         if cell.kernel.closing:
             envelope.drop()
-        elif cell.bound is None or not cell.alive or cell.make_room(envelope, cell.bound):
+        elif cell.bound is None or not cell.is_alive() or cell.make_room(envelope, cell.bound):
             cell.post(envelope, after)
 
     @overload
@@ -79,7 +92,11 @@ class Ref(Token):
             ask.future.cancel()
             ask.discard("the run ended" if cell.alive else "the actor has stopped")
             raise cell.failed_error()
+        if kernel.explored:
+            kernel.touch(Reads(life(cell)))
         if timeout is None or duration("timeout", timeout) is None:
+            if kernel.explored:
+                kernel.touch(WaitsFor(ask.sender, cell))
             ask.wait = Wait(ask.sender, cell, type(message))
         else:
             timer = kernel.set_timeout(timeout, ask.expire, timeout)
@@ -206,6 +223,8 @@ class AskEnvelope(Envelope):
     def refuse(self, error: BaseException) -> bool:
         if not (self.future.done() and isinstance(error, ActorFailed)):
             self._send(ReplyEnvelope(self, None, error))
+        elif not self.owner.kernel.closing:
+            self.owner.kernel.touch(Reads(self.sender))  # in another order it would still be waiting
         return True
 
     def _send(self, answer: "ReplyEnvelope") -> None:

@@ -1,34 +1,23 @@
 """A depth-first search of every order, with source sets and sleep sets (Abdulla, Aronis, Jonsson and Sagonas, 2014).
 
-Two steps commute unless they share an owner or touch one of the library's shared things: a budget, a
-script, a topic, an actor's life or the outside world. Other memory that actors share is not seen.
+Two steps commute unless they share an owner, or one reads what the other changes among the library's shared things.
+Other memory that actors share is not seen.
+
+Three conflicts are rare, and show only later in a run: over a cycle of asks, over when `settle` returns, and over the
+order in which a closing run stops its actors. Steps always record their changes to these, which costs no runs. They are
+made to have read them only once the conflict has shown.
 """
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 
 from attrs import Factory, define
 
-from ..._kernel import Owner
-from ._scheduler import DUE
+from ..._kernel import BIRTHS, Changes, Owner, Reads, Step, WaitsFor
+from ._races import Footprint, Fork, Ran, Stretch
+from ._scheduler import DEADLINES, DUE
 from ._strategy import EVERYTHING, Details, Move, Strategy
 
-Footprint = frozenset[str]
-
-
-@define
-class _Fork:
-    """A place where one of several steps goes next."""
-
-    enabled: list[str]
-    taken: str
-    wanted: set[str]
-    asleep: dict[str, Footprint]  # steps that need not go first here, since an equivalent run has been made
-    footprint: Footprint = frozenset()  # of `taken`, over all the ways in which it went
-
-    def advance(self) -> bool:
-        self.asleep[self.taken], self.footprint = self.footprint, frozenset()
-        self.taken = next((name for name in self.enabled if name in self.wanted and name not in self.asleep), "")
-        return bool(self.taken)
+_WHAT_IS_DUE = "what is due"
 
 
 @define
@@ -44,20 +33,11 @@ class _Pick:
 
 
 @define
-class _Ran:
-    move: Move
-    fork: _Fork
-    awaited: bool  # whether `settle` could not have returned before it
-    footprint: Footprint = frozenset()
-    past: int = 0  # a bit for each event that must come before it
-
-
-@define
 class Tree:
     """The path from the first choice to the last, kept from one run to the next."""
 
     reduce: bool
-    path: list[_Fork | _Pick] = Factory(list)
+    path: list[Fork | _Pick] = Factory(list)
 
     def advance(self) -> bool:
         """Turns to the next run. False means that there is none."""
@@ -73,9 +53,13 @@ class Exhaustive(Strategy):
         super().__init__()
         self._tree, self._depth = tree, 0
         self._heads: dict[str, Move] = {}
-        self._events: list[_Ran] = []  # since the last barrier
-        self._open: _Ran | None = None
+        self._stretches = [Stretch()]
+        self._open: Ran | None = None
         self._asleep: dict[str, Footprint] = {}
+        self._deadlines: set[Step] = set()  # what the clock had when the open step began
+        self._settlers: set[Owner] = set()  # all that have waited in `settle` since the last barrier
+        self._beating: set[Owner] = set()  # owners of repeating timers, for whose handlers `settle` does not wait
+        self._asked: dict[Owner, set[Owner]] = {}  # who has waited for whom since the last barrier
         self._redundant = False  # the rest of the run holds nothing new
         self.parted = False  # the same choices led somewhere else than in the run before
 
@@ -88,18 +72,31 @@ class Exhaustive(Strategy):
         move = heads[0]
         if not move.step.withdrawn and (fork := self._fork([head.name for head in heads])):
             move = self._heads[fork.taken]
-            awaited = move.step.held or move.step.owner.blocker() is not None
-            self._open = _Ran(move, fork, awaited)
+            self._begin(move, fork)
         return self._heads.pop(move.name)
 
-    def _fork(self, enabled: list[str]) -> _Fork | None:
+    def _begin(self, move: Move, fork: Fork) -> None:
+        step, kernel = move.step, self.kernel
+        if not self._stretches[-1].events:
+            self._asked = {owner: {wait.target for wait in owner.waits} for owner in kernel.owners if owner.waits}
+        if step.sender is step.owner and not step.is_work:
+            self._beating.add(step.owner)
+        awaited = step.held or (step.owner.blocker() is not None and step.owner not in self._beating)
+        self._open, self._deadlines = Ran(move, fork, awaited), self._on_the_clock()
+        self._settlers.update(settler for settler, _ in kernel.settling)
+
+    def _on_the_clock(self) -> set[Step]:
+        clock = self.kernel.clock
+        return {*clock.waiting(), *clock.due, *clock.inputs}  # it may have moved on since the step ended
+
+    def _fork(self, enabled: list[str]) -> Fork | None:
         awake = [name for name in enabled if name not in self._asleep]
         self._redundant |= not awake
         if self._redundant:
             return None
         wanted = {awake[0]} if self._reducing() else set(enabled)
-        fork = self._node(_Fork(enabled, awake[0], wanted, self._asleep))
-        if isinstance(fork, _Fork) and set(fork.enabled) == set(enabled):
+        fork = self._node(Fork(enabled, awake[0], wanted, dict(self._asleep)))
+        if isinstance(fork, Fork) and set(fork.enabled) == set(enabled):
             return fork
         self._redundant = self.parted = True
         return None
@@ -108,7 +105,7 @@ class Exhaustive(Strategy):
         # An invariant sees the states between steps, which differ even between equivalent orders.
         return self._tree.reduce and not self.kernel.invariants
 
-    def _node(self, new: _Fork | _Pick) -> _Fork | _Pick:
+    def _node(self, new: Fork | _Pick) -> Fork | _Pick:
         if self._depth == len(self._tree.path):
             self._tree.path.append(new)
         self._depth += 1
@@ -132,77 +129,102 @@ class Exhaustive(Strategy):
         return options[self.choose(name, len(options))]
 
     def barrier(self, settler: Owner | None) -> None:
-        self._close(cuts_in=settler is not None and any(not move.step.withdrawn for move in self._heads.values()))
-        self._race_with_settling(settler)
-        self._events, self._asleep = [], {}
+        cuts_in = False
+        if settler is not None:
+            self._settlers.add(settler)
+            clock = self.kernel.clock  # it still has what the last step made due
+            waiting = *(move.step for move in self._heads.values()), *clock.due, *clock.inputs
+            cuts_in = any(not step.withdrawn for step in waiting)
+        self._close(cuts_in)
+        self._race_with_settling(cuts_in)
+        self._stretches.append(Stretch())
+        self._asleep, self._settlers = {}, set()
 
-    def _race_with_settling(self, settled: Owner | None) -> None:
-        """`settle` waits for all mail, but a timer or an input that it does not wait for might have come after."""
-        for event in self._events:
-            owner = event.move.step.owner
-            settlers = filter(None, [settled, *(settler for settler, _ in self.kernel.settling)])
-            if event.move.rank >= DUE and not all(
-                event.awaited and owner.path.startswith(f"{settler.path}/") for settler in settlers
-            ):
-                event.fork.wanted.update(event.fork.enabled)
-
-    def finish(self) -> None:
+    def finish(self, clean_up: Mapping[Owner, set[Hashable]]) -> None:
         self._close(cuts_in=True)  # the last step ended the run, and so kept others from running
-        self._race_with_settling(None)
+        self._race_with_settling(cut_in=False)
+        self._race_for_birth(clean_up)
         self.parted |= self._depth < len(self._tree.path)
 
     def _close(self, cuts_in: bool = False) -> None:
         """Learns from the step that has just run. `cuts_in` means that it went ahead of all that waits."""
         event, self._open = self._open, None
-        if event is None:
+        if event is None or not self._tree.reduce:
             return
-        fork, touched = event.fork, set(map(_stable, event.move.touched))
+        move, fork, stretch = event.move, event.fork, self._stretches[-1]
+        touched = move.touched | move.used
+        for wait in move.waits:
+            touched |= self._race_to_close_a_cycle(wait)
         for name in fork.enabled:
             if (other := self._heads.get(name)) and (cuts_in or other.step.withdrawn):
                 fork.wanted.add(name)
-                touched.add(other.step.owner.path)
+                touched.add(other.step.owner)
         if cuts_in or not self._reducing():
             touched.add(EVERYTHING)
-        event.footprint = frozenset(touched)
-        fork.footprint |= event.footprint
-        self._asleep = {name: other for name, other in fork.asleep.items() if not _conflict(other, event.footprint)}
-        if self._tree.reduce:
-            self._find_races(event)
-        self._events.append(event)
+        if move.rank >= DUE:
+            touched.add(Changes(_WHAT_IS_DUE))
+        if self._on_the_clock() != self._deadlines:
+            touched.add(Changes(DEADLINES))
+        event.widen(Footprint.of(touched))
+        self._asleep = {name: other for name, other in fork.asleep.items() if not other.conflicts(event.footprint)}
+        stretch.events.append(event)
+        stretch.find_races(len(stretch.events) - 1)
 
-    def _find_races(self, event: _Ran) -> None:
-        move, races = event.move, []
-        for index, earlier in enumerate(self._events):
-            if earlier.move is move.maker or earlier.move.channel == move.channel:
-                event.past |= earlier.past | 1 << index
-        for index in reversed(range(len(self._events))):
-            earlier = self._events[index]
-            if not event.past >> index & 1 and _conflict(earlier.footprint, event.footprint):
-                event.past |= earlier.past | 1 << index
-                races.append(index)
-        for index in races:
-            self._reverse(index, event)
+    def _race_to_close_a_cycle(self, wait: WaitsFor) -> set[Hashable]:
+        """Of the asks in a cycle, the last is refused. Gives what that depends on, if these asks could form one."""
+        self._asked.setdefault(wait.owner, set()).add(wait.target)
+        cycle = [owner for owner in self._awaited_by(wait.target) if wait.owner in self._awaited_by(owner)]
+        reads: set[Hashable] = set(map(Reads, cycle))
+        footprint = Footprint.of(reads)
+        for event in self._stretches[-1].events:
+            if event.footprint.conflicts(footprint):
+                event.fork.footprint |= footprint
+        return reads
 
-    def _reverse(self, index: int, event: _Ran) -> None:
-        """Sees to it that some run has `event` before the earlier one that it races with."""
-        fork, between, starters = self._events[index].fork, 0, []
-        for later, other in enumerate([*self._events[index + 1 :], event], index + 1):
-            if other is event or not other.past >> index & 1:
-                if not other.past & between and other.move.name in fork.enabled:
-                    starters.append(other.move.name)
-                between |= 1 << later
-        if not any(name in fork.wanted or name in fork.asleep for name in starters):
-            fork.wanted.update(starters[-1:] or fork.enabled)
+    def _awaited_by(self, owner: Owner) -> list[Owner]:
+        found = [owner]
+        for asker in found:
+            found += self._asked.get(asker, set()).difference(found)
+        return found
+
+    def _race_with_settling(self, cut_in: bool) -> None:
+        """`settle` waits for all mail, but a timer or an input that it does not wait for might have come after.
+
+        If it did return ahead of one, no step before it commutes with those that are due: it might return between them.
+        """
+        self._settlers.update(settler for settler, _ in self.kernel.settling)
+        for event in self._stretches[-1].events:
+            owner = event.move.step.owner
+            if event.move.rank >= DUE and not all(event.awaited and _is_below(owner, it) for it in self._settlers):
+                event.fork.wanted.update(event.fork.enabled)
+            if cut_in:
+                event.fork.footprint |= Footprint.of([Reads(_WHAT_IS_DUE)])
+                if DEADLINES in event.footprint.reads:  # had it gone last, its delay would be chosen after the return
+                    event.fork.footprint |= Footprint.of([EVERYTHING])
+
+    def _race_for_birth(self, clean_up: Mapping[Owner, set[Hashable]]) -> None:
+        """A closing run stops the youngest actor first. That matters if one's clean-up meets another's."""
+        if _any_meet({owner: Footprint.of(touched) for owner, touched in clean_up.items()}):
+            for stretch in self._stretches:
+                for event in stretch.events:
+                    if BIRTHS in event.footprint.changes:
+                        event.widen(Footprint.of([Reads(BIRTHS)]))
+                stretch.find_races()
 
 
-def _conflict(one: Footprint, other: Footprint) -> bool:
-    return EVERYTHING in one or EVERYTHING in other or not one.isdisjoint(other)
+def _any_meet(footprints: dict[Owner, Footprint]) -> bool:
+    """Whether one owner reads what another changes. A child and its parent have only one order of birth."""
+    changers: dict[str, list[Owner]] = {}
+    for owner, footprint in footprints.items():
+        for name in footprint.changes:
+            changers.setdefault(name, []).append(owner)
+    return any(
+        not (one is other or _is_below(one, other) or _is_below(other, one))
+        for one, footprint in footprints.items()
+        for name in footprint.reads
+        for other in changers.get(name, ())
+    )
 
 
-def _stable(shared: Hashable) -> str:
-    """A name that holds from run to run. If two things get one name, that only costs runs."""
-    if isinstance(shared, Owner):
-        return shared.path
-    if isinstance(shared, tuple):
-        return " ".join(map(_stable, shared))
-    return shared if isinstance(shared, str) else f"{type(shared).__name__} {getattr(shared, 'name', '')}"
+def _is_below(owner: Owner, other: Owner) -> bool:
+    return owner.path.startswith(f"{other.path}/")

@@ -8,13 +8,15 @@ from typing import Any
 
 from ... import _stored as stored
 from ..._effects import Boundary, Driver, EffectRequest, Input
-from ..._kernel import Callback, Owner, Step, nanoseconds, starts_or_wakes
+from ..._kernel import Callback, Owner, Reads, Step, Updates, Use, WaitsFor, nanoseconds, starts_or_wakes
 from ..._stored import form_of
 from ._schedule import Departure
 from ._strategy import EVERYTHING, Details, Move, Strategy
 
 # A rank is a queue's base plus a serial number: messages, then what is due, then inputs.
 _MAIL, DUE, _INPUTS = 0, 1 << 60, 2 << 60
+DEADLINES = "the deadlines"
+_WORLD = "the world"  # stand-ins may keep state, as what they stand for does
 
 
 class SearchScheduler:
@@ -30,6 +32,7 @@ class SearchScheduler:
         self.left: list[Move] = []  # those that could have, and did not
         self.groups: list[tuple[list[str], list[str]]] = []  # reordered tasks, before and after
         self.departures: list[Departure] = []  # all but those of order
+        self.clean_up: dict[Owner, set[Hashable]] = {}  # what each owner touched as the run closed
         self.delayed_until = 0
         self._channels: dict[Hashable, deque[Move]] = {}
         self._parked: dict[Hashable, list[Move]] = {}
@@ -52,8 +55,13 @@ class SearchScheduler:
         if clock.now != self._time:
             self._time, self._current = clock.now, None
             self.strategy.barrier(None)
-        while kernel.pending:
-            self._admit(kernel.pending.popleft(), _MAIL)
+        if kernel.pending:
+            while kernel.pending:
+                self._admit(kernel.pending.popleft(), _MAIL)
+            if not self.mail and any(not settler.load for settler, _ in kernel.settling):
+                # All of it was made late. The kernel must look at `settle` again before the clock moves.
+                kernel.loop.call_soon(lambda: None)
+                return None
         while clock.due:
             self._admit(clock.due.popleft(), DUE)
         while clock.inputs and not kernel.loop.ready:
@@ -134,6 +142,7 @@ class SearchScheduler:
 
     def _delays(self) -> list[str]:
         """For each deadline that is set, a delay that misses it."""
+        self.touch(Reads(DEADLINES))
         clock = self.kernel.clock
         gaps = dict.fromkeys(f"{(step.time - clock.now) * 1.5e-9:.3g}" for step in clock.waiting())
         return [f"{float(gap):g}" for gap in gaps] or ["1", "100"]
@@ -172,6 +181,8 @@ class SearchScheduler:
             self._placed = len(names) - 1
         if self._current is not None:
             self._current.touched.add(ready[0].owner)
+        if (task := ready[0].task) is not None and task.hidden and task.on_done:  # an async stand-in goes on
+            self.touch(Updates(_WORLD))
 
     def choose(self, label: str, count: int) -> int:
         if count < 2 or self.kernel.closing:
@@ -196,8 +207,13 @@ class SearchScheduler:
         return detail
 
     def touch(self, shared: Hashable) -> None:
-        if self._current is not None:
-            self._current.touched.add(shared)
+        if (move := self._current) is None:
+            if self.kernel.closing:
+                self.clean_up.setdefault(self.kernel.current, set()).add(shared)
+        elif isinstance(shared, WaitsFor):
+            move.waits.append(shared)
+        else:
+            (move.used if isinstance(shared, Use) else move.touched).add(shared)
 
 
 def _is_free(handle: Callback) -> bool:
@@ -235,7 +251,7 @@ class _FaultInjector(Driver):
     def begin(self, request: EffectRequest) -> None:
         scheduler = self._scheduler
         if request.kind != "model_call":
-            scheduler.touch("the world")  # stand-ins may keep state, as what they stand for does
+            scheduler.touch(_WORLD)
         if request.waits:
             self._simulator.begin(request)
         elif scheduler.fault("error", request.id):
@@ -254,7 +270,10 @@ class _FaultInjector(Driver):
 
     def _can_go_on(self) -> bool:
         """After an effect that is unsafe to repeat, the run asks a person. Without a stand-in, nobody answers."""
-        return all(it.effect.repeatable or it.waits for it in self._open.values()) or self.stands_in(stored.REPORT)
+        unsafe = [it for it in self._open.values() if not (it.effect.repeatable or it.waits)]
+        for request in unsafe:
+            self._scheduler.touch(Reads(request.owner))
+        return not unsafe or self.stands_in(stored.REPORT)
 
     def _die_and_resume(self) -> None:
         """A resume rebuilds the very state that the kernel has now, so all that is lost is what was in flight."""

@@ -182,7 +182,7 @@ class _Searcher:
         tree, whole = Tree(reduce=self._strategy == "exhaustive"), True
         for done in range(1, runs + 1):
             trial = self._run(walk := Exhaustive(tree))
-            walk.finish()
+            walk.finish(trial.scheduler.clean_up)
             whole &= not trial.scheduler.lost_patience and trial.kernel.error is None
             if self._judge(trial) is not None:
                 self._found = trial

@@ -7,7 +7,7 @@ from random import Random
 
 from attrs import frozen
 
-from ..._kernel import Kernel, Owner, Step
+from ..._kernel import Kernel, Owner, Step, WaitsFor
 
 EVERYTHING = "*"  # what a step touches if it commutes with no other
 Details = Callable[[], Sequence[str]]  # the forms that a fault could take; worked out only if it is wanted
@@ -16,12 +16,14 @@ Details = Callable[[], Sequence[str]]  # the forms that a fault could take; work
 class Move:
     """A step, with a name that is the same in every run in which it occurs."""
 
-    __slots__ = ("channel", "maker", "name", "rank", "step", "touched")
+    __slots__ = ("channel", "maker", "name", "rank", "step", "touched", "used", "waits")
 
     def __init__(self, step: Step, name: str, rank: int, channel: Hashable, maker: "Move | None") -> None:
         self.step, self.name, self.channel, self.maker = step, name, channel, maker
         self.rank = rank  # its place in the default order
         self.touched: set[Hashable] = {step.owner}  # all that it used, once it has run
+        self.used: set[Hashable] = set()  # and each `Use`, which only an exhaustive search needs
+        self.waits: list[WaitsFor] = []
 
 
 class Strategy:
