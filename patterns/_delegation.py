@@ -10,7 +10,7 @@ from attrs import evolve, field, frozen
 from attrs.converters import optional
 
 from ..actors import Actor, Ask, Context, Member, Note, Outcome, Pattern, Plan, Ref, Seat, Stop, Tool, on, spawn, tool
-from ..runtime._core import check_count
+from ..runtime._core import check_count, run_variable
 from ._parts._board import Blackboard, Entry, same
 from ._parts._building import RangeOf, TurnRange, all_of, check_known, listed, one_of, repeated, shared_names
 from ._parts._crew import SubtaskResult, check_crew, joined, report, roster, sentences, steps_of
@@ -72,7 +72,7 @@ class Sandbox:
         return [Note("board", "board", f"{key}: {Outcome(values[key]).text}") for key in keys]
 
 
-_SANDBOX: ContextVar[Sandbox] = ContextVar("sandbox", default=Sandbox())  # noqa: B039 (frozen)
+_SANDBOX: ContextVar[Sandbox] = run_variable("sandbox", Sandbox())
 
 
 def _board_tools(board: Blackboard, grant: Grant) -> list[Tool]:

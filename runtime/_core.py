@@ -14,6 +14,7 @@ from ._kernel._tasks import Task
 from ._kernel._uses import BIRTHS, Changes, Reads, Updates, WaitsFor, life
 from ._kernel._waits import Wait
 from ._lazy import on_first_use
+from ._run_variables import run_variable
 from ._stored import Form, stored_name
 from ._transcript._events import printable, show
 from ._values._adapters import Adapter, adapter_of, check_records, values_in
@@ -25,11 +26,10 @@ from ._values._shapes import Token, local_names, shape_of, type_hints
 from ._values._snapshot import snapshot
 
 __all__ = [
-    "Adapter", "Form", "Need", "Owner", "Step", "Task", "Token", "Wait", "adapter_of", "advice", "check_count",
-    "check_recordable", "check_records", "check_seconds", "choose", "current_kernel", "describe_error", "duration",
-    "effect_gate", "fail_run", "field_annotations", "generated", "hints_in", "is_fatal", "is_field", "is_model",
-    "local_names", "on_first_use", "plain_collection", "printable", "record_event", "run_at_once", "shape_of", "show",
-    "snapshot", "stood_in", "stored_name", "type_hints", "unwrapped", "values_in", "warn", "with_advice",
-    "with_instances",
-    "BIRTHS", "Changes", "Reads", "Updates", "WaitsFor", "life",
+    "Adapter", "BIRTHS", "Changes", "Form", "Need", "Owner", "Reads", "Step", "Task", "Token", "Updates", "Wait",
+    "WaitsFor", "adapter_of", "advice", "check_count", "check_recordable", "check_records", "check_seconds", "choose",
+    "current_kernel", "describe_error", "duration", "effect_gate", "fail_run", "field_annotations", "generated",
+    "hints_in", "is_fatal", "is_field", "is_model", "life", "local_names", "on_first_use", "plain_collection",
+    "printable", "record_event", "run_at_once", "run_variable", "shape_of", "show", "snapshot", "stood_in",
+    "stored_name", "type_hints", "unwrapped", "values_in", "warn", "with_advice", "with_instances",
 ]  # fmt: skip

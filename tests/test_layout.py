@@ -15,6 +15,7 @@ MAY_IMPORT = {
 }
 # What makes a layer a library, and has no part in how a pattern works.
 PLUMBING = {("runtime._core", name) for name in ("on_first_use", "Form", "check_count", "check_seconds", "advice")}
+PLUMBING.add(("runtime._core", "run_variable"))
 
 
 def foreign_imports(source, package):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from attrs import field, fields, frozen
 
 from ...runtime import CallboardError, now
-from ...runtime._core import advice, check_count, check_seconds, current_kernel, fail_run, snapshot
+from ...runtime._core import advice, check_count, check_seconds, current_kernel, fail_run, run_variable, snapshot
 from .. import _stored as stored
 
 if TYPE_CHECKING:
@@ -250,4 +250,4 @@ class Scope(NamedTuple):
     deadline: float = math.inf
 
 
-SCOPE: ContextVar[Scope] = ContextVar("scope", default=Scope())  # noqa: B039 (immutable)
+SCOPE: ContextVar[Scope] = run_variable("scope", Scope())

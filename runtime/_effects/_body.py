@@ -14,6 +14,7 @@ from attrs import field, frozen
 
 from .._errors import CallboardError, RecordingError, Unrecordable
 from .._kernel import running_kernel, running_loop
+from .._run_variables import run_variable
 from .._threads import call_from_thread, in_thread, lacks_a_thread, raised_on_main_thread
 from .._values import encode_result
 from ._boundary import EffectRequest, Input
@@ -96,7 +97,7 @@ class EffectCall:
     cancelled: threading.Event = field(repr=False, factory=threading.Event)  # for a thread, which gets no exception
 
 
-_call: ContextVar[EffectCall | None] = ContextVar("call", default=None)
+_call: ContextVar[EffectCall | None] = run_variable("call", None)
 
 # Set by a caller of `live` that meters many runs. Every body runs inside what it gives; if that raises, so does `live`.
 Gate = Callable[["Effect[..., Any]"], AbstractAsyncContextManager[object]]

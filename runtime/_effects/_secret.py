@@ -18,6 +18,7 @@ from uuid import UUID
 from weakref import WeakValueDictionary
 
 from .._errors import CallboardError
+from .._run_variables import run_variable
 from .._values import Token, decode_loosely, encode
 
 _BLANK = "[secret]"
@@ -39,7 +40,7 @@ _PARSERS: dict[str, Callable[[str], object]] = {
 }
 
 # In an effect's body, the values that any body of its run has been shown; None outside one.
-revealed: ContextVar[list[str] | None] = ContextVar("revealed", default=None)
+revealed: ContextVar[list[str] | None] = run_variable("revealed", None)
 
 _existing: "WeakValueDictionary[int, Secret]" = WeakValueDictionary()  # by their numbers, for a resumed run
 _numbers = count(1)

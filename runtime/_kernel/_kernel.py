@@ -13,6 +13,7 @@ from typing import Any, Literal, TypeVar
 
 from .. import _stored as stored
 from .._errors import CallboardError, Cancelled, describe_error
+from .._run_variables import starting_context
 from .._transcript import Recorder
 from .._values import forget_measures, snapshot_or_opaque
 from ._clock import Clock, nanoseconds
@@ -70,7 +71,7 @@ class Kernel:
             result = main(*args)
             return await result if inspect.isawaitable(result) else result
 
-        self.loop.start(run_main(), self.root, copy_context(), self._main_ended)
+        self.loop.start(run_main(), self.root, starting_context(), self._main_ended)
 
     def reseed(self, seed: int) -> None:
         """For a resumed run, before its first step."""
