@@ -19,7 +19,7 @@ from .. import _stored as stored
 from .._errors import AnswerError, CallboardError, RecordingError, Unrecordable, check_count, check_seconds
 from .._kernel import current_kernel, running_kernel
 from .._transcript import show
-from .._values import convert, decode_loosely, encode, encode_result, local_names, snapshot, type_hints
+from .._values import adapter_of, convert, decode_loosely, encode, encode_result, local_names, snapshot, type_hints
 from ._body import in_body, run_body
 from ._boundary import Boundary, EffectRequest, Input, Kind
 from ._exceptions import RunInterrupted
@@ -270,7 +270,7 @@ class _Reporting(Asking):
         report = {"result": None} if value is True else value  # enough for an effect that returns nothing
         if not isinstance(report, dict) or list(report) != ["result"]:
             raise ValueError("say whether it happened, and what it gave")
-        return {"result": convert(report["result"], self._result)}
+        return {"result": convert(report["result"], self._result, or_refuse=False)}
 
 
 def _asks(text: str) -> Any:
@@ -301,6 +301,7 @@ async def question(text: str, expects: Any = str, /, *, expires: float | None = 
     if expires is not None:
         check_seconds("expires", expires)
     _refuse_in_body("question()")
+    adapter_of(expects)  # refuses a constraint that nothing would enforce, before a person is asked
     return await Asking(stored.QUESTION, expects, expires)(text)
 
 
@@ -325,6 +326,7 @@ async def receive(expects: Any, /) -> Any: ...
 async def receive(expects: Any = Any, /) -> Any:
     """Waits for the next message of this type that is sent in from outside, with `Remote.send`."""
     _refuse_in_body("receive()")
+    adapter_of(expects)
     return await Receiving(_hears, stored.RECEIVE, expects)()
 
 

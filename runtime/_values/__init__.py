@@ -1,5 +1,6 @@
 """Values: what can be recorded, its copy, and its encoding."""
 
+from ._adapters import adapter_of
 from ._annotations import check_recordable
 from ._classes import beside, label, labelled
 from ._codec import SharingEncoder, encode, plain, verbatim
@@ -14,4 +15,5 @@ __all__ = [
     "MAX_PARTS", "Lost", "SharingEncoder", "Token", "beside", "check_recordable", "convert", "decode",
     "decode_loosely", "encode", "encode_result", "forget_measures", "label", "labelled", "local_names", "plain",
     "read_result", "set_state", "shape_of", "snapshot", "snapshot_or_opaque", "state_of", "type_hints", "verbatim",
+    "adapter_of",
 ]  # fmt: skip

@@ -11,11 +11,14 @@ from ._adapters import adapter_of, check_records
 from ._shapes import shape_of
 
 
-def convert(value: Any, annotation: Any) -> Any:
-    """The value, checked. Plain data, as from a web form's JSON, is made into the class that is expected."""
+def convert(value: Any, annotation: Any, *, or_refuse: bool = True) -> Any:
+    """The value, checked. Plain data, as from a web form's JSON, is made into the class that is expected.
+
+    Without `or_refuse`, a constraint that nothing can enforce is passed over.
+    """
     if annotation is Any:
         return value
-    if adapter := adapter_of(annotation):
+    if adapter := adapter_of(annotation, to_check=or_refuse):
         check_records(value)
         try:
             return adapter.check(value)

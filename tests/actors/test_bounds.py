@@ -223,6 +223,10 @@ def test_a_constraint_that_nothing_would_enforce_is_refused(annotation, why):
         echo_tool(annotation, [])
     with pytest.raises(TypeError, match=why):
         Agent("a", Scripted([]), output=annotation)
+    with pytest.raises(TypeError, match=why):
+        simulate(question, "Well?", annotation)
+    with pytest.raises(TypeError, match=why):
+        simulate(receive, annotation)
 
 
 def test_a_bound_may_follow_a_validator_that_changes_the_type():
