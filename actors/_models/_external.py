@@ -32,8 +32,9 @@ class External:
         check_seconds("timeout", self.timeout or 0)
 
     async def __call__(self, view: View) -> str:
+        body = partial(self._body, view.expects is not str)
         call: Effect[[tuple[str, ...]], tuple[str, Usage | None]] = Effect(
-            self._body, name="external", timeout=self.timeout, repeatable=self.repeatable, model_call=True
+            body, name="external", timeout=self.timeout, repeatable=self.repeatable, model_call=True
         )
         bill = spend(self._priced(self.estimate))
         answer, usage = await call(tuple(view.text.split("\n\n")))  # in parts, which a recording holds only once
@@ -41,7 +42,7 @@ class External:
             bill.settle(self._priced(evolve(usage, turns=0, model_calls=usage.model_calls or 1, agents=())))
         return answer
 
-    async def _body(self, prompt: tuple[str, ...]) -> tuple[str, Usage | None]:
+    async def _body(self, typed: bool, prompt: tuple[str, ...]) -> tuple[str, Usage | None]:
         try:
             # Within a body, an effect only runs its function: in a thread, if that is a plain def.
             result: Any = await Effect(partial(self.function, "\n\n".join(prompt)), name="external")()
@@ -53,7 +54,7 @@ class External:
         answer, usage = result if reported else (result, None)
         if answer is None:
             raise TypeError("The function of an External returned None. Return the answer, or (answer, Usage(...)).")
-        return as_text(answer), usage
+        return as_text(answer, whole=typed), usage  # a typed answer is read back from this text
 
     def _priced(self, usage: Usage) -> Usage:
         if usage.usd:

@@ -19,8 +19,8 @@ from annotated_types import Gt, MaxLen, MinLen, Timezone
 from pydantic import AfterValidator, AliasChoices, BaseModel, Field, PlainSerializer, PositiveInt
 from support.bounds import echo_tool, faults
 
-from callboard.actors import Agent, Call, Outcome, Scripted, Unreadable, read_reply, tool
-from callboard.runtime import AnswerError, question, receive, simulate
+from callboard.actors import Agent, Call, External, Outcome, Scripted, Unreadable, read_reply, tool
+from callboard.runtime import AnswerError, live_sync, question, receive, simulate
 
 T = TypeVar("T")
 
@@ -360,3 +360,9 @@ def test_a_person_who_approves_sees_every_field():
     agent = Agent("a", script, tools=[tool(lock, approval=True)])
     simulate(agent, "Go", stand_ins={"question": lambda text: not asked.append(text)})
     assert asked == ['May a call lock with {"locker": {"code": "4821", "cost": 3}}?']
+
+
+def test_an_external_answer_is_whole_as_a_value_and_masked_as_text():
+    locker = Locker(code="4821", cost=3)
+    answers = [live_sync(Agent("a", External(lambda _: locker), output=it), "Go").result.answer for it in (Locker, str)]
+    assert answers == [locker, '{"code": "**21"}']
