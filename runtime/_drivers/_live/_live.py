@@ -15,7 +15,7 @@ from ... import _advice as advice
 from ..._effects import BodyRunner
 from ..._errors import CallboardError, Cancelled, RecordingError, ResumeError, Unrecordable, describe_error
 from ..._journal import FINAL, History, Journal, checked_id, store_of
-from ..._kernel import MAX_STEPS, Kernel, running_kernel, running_loop
+from ..._kernel import MAX_STEPS, Kernel, LiveKernel, running_kernel, running_loop
 from ..._threads import call_from_thread, in_thread, to_the_end
 from ..._transcript import Event, Recorder
 from ..._values import decode, encode, shape_of, snapshot_or_opaque, type_hints
@@ -82,7 +82,8 @@ async def live(
         journal = journal if journal is None or isinstance(journal, Journal) else Journal(journal)
         _check_options(journal, run_id, answers, on_event, record)
         name = os.urandom(12).hex() if run_id is None else checked_id(run_id)
-        kernel = Kernel(Recorder(0 if seed is None else seed, args), 0 if seed is None else seed, max_steps, name)
+        seeded = 0 if seed is None else seed
+        kernel = LiveKernel(Recorder(seeded, args), seeded, max_steps, name)
         watch_for_stray_io(kernel)
         kernel.start(main, args)
         call = _LiveCall(kernel, main, args, seed, journal, record, answers or {}, inbox)
