@@ -48,6 +48,7 @@ class LiveDriver(Driver):
 
     def begin(self, request: EffectRequest) -> None:
         if self._recovery is not None and self._recovery.begin(request):
+            self._bodies.ran_earlier(request)
             return
         if request.waits:
             self._inbox.begin(request)
