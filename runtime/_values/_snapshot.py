@@ -241,11 +241,12 @@ _REMEMBERED = 20_000
 # cannot be reused while it is held here. A long tuple is also under minus the id of its first item.
 _known: dict[int, Measure] = {}
 forget_measures = _known.clear
+_id = object.__hash__  # as unique as id(), which is audited, and so slow once `live` has installed its hook
 
 
 def measure(value: Any) -> Measure | None:
     """None if any part of the value could change."""
-    if found := _known.get(id(value)):
+    if found := _known.get(key := _id(value)):
         return found
     if (split := SPLITS[type(value)]) is None:
         return None
@@ -253,22 +254,22 @@ def measure(value: Any) -> Measure | None:
         return 0, 0, value
     parts, height, size = split(value), 1, 0
     grows = len(parts) > _LONG and type(value) is tuple
-    start = _known.get(-id(parts[0])) if grows else None
+    start = _known.get(-_id(parts[0])) if grows else None
     if start and len(start[2]) <= len(parts) and all(map(is_, start[2], parts)):
         height, size, parts = start[0], start[1], parts[len(start[2]) :]
     size += len(parts)
     for part in parts:
         if type(part) not in ATOMS:
-            if (inner := _known.get(id(part)) or measure(part)) is None:
+            if (inner := _known.get(_id(part)) or measure(part)) is None:
                 return None
             size += inner[1]
             if inner[0] >= height:
                 height = inner[0] + 1
     if len(_known) > _REMEMBERED:
         _known.clear()
-    found = _known[id(value)] = height, size, value
+    found = _known[key] = height, size, value
     if grows:
-        _known[-id(value[0])] = found
+        _known[-_id(value[0])] = found
     return found
 
 
