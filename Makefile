@@ -10,7 +10,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-manual lint format package test-versions test-digest test-lowest test-model fuzz bench
 .PHONY: soak-kills soak-runs soak-patterns soak-batches race-table large-maps large-pages reader-growth
-.PHONY: charts screenshot reference
+.PHONY: soak-deploys soak-orders soak-searches soak-types soak-flips charts screenshot reference
 
 demo: $(VENV)/.core
 	$(PY) examples/support_desk.py
@@ -65,6 +65,26 @@ test-model: $(VENV)/.dev
 FUZZ ?= 100
 fuzz: $(VENV)/.dev
 	FUZZ=$(FUZZ) $(PY) -m pytest -n auto -m hypothesis
+
+soak-deploys: $(VENV)/.dev
+	$(PY) tests/soak/deploys.py
+
+soak-orders:
+	$(call each_python,orders)
+
+.PHONY: orders
+orders: $(VENV)/.core
+	$(PY) tests/soak/orders.py
+
+soak-searches: $(VENV)/.core
+	$(PY) tests/soak/searches.py
+
+soak-types: $(VENV)/.dev
+	$(PY) tests/soak/bounds.py
+	$(PY) tests/soak/values.py
+
+soak-flips: $(VENV)/.dev
+	$(PY) tests/soak/flips.py
 
 soak-kills: $(VENV)/.core
 	$(PY) tests/soak/kills.py

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout
 
 from ._text import safe
@@ -42,6 +42,12 @@ def in_flags(text: str) -> str:
     return text
 
 
+def accept_flags(ids: Iterable[str]) -> str:
+    import shlex
+
+    return shlex.join(word for it in ids for word in ("--accept", it))
+
+
 def did_you_mean(name: str, known: list[str]) -> str:
     from difflib import get_close_matches
 
@@ -56,6 +62,10 @@ def explain(error: BaseException) -> str:
         error = error.exceptions[0]
     ours = type(error).__module__.startswith("callboard.")
     text = str(error) if ours else f"{type(error).__name__}: {error}".removesuffix(": ")
+    if ours and (ids := getattr(error, "ids", None)):
+        from ..runtime._core import advice
+
+        text = text.replace(advice.ACCEPT.format(list(ids)), f"give {accept_flags(ids)}")
     places = [
         (frame.f_code.co_filename, line)
         for frame, line in traceback.walk_tb(error.__traceback__)

@@ -31,15 +31,15 @@ from ._values._reader import decode
 
 if TYPE_CHECKING:
     from ._drivers._explore import Failure, Nondeterminism, Report, explore, run_twice
-    from ._drivers._live import Remote, live, live_sync
+    from ._drivers._live import Remote, ResumeCheck, live, live_sync, rehearse
     from ._journal import Journal, StoredRun
 else:
     __getattr__, __dir__ = on_first_use(__name__, "._journal", "._drivers._live", "._drivers._explore")
 
 __all__ = [
     "AnswerError", "CallboardError", "Deadlock", "Difference", "Effect", "EffectError", "Event", "Failure", "Journal",
-    "MissingStandIn", "Nondeterminism", "Question", "RecordingError", "Remote", "ReplayError", "Report", "ResumeError",
-    "Run", "RunInUse", "Secret", "StandIn", "StepLimit", "StoredRun", "Transcript", "Turn", "Unrecordable",
-    "current_effect", "decode", "effect", "encode", "explore", "invariant", "live", "live_sync", "logger", "now",
-    "question", "receive", "record", "replay", "rng", "run_twice", "simulate", "wall_time",
+    "MissingStandIn", "Nondeterminism", "Question", "RecordingError", "Remote", "ReplayError", "Report", "ResumeCheck",
+    "ResumeError", "Run", "RunInUse", "Secret", "StandIn", "StepLimit", "StoredRun", "Transcript", "Turn",
+    "Unrecordable", "current_effect", "decode", "effect", "encode", "explore", "invariant", "live", "live_sync",
+    "logger", "now", "question", "receive", "record", "rehearse", "replay", "rng", "run_twice", "simulate", "wall_time",
 ]  # fmt: skip

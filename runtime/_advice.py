@@ -18,6 +18,7 @@ HOW_TO_WAIT = "Give live() a journal, so that the run can wait, or on_question= 
 GIVE_REMOTE = "Give live() a remote=."
 GIVE_MODEL = "Give a model or a script for the run,"
 GIVE_VARIABLE = "Give it among the variables."
+ACCEPT = "pass accept={}"
 GIVE_TOOL = "Define it under tools, or pass it in."
 
 

@@ -33,7 +33,9 @@ class ReplayError(CallboardError):
 
 
 class ResumeError(CallboardError):
-    """A journaled run cannot go on with this code or these arguments. It is left as it was."""
+    """A journaled run cannot go on with this code or these arguments. `accept=error.ids` overrules it, if any."""
+
+    ids: tuple[str, ...] = ()
 
 
 class RunInUse(ResumeError):

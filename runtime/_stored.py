@@ -65,9 +65,11 @@ BEHAVIOUR = 1  # the library's own messages and their order
 Fields = tuple[str, ...]  # of an event: its kind, and then the names of its data
 
 EFFECT = ("effect", "id", "attempt", "name", "arguments")
+IDENTITY = "identity"  # a further field of an effect that has one
 CHUNK = ("chunk", "id", "attempt", "value")
 RESULT = ("result", "id", "attempt", "value")
 ERROR_RESULT = ("result", "id", "attempt", "error")
+RESULT_MARKS = ("final", "lent")  # further fields of a result, each only where it is true
 ABANDON = ("abandon", "id", "attempt")
 CANCEL = ("cancel", "reason", "failed")
 END = ("end", "status", "result")
@@ -78,6 +80,10 @@ INTERRUPTED = {"error": {"type": "RunInterrupted", "text": "The run was interrup
 
 # The names of the library's effects.
 QUESTION, REPORT, RECEIVE = "question", "interrupted", "receive"
+FROM_PEOPLE = (QUESTION, REPORT, RECEIVE)
+MODEL_CALL, MODEL_PRICE = "model_call", "model_price"
+
+NOTE = ("", 0)  # the key under which a resume keeps its notes among a journal's results
 
 question = Form("Question", "id text expects effect asked_at expires_at")  # also in a journal's row
 cancelled = Form("Cancelled")

@@ -5,12 +5,22 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from decimal import Decimal, InvalidOperation
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from attrs import field, fields, frozen
 
 from ...runtime import CallboardError, now
-from ...runtime._core import advice, check_count, check_seconds, current_kernel, fail_run, run_variable, snapshot
+from ...runtime._core import (
+    advice,
+    check_count,
+    check_seconds,
+    current_kernel,
+    fail_run,
+    pay_again,
+    run_variable,
+    snapshot,
+)
 from .. import _stored as stored
 
 if TYPE_CHECKING:
@@ -133,6 +143,11 @@ class Bill:
         if not any(account.closed for account in self._accounts):
             self.replace(usage)
 
+    def count_lost(self, account: "Account", estimate: Usage) -> None:
+        """A crash has cut the call short. Nobody knows what that one cost, and the next needs room of its own."""
+        if self.usage is estimate:  # or it has been settled, and this is another call
+            account.reserve(self.agent, estimate)
+
     def replace(self, usage: Usage) -> None:
         for account in self._accounts:
             if account.spent:
@@ -221,7 +236,9 @@ def spend(usage: Usage) -> Bill:
     scope = SCOPE.get()
     if scope.account is None:
         raise CallboardError("spend() works only in a policy, a tool or a member of a team, or under spending().")
-    return scope.account.reserve(scope.name, _checked(usage))
+    bill = scope.account.reserve(scope.name, _checked(usage))
+    pay_again.set(partial(bill.count_lost, scope.account, bill.usage))
+    return bill
 
 
 @contextmanager

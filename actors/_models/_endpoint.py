@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from ...runtime import current_effect, effect
-from ...runtime._core import advice, with_advice
+from ...runtime._core import Traits, advice
 from . import _anthropic, _openai
 from ._errors import ModelError, extra, from_server, malformed
+from ._lending import same_prompt
 from ._price import Tiers, listed_price
 from ._prompt import Completion, Prompt
 from ._secrets import KeyFilter, check_url, encodable, is_placeholder, reveal, reveal_setting, without_address
@@ -25,9 +26,7 @@ UNRECORDED = ("extra_headers", "extra_query")
 
 _LONGEST_ERROR = 600
 _MISSHAPEN = (LookupError, TypeError, ValueError, AttributeError)
-_asks_a_model = with_advice(
-    "It asks a real model: run it with live(), reuse a recording, or give it a script with with_policies()."
-)
+_ADVICE = "It asks a real model: run it with live(), reuse a recording, or give it a script with with_policies()."
 
 
 class Endpoint:
@@ -35,13 +34,13 @@ class Endpoint:
         provider, _, self._id = model.name.partition(":")
         self._model, self._protocol, self._prefix = model, PROTOCOLS[provider], provider.upper()
 
-    # Marked as a model call so that a waiting run can resume after its model was changed.
-    @_asks_a_model
+    # Marked as a model call so that a waiting run can resume after its model was changed, at the new one's price.
+    @Traits(advice=_ADVICE, lends=lambda recorded, new: False, local=True)
     @effect(name="model_price", model_call=True)
     def price(self, model: str) -> Tiers:
         return listed_price(self._protocol.NAME, self._id, self._url())
 
-    @_asks_a_model
+    @Traits(advice=_ADVICE, lends=same_prompt)
     @effect(name="model_call", raises=ModelError, model_call=True)
     async def call(self, model: str, prompt: Prompt, max_output_tokens: int, settings: dict[str, Any]) -> Completion:
         sdk = await self._sdk()

@@ -7,10 +7,11 @@ from typing import Any
 from attrs import evolve, field, frozen, validators
 
 from ...runtime import Effect
-from ...runtime._core import check_seconds
+from ...runtime._core import Traits, check_seconds
 from .._agent._budget import Usage, spend
 from .._agent._view import View
 from .._replies._actions import as_text
+from ._lending import same_text
 from ._price import Price, as_price, cost
 
 
@@ -36,6 +37,7 @@ class External:
         call: Effect[[tuple[str, ...]], tuple[str, Usage | None]] = Effect(
             body, name="external", timeout=self.timeout, repeatable=self.repeatable, model_call=True
         )
+        Traits(lends=partial(same_text, view))(call)
         bill = spend(self._priced(self.estimate))
         answer, usage = await call(tuple(view.text.split("\n\n")))  # in parts, which a recording holds only once
         if usage is not None:

@@ -14,7 +14,7 @@ from attrs import evolve, field, frozen
 from ...runtime import Secret
 from ...runtime._core import check_count, check_seconds, current_kernel, record_event
 from .. import _stored as stored
-from .._agent._budget import FREE, SCOPE, Usage, spend
+from .._agent._budget import FREE, SCOPE, BudgetExceeded, Usage, spend
 from .._agent._view import Note, View
 from .._replies._actions import Reply
 from ._endpoint import PROTOCOLS, UNRECORDED, Endpoint
@@ -255,6 +255,8 @@ class _Attempts:
         except asyncio.CancelledError:  # the reservation stands, since nobody knows what the provider will charge
             if came:
                 record_event(stored.INCOMPLETE, self.view.agent, "".join(came))
+            raise
+        except BudgetExceeded:  # the call was lost in a crash, and there is no room for another
             raise
         except Exception as error:
             usage = self._estimate("".join(came)) if getattr(error, "billed", False) else Usage()

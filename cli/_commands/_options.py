@@ -72,7 +72,8 @@ run_ids_option = click.option(
 watch_options = _together(
     click.option("--no-stream", is_flag=True, help="Ask models for whole replies."), quiet_option, json_option
 )
-resume_options = _together(run_id_option, base_url_option, record_option, watch_options)
+_ACCEPT = click.option("--accept", multiple=True, metavar="ID", help="Overrule a refusal, for this recorded effect.")
+resume_options = _together(run_id_option, _ACCEPT, base_url_option, record_option, watch_options)
 worker_options = _together(
     click.option("--workers", type=COUNT, metavar="N", help="Use so many processes."),
     click.option("--cluster", metavar="ADDRESS", help="Use the workers of this Dask scheduler."),

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from .._errors import BadInput
 from .._render._terminal import warn
 from ._options import (
     one_line_id,
@@ -45,13 +46,20 @@ def run(request: str | None, settings: "RunSettings", **options: Any) -> None:
 @click.command()
 @click.argument("journal")
 @team_argument
+@click.option("--check", is_flag=True, help="Only say which unfinished runs today's code could go on with.")
 @resume_options
-def resume(**options: Any) -> None:
+def resume(check: bool, **options: Any) -> None:
     """Go on with a run that was interrupted, failed or waits. Nothing that it has done is done again.
 
     The journal holds the request, the model, the script and the caps. The output and the exit code are those of run.
+
+    With --check, every unfinished run is rehearsed. Nothing is changed and no model is called.
+    The exit code is then 1 if any run would be refused.
     """
-    _launch(lambda launch: launch.resume(), **options)
+    if check:
+        _check(**options)
+    else:
+        _launch(lambda launch: launch.resume(), **options)
 
 
 @click.command()
@@ -67,6 +75,18 @@ def answer(text: str, which: str | None, **options: Any) -> None:
     The output and the exit code are those of run.
     """
     _launch(lambda launch: launch.answer(which, text), **options)
+
+
+def _check(journal: str, quiet: bool, as_json: bool, **options: Any) -> None:
+    from .._render._verdicts import say_verdicts
+    from .._teams._verdicts import verdicts
+
+    if options["record"] is not None:
+        raise BadInput("--check changes nothing, and so records nothing. Leave out --record.")
+    found = verdicts(journal, options["source"], options["run_id"], options["accept"], warn)
+    say_verdicts(found, quiet, as_json)
+    if any(verdict.status == "refused" for verdict in found):
+        raise SystemExit(1)
 
 
 def _launch(prepare: Callable[["Launch"], None], quiet: bool, as_json: bool, **options: Any) -> None:

@@ -30,6 +30,7 @@ from ._program import OnWarning, TeamProgram, name_of, new_settings
 from ._recordings import check_output, check_record, is_journal, path_or, pick_run
 from ._source import TeamSource
 
+_RESUMABLE = ("interrupted", "waiting", "failed")
 _YES = ("y", "yes", "true", "allow", "approve")
 _NO = ("n", "no", "false", "deny", "refuse")
 
@@ -46,6 +47,7 @@ class Launch:
     run_id: str | None
     warn: OnWarning
     seed: int | None = None
+    accept: tuple[str, ...] = ()
     _main: Any = None
     _args: tuple[Any, ...] = ()
     _answers: dict[str, Any] = Factory(dict)
@@ -64,8 +66,7 @@ class Launch:
         self._args = (evolve(settings, request=request()),)
 
     def resume(self) -> None:
-        unfinished = "interrupted", "waiting", "failed"
-        self._go_on(pick_run(self.journal or "", self.run_id, lambda run: run.status in unfinished))
+        self._go_on(pick_run(self.journal or "", self.run_id, lambda run: run.status in _RESUMABLE))
 
     def answer(self, which: str | None, text: str) -> None:
         run = pick_run(self.journal or "", self.run_id, lambda run: bool(run.questions))
@@ -102,6 +103,7 @@ class Launch:
             record=self.record,
             seed=self.seed,
             check=False,
+            accept=self.accept,
             **listeners,
         )
 

@@ -5,6 +5,7 @@ import os
 import re
 from collections import deque
 from collections.abc import Iterable
+from itertools import chain
 from typing import Any, cast
 
 from attrs import Factory, define
@@ -12,9 +13,9 @@ from attrs import Factory, define
 from .._effects import Boundary, Cancellation, EffectRequest, Input, Key
 from .._errors import RecordingError
 from .._kernel import Step
-from .._stored import INTERRUPTED
+from .._stored import IDENTITY, INTERRUPTED
 from .._transcript import Event, Transcript, changes, printable, show
-from .._values import decode_loosely, encode, snapshot_or_opaque
+from .._values import decode_loosely, encode, is_as_recorded, put_back, snapshot_or_opaque
 from ._run import Run
 
 Recording = Run[Any] | Transcript | str | os.PathLike[str]
@@ -28,6 +29,21 @@ class Attempt:
     chunks: list[Event] = Factory(list)
     end: Event | None = None  # its result, or its abandoning
     result: dict[str, Any] | None = None
+    unseen: list[dict[str, Any]] = Factory(list)  # further chunks, which are not events in its transcript
+
+    @property
+    def finished(self) -> bool:
+        return self.result is not None and "value" in self.result
+
+    @property
+    def lost(self) -> bool:
+        """Whether a later process found it cut short."""
+        return self.result is not None and self.result.get("error") == INTERRUPTED["error"]
+
+    @property
+    def identity(self) -> tuple[Any, ...]:
+        """Empty, or its encoded value."""
+        return (self.start.encoded[IDENTITY],) if IDENTITY in self.start.encoded else ()
 
     @property
     def name(self) -> str:
@@ -38,13 +54,17 @@ class Attempt:
         """As `encode` gives them."""
         return self.start.encoded["arguments"]  # type: ignore[no-any-return]
 
-    def changes(self, arguments: dict[str, Any]) -> list[str]:
-        """How other encoded arguments differ from these, recorded first."""
-        return list(changes(decode_loosely(self.arguments), decode_loosely(arguments))) or ["a value's type"]
+    def changes(self, arguments: dict[str, Any], identity: tuple[Any, ...] = ()) -> list[str]:
+        """How another encoded request differs from this one, recorded first."""
+        found = list(changes(decode_loosely(self.arguments), decode_loosely(arguments)))
+        for recorded, new in zip(self.identity, identity, strict=False):
+            found += changes(decode_loosely(recorded), decode_loosely(new), IDENTITY)
+        return found or ["a value's type"]
 
     def __str__(self) -> str:
         arguments = ", ".join(f"{name}={show(it)}" for name, it in decode_loosely(self.arguments).items())
-        return f"{self.name}({arguments if len(arguments) <= 200 else arguments[:197] + '...'})"
+        whose = "".join(f" for {show(decode_loosely(it))[:100]}" for it in self.identity)
+        return f"{self.name}({arguments if len(arguments) <= 200 else arguments[:197] + '...'}){whose}"
 
 
 def attempts_in(events: Iterable[Event]) -> dict[Key, Attempt]:
@@ -70,13 +90,19 @@ def as_transcript(recording: Recording) -> Transcript:
     return Transcript.read(recording)
 
 
-def recorded_input(boundary: Boundary, event: Event) -> Step | None:
+def recorded_input(boundary: Boundary, event: Event, lost: bool = False) -> Step | None:
     """The step that repeats a recorded input, or None if nothing waits for it."""
     data = event.encoded
     if event.kind == "cancel":
         return Cancellation(boundary.kernel, event.data["reason"], event.data["failed"])
     request = boundary.open.get(key_of(event))
-    return Input(request, event.kind, data) if request else None
+    return Input(request, event.kind, data, lost=lost) if request else None
+
+
+def adopt_generated(request: EffectRequest, recorded: dict[str, Any]) -> None:
+    """Gives a request the generated defaults that it had when it was recorded."""
+    for path in sorted(request.made_up, key=repr):
+        put_back(request.arguments, recorded, path)
 
 
 def key_of(event: Event) -> Key:
@@ -87,10 +113,10 @@ def key_of(event: Event) -> Key:
         raise RecordingError(f"The recording is damaged: event {event.seq} has no {error}.") from None
 
 
-def argument_changes(recorded: list[Any], args: tuple[Any, ...]) -> str:
+def argument_changes(recorded: list[Any], args: tuple[Any, ...], new_defaults: bool = False) -> str:
     """How a run's arguments differ from those in a header; empty if they do not."""
     new = [encode(snapshot_or_opaque(arg)) for arg in args]
-    if new == recorded:
+    if new == recorded or (new_defaults and is_as_recorded(args, recorded, new)):
         return ""
     return next(changes(decode_loosely(recorded), decode_loosely(new), "args"), "a value's type")
 
@@ -114,7 +140,7 @@ class RecordedAnswers:
             attempt
             for transcript in transcripts
             for attempt in attempts_in(transcript.events).values()
-            if attempt.end is not None and (attempt.result or {}).get("error") != INTERRUPTED["error"]
+            if attempt.end is not None and not attempt.lost
         ]
         self._left: dict[tuple[str, str, str], deque[Attempt]] = {}
         for attempt in self._all:
@@ -123,9 +149,11 @@ class RecordedAnswers:
     def take(self, request: EffectRequest) -> Attempt | None:
         # Under another schedule, "worker" and "worker#2" can change places.
         left = self._left.get(_key(request.owner.path, request.effect.name, encode(request.arguments)))
-        if not left:
+        identity = tuple(map(encode, request.identity))
+        fitting = (it for it in left or () if not (identity and it.identity) or it.identity == identity)
+        if not left or (first := next(fitting, None)) is None:
             return None
-        attempt = next((attempt for attempt in left if attempt.start.actor == request.owner.path), left[0])
+        attempt = next((it for it in chain([first], fitting) if it.start.actor == request.owner.path), first)
         left.remove(attempt)
         return attempt
 

@@ -6,12 +6,12 @@ from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar, overload
 
 from .. import _advice as advice
-from .._effects import INPUT_KINDS, Boundary, Driver, open_questions
+from .._effects import INPUT_KINDS, Boundary, Driver, EffectRequest, open_questions
 from .._errors import ReplayError
 from .._kernel import MAX_STEPS, Kernel
-from .._stored import BEHAVIOUR
-from .._transcript import Recorder, Transcript, difference, lines_of
-from ._recorded import Recording, argument_changes, as_transcript, recorded_input
+from .._stored import BEHAVIOUR, INTERRUPTED
+from .._transcript import Event, Recorder, Transcript, difference, lines_of
+from ._recorded import Recording, adopt_generated, argument_changes, as_transcript, key_of, recorded_input
 from ._run import Run, conclude
 
 T = TypeVar("T")
@@ -72,11 +72,23 @@ class _Player(Driver):
         self.cut_off = not recorded.events or recorded.events[-1].kind != "end"
         self._lines, self._same = list[str](), 0
         self._inputs = deque(recorded.filter(INPUT_KINDS))
+        self._lost = {key_of(it) for it in self._inputs if it.encoded.get("error") == INTERRUPTED["error"]}
+
+    def identify(self, request: EffectRequest) -> str:
+        """A run that was resumed by changed code kept its old ids, so they need not be in order."""
+        event = self._coming_effect(request.effect.name)
+        if event is None or event.actor != request.owner.path:
+            return ""
+        adopt_generated(request, event.encoded.get("arguments", {}))
+        return key_of(event)[0]
+
+    def _coming_effect(self, name: str) -> Event | None:
+        following = self.recorded.events[self.kernel.seq : self.kernel.seq + 1]
+        return next((it for it in following if it.kind == "effect" and it.encoded.get("name") == name), None)
 
     def stands_in(self, name: str) -> bool:
         """In a simulation, a plain tool that has a stand-in is recorded as an effect."""
-        following = self.recorded.events[self.kernel.seq : self.kernel.seq + 1]
-        return any(event.kind == "effect" and event.encoded.get("name") == name for event in following)
+        return self._coming_effect(name) is not None
 
     def play(self) -> None:
         kernel, events, inputs = self.kernel, self.recorded.events, self._inputs
@@ -88,7 +100,8 @@ class _Player(Driver):
             if not idle:
                 continue
             if inputs and inputs[0].seq == kernel.seq + 1:
-                if (step := recorded_input(self.boundary, inputs[0])) is None:
+                lost = inputs[0].kind == "chunk" and key_of(inputs[0]) in self._lost
+                if (step := recorded_input(self.boundary, inputs[0], lost)) is None:
                     return
                 self.boundary.admit(step, inputs.popleft().time_ns)
             elif kernel.clock.next_time() is None:

@@ -177,8 +177,8 @@ class Simulator(Driver):
                 f"{caller} called {name} with a request that has no recorded answer. {self._recorded.explain(request)}"
                 "\nGive it a stand-in, or pass record_missing=True to run it for real."
             )
-        if request.advice:
-            return MissingStandIn(f"{caller} cannot run in a simulation. {request.advice}")
+        if request.traits.advice:
+            return MissingStandIn(f"{caller} cannot run in a simulation. {request.traits.advice}")
         asked = request.kind == "question"
         did = f"{caller} asked {request.arguments['text']!r}" if asked else f"{caller} called the effect {name}"
         close = _close_to(name, self._unused)

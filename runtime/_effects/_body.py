@@ -6,7 +6,7 @@ import inspect
 import threading
 import traceback
 from collections.abc import Callable, Hashable
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, nullcontext
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -140,6 +140,13 @@ class BodyRunner:
         revealed.set(self.secrets)
         _call.set(call)
         return call
+
+    async def perform_gated(self, request: EffectRequest, arrive: Callable[[Input], object]) -> None:
+        """Gives `arrive` the chunks, and then the result."""
+        gate = effect_gate.get()
+        effect_gate.set(None)  # a run that the body starts is part of this call
+        async with gate(request.effect) if gate else nullcontext():
+            arrive(await self.perform(request, arrive))
 
     async def perform(self, request: EffectRequest, on_chunk: Callable[[Input], object]) -> Input:
         """Runs the body and gives its result. It needs a task of its own."""

@@ -3,19 +3,22 @@
 import asyncio
 import inspect
 from collections.abc import Callable, Sequence
+from contextvars import Context, copy_context
 from typing import TYPE_CHECKING, Any, Literal
 
-from attrs import define
+from attrs import Factory, define
 
 from .. import _stored as stored
 from .._errors import CallboardError, Cancelled, RecordingError, ReplayError, Unrecordable
 from .._kernel import Kernel, Owner, Step
 from .._values import check_recordable, decode, encode_result, read_result, snapshot
 from ._exceptions import decode_exception, encode_exception
+from ._generated import Path, generated
+from ._retries import is_final
 from ._secret import scrub
 
 if TYPE_CHECKING:
-    from ._effects import Effect
+    from ._effects import Effect, Traits
 
 INPUT_KINDS = frozenset({"result", "chunk", "cancel"})
 Key = tuple[str, int]  # a request's id and attempt
@@ -34,7 +37,11 @@ class EffectRequest:
     owner: Owner
     future: asyncio.Future[Any]
     on_chunk: Callable[[Any], object] | None = None
+    identity: tuple[Any, ...] = ()  # empty, or the value of the effect's `identity`
+    context: Context = Factory(copy_context)  # the caller's, in which its body runs
     seq: int = 0
+    final: bool = False  # whether its error rules out another attempt
+    lost_chunks: tuple[Any, ...] = ()
 
     @property
     def key(self) -> Key:
@@ -46,6 +53,23 @@ class EffectRequest:
         return self.kind in ("question", "receive")
 
     @property
+    def acts(self) -> bool:
+        """False if it only costs money, and so may be made in a rehearsal or left out."""
+        return self.kind != "model_call" or not self.effect.repeatable
+
+    @property
+    def hides_self(self) -> bool:
+        """Whether the same request, made on another object, would be another act that must not be repeated."""
+        effect = self.effect
+        return self.kind == "act" and not (effect.repeatable or self.identity) and inspect.ismethod(effect.body)
+
+    @property
+    def made_up(self) -> frozenset[Path]:
+        """The parts of its arguments that default factories filled in, if a model called it. Ask in the call."""
+        function, paths = generated.get() or (None, frozenset())
+        return paths if function is self.effect else frozenset()
+
+    @property
     def returns(self) -> Any:
         return self.effect._returns
 
@@ -54,8 +78,8 @@ class EffectRequest:
         return inspect.BoundArguments(self.effect._signature, self.arguments)
 
     @property
-    def advice(self) -> str:
-        return self.effect._when_simulated
+    def traits(self) -> "Traits":
+        return self.effect._traits
 
     def check_returns(self) -> None:
         """Before the body runs. A stand-in is free to give something else, and so is a decorator."""
@@ -76,11 +100,19 @@ class EffectRequest:
         )
 
     def failure(self, error: BaseException, secrets: Sequence[str] = (), origin: str = "") -> "Input":
-        return Input(self, "result", encode_exception(error, self.effect, secrets), origin)
+        data = encode_exception(error, self.effect, secrets)
+        # The caller can judge a plain TimeoutError, and its record stays as the first release wrote it.
+        if self.effect.retries and type(error) is not TimeoutError and is_final(error, self.effect):
+            data["final"] = True
+        return Input(self, "result", data, origin)
 
 
 class Driver:
     """The far side of the boundary. It answers a request by scheduling an `Input`."""
+
+    def identify(self, request: EffectRequest) -> str:
+        """The id of a call's first attempt, if a recording has a say in it."""
+        return ""
 
     def begin(self, request: EffectRequest) -> None: ...
 
@@ -98,17 +130,19 @@ class Boundary:
         self._occurrences: dict[tuple[str, str], int] = {}
         kernel.provide(self)
 
-    def new_id(self, name: str) -> str:
-        key = self.kernel.current.path, name
+    def _new_id(self, request: EffectRequest) -> str:
+        key = request.owner.path, request.effect.name
         count = self._occurrences[key] = self._occurrences.get(key, 0) + 1
-        return f"{key[0]}:{name}:{count}"
+        return self.driver.identify(request) or f"{key[0]}:{key[1]}:{count}"
 
     async def call(self, request: EffectRequest) -> Any:
         kernel, owner, name = self.kernel, request.owner, request.effect.name
         if kernel.ended:
             raise CallboardError(f"The run is over, so {name} was not called.")
-        values = *request.key, snapshot(name), snapshot(request.arguments)
-        request.seq = kernel.record(owner, stored.EFFECT, owner.cause, values)
+        request.id = request.id or self._new_id(request)
+        values = *request.key, snapshot(name), snapshot(request.arguments), *request.identity
+        fields = (*stored.EFFECT, stored.IDENTITY) if request.identity else stored.EFFECT
+        request.seq = kernel.record(owner, fields, owner.cause, values)
         self.open[request.key] = request
         try:
             self.driver.begin(request)
@@ -133,14 +167,22 @@ class Boundary:
         except RecordingError as error:
             kernel.fail(ReplayError(f"Cannot use the recorded answer to {request.id}. {error}"), owner)
             return
+        fields: stored.Fields
         fields = stored.CHUNK if step.kind == "chunk" else stored.ERROR_RESULT if failed else stored.RESULT
-        owner.cause = kernel.record(owner, fields, request.seq, (*request.key, recorded))
+        values: tuple[Any, ...] = *request.key, recorded
+        for mark in stored.RESULT_MARKS:
+            if mark in step.data:
+                fields, values = (*fields, mark), (*values, True)
+        owner.cause = kernel.record(owner, fields, request.seq, values)
         if step.kind == "chunk":
-            if request.on_chunk is not None:
+            if step.lost:
+                request.lost_chunks += (value,)
+            elif request.on_chunk is not None:
                 request.on_chunk(value)
             return
         del self.open[request.key]
         if failed:
+            request.final = "final" in step.data
             request.future.set_exception(value)
         else:
             request.future.set_result(value)
@@ -152,14 +194,17 @@ class Boundary:
 class Input(Step):
     """A chunk or a result. `data` is the event's fields, encoded, so that every driver gives the same."""
 
-    __slots__ = ("data", "kind", "origin", "request")
+    __slots__ = ("data", "kind", "lost", "origin", "request")
 
     is_input = True
 
-    def __init__(self, request: EffectRequest, kind: str, data: dict[str, Any], origin: str = "") -> None:
+    def __init__(
+        self, request: EffectRequest, kind: str, data: dict[str, Any], origin: str = "", lost: bool = False
+    ) -> None:
         self.owner, self.sender = request.owner, None
         self.request, self.kind, self.data = request, kind, data
         self.origin = origin  # where the body raised; shown to people, and never recorded
+        self.lost = lost  # a chunk of an attempt that a crash cut short; it is recorded, and kept from the caller
 
     @property
     def withdrawn(self) -> bool:

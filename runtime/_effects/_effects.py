@@ -10,6 +10,7 @@ import math
 import re
 import typing
 from collections.abc import Callable, Coroutine
+from contextvars import ContextVar
 from typing import Any, Generic, ParamSpec, Protocol, TypeVar, overload
 
 from attrs import frozen
@@ -23,17 +24,34 @@ from .._values import adapter_of, convert, decode_loosely, encode, encode_result
 from ._body import in_body, run_body
 from ._boundary import Boundary, EffectRequest, Input, Kind
 from ._exceptions import RunInterrupted
+from ._retries import is_final
 
 P = ParamSpec("P")
 T = TypeVar("T")
 Exceptions = type[Exception] | tuple[type[Exception], ...]
 _LONGEST_EXPIRY = 100 * 365 * 86_400  # past this, never
 
+# Whoever has reserved money for the next model call sets this. It is called if a crash makes that call twice.
+pay_again: ContextVar[Callable[[], object] | None] = ContextVar("pay_again", default=None)
+
+
+@frozen(kw_only=True)
+class Traits:
+    """What the library says of an effect of its own. Apply it as a decorator, above `@effect`."""
+
+    advice: str = ""  # what to do when a simulation reaches it
+    lends: Callable[[Any, Any], bool] | None = None  # whether recorded arguments ask what new ones do; both encoded
+    local: bool = False  # a plain function that reaches nothing outside the process, so any rehearsal may call it
+
+    def __call__(self, effect: "Effect[P, T]") -> "Effect[P, T]":
+        effect._traits = self
+        return effect
+
 
 class Effect(Generic[P, T]):
     """A function marked with `@effect`. Await it inside a run; `body` is the function itself."""
 
-    _when_simulated = ""  # see `with_advice`
+    _traits = Traits()
 
     def __init__(
         self,
@@ -46,6 +64,8 @@ class Effect(Generic[P, T]):
         backoff: float = 1.0,
         repeatable: bool = True,
         model_call: bool = False,
+        retry_on: Exceptions | None = None,
+        identity: Callable[..., object] | None = None,
     ) -> None:
         if not callable(body):
             raise TypeError(f"@effect marks a function, not {body!r}. Give options by name, as in @effect(timeout=5).")
@@ -56,9 +76,13 @@ class Effect(Generic[P, T]):
         check_count("retries", retries, 0)
         functools.update_wrapper(self, body)
         self.body, self.name = body, name or getattr(body, "__name__", type(body).__name__)
-        self.raises = raises if isinstance(raises, tuple) else (raises,)
-        if not all(isinstance(cls, type) and issubclass(cls, Exception) for cls in self.raises):
-            raise TypeError(f"raises takes an exception class or a tuple of them, not {raises!r}.")
+        self.raises = _classes("raises", raises)
+        self.retry_on = None if retry_on is None else _classes("retry_on", retry_on)
+        if retry_on and not retries:
+            raise ValueError("retry_on names the errors that are tried again. Say how often too, as in retries=2.")
+        if identity is not None and not callable(identity):
+            raise TypeError("identity is a function of the call's arguments, as in lambda self, cents: self.name.")
+        self.identity = identity
         self.timeout, self.retries, self.backoff = timeout, retries, backoff
         self.repeatable, self.model_call = repeatable, model_call
         self._signature = inspect.signature(body)
@@ -105,28 +129,49 @@ class Effect(Generic[P, T]):
         except Unrecordable as error:
             raise Unrecordable(f"An argument of {self.name}: {error} A client or connection goes in deps.") from None
         _ = self._returns  # an annotation that cannot be resolved must fail before the body acts
-        effect_id, failures = boundary.new_id(self.name), 0
+        identity = () if self.identity is None else (self._identity_of(self.identity, arguments),)
+        if payer := self.model_call and pay_again.get():
+            pay_again.set(None)
+        effect_id, failures = "", 0
         for attempt in itertools.count(1):
             future: asyncio.Future[T] = asyncio.Future(loop=kernel.loop)
             own = snapshot(arguments)  # a body may change them
-            request = EffectRequest(effect_id, attempt, self._kind, self, own, kernel.current, future, on_chunk)
+            request = EffectRequest(
+                effect_id, attempt, self._kind, self, own, kernel.current, future, on_chunk, identity
+            )
             try:
                 return await (boundary.call(request) if self.timeout is None else self._with_timeout(boundary, request))
             except RunInterrupted:
-                pass
+                effect_id, arguments = request.id, own  # with the generated defaults that its first attempt had
             except Exception as error:
-                failures += 1
-                if failures > self.retries or kernel.closing or not self._worth_retrying(error):
+                effect_id, failures = request.id, failures + 1
+                if failures > self.retries or kernel.closing or request.final or not self._worth_retrying(error):
                     raise
                 await asyncio.sleep(self.backoff * 2 ** min(failures - 1, 32))
                 continue
             if not self.repeatable and (report := await _what_happened(boundary, request)):
+                for chunk in request.lost_chunks if on_chunk else ():  # no other attempt will bring them
+                    on_chunk(chunk)
                 return report["result"]  # type: ignore[no-any-return]
+            if payer:
+                payer()
         raise AssertionError("unreachable")
 
+    def _identity_of(self, identity: Callable[..., object], arguments: dict[str, Any]) -> object:
+        bound = inspect.BoundArguments(self._signature, snapshot(arguments))
+        bound.apply_defaults()
+        instance = (self.body.__self__,) if inspect.ismethod(self.body) else ()
+        try:
+            return snapshot(identity(*instance, *bound.args, **bound.kwargs))
+        except Unrecordable as error:
+            raise Unrecordable(f"The identity of {self.name}: {error}") from None
+
     def _worth_retrying(self, error: Exception) -> bool:
-        may_have_acted = isinstance(error, TimeoutError)
-        return not isinstance(error, (Unrecordable, AssertionError)) and (self.repeatable or not may_have_acted)
+        if isinstance(error, TimeoutError) and not self.repeatable:
+            return False
+        if type(error) is TimeoutError:
+            return not is_final(error, self)
+        return not isinstance(error, (Unrecordable, AssertionError))
 
     async def _with_timeout(self, boundary: Boundary, request: EffectRequest) -> T:
         limit = asyncio.timeout(self.timeout)
@@ -142,14 +187,11 @@ class Effect(Generic[P, T]):
         return f"<effect {self.name}>"
 
 
-def with_advice(advice: str) -> Callable[[Effect[P, T]], Effect[P, T]]:
-    """Gives an effect of the library's its own words for what to do when a simulation reaches it."""
-
-    def mark(effect: Effect[P, T]) -> Effect[P, T]:
-        effect._when_simulated = advice
-        return effect
-
-    return mark
+def _classes(option: str, given: Exceptions) -> tuple[type[Exception], ...]:
+    classes = given if isinstance(given, tuple) else (given,)
+    if not all(isinstance(cls, type) and issubclass(cls, Exception) for cls in classes):
+        raise TypeError(f"{option} takes an exception class or a tuple of them, not {given!r}.")
+    return classes
 
 
 def stood_in(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
@@ -159,9 +201,11 @@ def stood_in(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
         return function
     if not kernel.local(Boundary).driver.stands_in(name):
         return function
-    if isinstance(function, Effect):
-        return Effect(function.body, name=name, raises=function.raises, timeout=function.timeout)
-    return Effect(function, name=name)
+    if not isinstance(function, Effect):
+        return Effect(function, name=name)
+    renamed = copy.copy(function)
+    renamed.name = name
+    return renamed
 
 
 class _Decorator(Protocol):
@@ -185,13 +229,17 @@ def effect(
     backoff: float = 1.0,
     repeatable: bool = True,
     model_call: bool = False,
+    retry_on: Exceptions | None = None,
+    identity: Callable[..., object] | None = None,
 ) -> _Decorator: ...
 def effect(body: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     """Marks a function that does real I/O. Its body runs only under `live`; a plain def runs in a thread.
 
     `timeout` bounds one attempt. A failed attempt is made again up to `retries` times, after `backoff`
-    seconds, doubling. One that is not `repeatable` is never made again when it may have acted: after a
-    timeout, or after a crash. The result of a `model_call` stands in a resume though its arguments changed.
+    seconds, doubling, and if `retry_on` is given, only after those errors. One that is not `repeatable` is
+    never made again when it may have acted: after a timeout, a lost connection or a crash. A `model_call` acts
+    on nothing, so a resume may make it or leave it out. `identity` is a function of the call's arguments, `self`
+    included, whose value tells apart calls that have the same arguments.
     """
     return functools.partial(Effect, **options) if body is None else Effect(body, **options)
 

@@ -5,6 +5,7 @@ from ._annotations import check_recordable
 from ._classes import beside, label, labelled
 from ._codec import SharingEncoder, encode, plain, verbatim
 from ._convert import convert
+from ._defaults import blank, is_as_recorded, put_back
 from ._reader import decode, decode_loosely
 from ._results import encode_result, read_result
 from ._shapes import Token, local_names, shape_of, type_hints
@@ -12,8 +13,8 @@ from ._snapshot import MAX_PARTS, forget_measures, snapshot, snapshot_or_opaque
 from ._state import Lost, set_state, state_of
 
 __all__ = [
-    "MAX_PARTS", "Lost", "SharingEncoder", "Token", "beside", "check_recordable", "convert", "decode",
-    "decode_loosely", "encode", "encode_result", "forget_measures", "label", "labelled", "local_names", "plain",
-    "read_result", "set_state", "shape_of", "snapshot", "snapshot_or_opaque", "state_of", "type_hints", "verbatim",
-    "adapter_of",
+    "Lost", "MAX_PARTS", "SharingEncoder", "Token", "adapter_of", "beside", "blank", "check_recordable", "convert",
+    "decode", "decode_loosely", "encode", "encode_result", "forget_measures",
+    "is_as_recorded", "label", "labelled", "local_names", "plain", "put_back", "read_result", "set_state", "shape_of",
+    "snapshot", "snapshot_or_opaque", "state_of", "type_hints", "verbatim",
 ]  # fmt: skip

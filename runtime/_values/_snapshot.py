@@ -52,7 +52,7 @@ def snapshot(value: T) -> T:
             return _Copy().of(value, MAX_DEPTH)  # type: ignore[no-any-return]
         except _HoldsState:
             return _LinkedCopy().whole(value)  # type: ignore[no-any-return]
-    except _Refusal as refusal:
+    except _NotCopied as refusal:
         where = "".join(reversed(refusal.path[-8:]))
         raise Unrecordable(f"Cannot record {stored_name(cls)}{where}: {refusal.problem}") from None
 
@@ -90,7 +90,7 @@ class _HoldsState(Exception):
     """The quick copy gives up."""
 
 
-class _Refusal(Exception):
+class _NotCopied(Exception):
     def __init__(self, problem: str) -> None:
         self.problem = problem
         self.path: list[str] = []
@@ -122,7 +122,7 @@ class _Copy:
             try:
                 parts = shape.split(value)
             except AttributeError as error:
-                raise _Refusal(f"a field has no value ({error}). Give it a default.") from None
+                raise _NotCopied(f"a field has no value ({error}). Give it a default.") from None
             parts = self._each(parts, depth, lambda index: f".{shape.fields[index]}")
             twin = shape.join_as_is(parts, value) if shape.join_as_is else shape.join(parts)
             if state := state_reader(cls, shape.fields)(value):
@@ -145,7 +145,7 @@ class _Copy:
         return twin
 
     def _unknown(self, value: Any, problem: str) -> Any:
-        raise _Refusal(f"{problem} {_fix(value)}")
+        raise _NotCopied(f"{problem} {_fix(value)}")
 
     def _give(self, twin: Any, state: dict[str, Any]) -> None:
         if not all_atoms(map(type, state.values())):
@@ -155,7 +155,7 @@ class _Copy:
 
     def _each(self, parts: Collection[Any], depth: int, label: Callable[[int], str]) -> list[Any]:
         if not depth:
-            raise _Refusal(f"it contains itself, or is nested more than {MAX_DEPTH} deep. Flatten it.")
+            raise _NotCopied(f"it contains itself, or is nested more than {MAX_DEPTH} deep. Flatten it.")
         self._use(len(parts))
         if all_atoms(map(type, parts)):
             return list(parts)
@@ -163,7 +163,7 @@ class _Copy:
         try:
             for part in parts:
                 copies.append(part if type(part) in ATOMS else self.of(part, depth - 1))
-        except _Refusal as refusal:
+        except _NotCopied as refusal:
             refusal.path.append(label(len(copies)))
             raise
         return copies
@@ -171,7 +171,7 @@ class _Copy:
     def _use(self, parts: int) -> None:
         self.room -= parts
         if self.room < 0:
-            raise _Refusal(f"it has more than {MAX_PARTS:,} parts. Send it in pieces, or send where it is stored.")
+            raise _NotCopied(f"it has more than {MAX_PARTS:,} parts. Send it in pieces, or send where it is stored.")
 
 
 class _LinkedCopy(_Copy):
@@ -197,7 +197,7 @@ class _LinkedCopy(_Copy):
         return twin
 
     def _state(self, part: Any) -> Any:
-        with suppress(_Refusal):
+        with suppress(_NotCopied):
             return self.of(part, MAX_DEPTH)
         return part
 

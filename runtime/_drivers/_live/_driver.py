@@ -2,26 +2,25 @@
 
 import asyncio
 import time
+import warnings
 from collections import deque
-from collections.abc import Awaitable
-from contextlib import nullcontext
-from contextvars import copy_context
 from functools import partial
-from weakref import WeakKeyDictionary
 
 from attrs import define
 
-from ..._effects import BodyRunner, Boundary, Driver, EffectRequest, Input, effect_gate, scrub
+from ..._effects import BodyRunner, Boundary, Driver, EffectRequest, Input, scrub
 from ..._errors import describe_error
 from ..._kernel import Kernel, Step, status_of, warn
 from ..._transcript import printable
+from ._deploy import Deploy
 from ._inbox import Inbox
 from ._log import EventLog
+from ._past import ModelCalls
+from ._refusals import Refusal
 from ._resume import Recovery
+from ._turns import SLICE, Pacer, take_turn
 
-_SLICE = 0.005  # seconds for which one run may keep the caller's loop
-_GRACE = 5.0  # seconds that a cancelled body gets to clean up
-_TURNS = 8  # runs that get a turn in one pass of the loop
+_GRACE = 5.0  # seconds that a body gets to end, once the run has stopped
 
 
 @define
@@ -36,8 +35,10 @@ class LiveDriver(Driver):
         self.problem: BaseException | None = None  # stops the run where it is, as a crash would
         self._kernel, self._boundary = kernel, Boundary(kernel, self)
         self._bodies, self._inbox, self._log = bodies, inbox, log
+        self._deploy: Deploy | None = None
         self._recovery: Recovery | None = None
-        self._loop, self._context = asyncio.get_running_loop(), copy_context()
+        self._model_calls = ModelCalls()
+        self._loop = asyncio.get_running_loop()
         self._began = 0
         self._new: list[EffectRequest] = []
         self._abandoned: list[EffectRequest] = []
@@ -46,14 +47,16 @@ class LiveDriver(Driver):
         self._woken = False
         self._sleep: asyncio.Future[None] | None = None
 
+    def identify(self, request: EffectRequest) -> str:
+        return "" if self._recovery is None else self._recovery.identify(request)
+
     def begin(self, request: EffectRequest) -> None:
-        if self._recovery is not None and self._recovery.begin(request):
+        if self._recovery is not None and self._recovery.answers(request):
             self._bodies.ran_earlier(request)
             return
         if request.waits:
             self._inbox.begin(request)
-        if not request.waits or self._inbox.prompts(request):
-            self._new.append(request)
+        self._new.append(request)
 
     def abandon(self, request: EffectRequest) -> None:
         if self._recovery is not None:
@@ -62,16 +65,14 @@ class LiveDriver(Driver):
             self._inbox.abandon(request)
         self._abandoned.append(request)
 
-    async def catch_up(self, recovery: Recovery) -> list[str]:
-        """Runs the code through what earlier processes did, and gives the lines that it made."""
-        self._recovery, lines, pause = recovery, list[str](), 0.0
-        for _ in recovery.catch_up(self._boundary):
-            if time.monotonic() > pause:
-                lines += self._kernel.recorder.drain()
-                await asyncio.sleep(0)
-                await take_turn()
-                pause = time.monotonic() + _SLICE
-        return lines + self._kernel.recorder.drain()
+    async def catch_up(self, deploy: Deploy) -> None:
+        """Runs the code through what earlier processes did."""
+        self._deploy, self._recovery, pacer = deploy, deploy.recovery, Pacer()
+        self._model_calls = deploy.recovery.past.model_calls
+        for _ in deploy.recovery.catch_up(self._boundary):
+            if pacer.is_due:
+                self._log.gather()
+                await pacer.pause()
 
     async def drive(self) -> str:
         """Runs until the end, or until only people can move the run. Gives its status."""
@@ -82,7 +83,11 @@ class LiveDriver(Driver):
             self._woken = False
             idle = self._advance()
             answers = inbox.collect() if idle and not (self._arrivals or kernel.ended) else []
-            requests, self._new = self._new, []
+            requests, self._new = [it for it in self._new if not it.future.done()], []
+            if self._deploy is not None:
+                await self._hold_to_rehearsal(self._deploy, requests)
+            if self._log.is_journaled:
+                self._prepare_for_deploys(requests)
 
             # The journal has a request before its body starts, and before its answer.
             status, error = "running", None
@@ -93,9 +98,11 @@ class LiveDriver(Driver):
             elif idle and not answers and self._waits_for_people() and inbox.close_if_empty():
                 status = "waiting"
             await self._log.commit(status, () if kernel.ended else inbox.questions(), error)
+            if self._model_calls.news:
+                self._log.note(self._model_calls.note())
 
             if requests and status == "running" and self._is_behind():  # the commit was slow, and one may be withdrawn
-                self._advance()
+                self._advance(may_skip=False)
                 self.wake()
             self._log.show()
             if status != "running":
@@ -109,9 +116,30 @@ class LiveDriver(Driver):
             if self.problem is not None:
                 raise self.problem
 
-    def _advance(self) -> bool:
+    async def _hold_to_rehearsal(self, deploy: Deploy, requests: list[EffectRequest]) -> None:
+        stopped = time.monotonic_ns()
+        try:
+            await deploy.check(self._kernel, requests, self._log.events)
+        except Refusal:
+            if bodies := [task for request, task in self._tasks.items() if not request.waits]:
+                await asyncio.wait(bodies, timeout=_GRACE)  # or a person would have to say what became of them
+            raise
+        self._began += time.monotonic_ns() - stopped
+
+    def _prepare_for_deploys(self, requests: list[EffectRequest]) -> None:
+        for request in requests:
+            self._model_calls.see(request)
+            if request.hides_self:
+                warnings.warn(
+                    f"The effect {request.effect.name} is a method that is unsafe to repeat, and its `self` is not "
+                    "recorded. After a deploy, one object's call could be taken for another's. Say what tells them "
+                    "apart, as in @effect(identity=lambda self, *_, **__: self.name).",
+                    stacklevel=1,
+                )
+
+    def _advance(self, may_skip: bool = True) -> bool:
         """Pumps the kernel, and lets in what has arrived, each after the timers due before it. True if it is idle."""
-        kernel, arrivals, pause = self._kernel, self._arrivals, time.monotonic() + _SLICE
+        kernel, arrivals, pause = self._kernel, self._arrivals, time.monotonic() + SLICE
         idle = kernel.ended
         while not idle:
             if self._inbox.cancelling:
@@ -124,16 +152,33 @@ class LiveDriver(Driver):
                 self._admit(arrivals.popleft())
                 if arrivals and time.monotonic() > pause:
                     break
+            elif self._recovery is not None and self._feed(self._recovery, may_skip):
+                if time.monotonic() > pause:
+                    break
             elif self._boundary.nothing_can_come() and not self._inbox.cancelling:
                 kernel.stand_still()
             else:
                 idle = not self._inbox.cancelling
-        if self._recovery is not None:
-            self._recovery.check()
         while self._abandoned:
             if task := self._tasks.get(self._abandoned.pop()):
                 task.cancel()
         return idle
+
+    def _feed(self, recovery: Recovery, may_skip: bool) -> bool:
+        """Changed code is still being given recorded results. They take no wall time, unless a body is at work."""
+        if (due := recovery.next_time()) is None:
+            return False
+        timer, elapsed = self._kernel.clock.next_time(), self._elapsed()
+        if due <= elapsed and (timer is None or timer > due):
+            recovery.feed(self._boundary)
+        elif may_skip and not (self._tasks or self._new):
+            self._began -= max(0, min(due, timer or due) - elapsed)
+        else:
+            return False
+        return True
+
+    def _recorded_time(self) -> int | None:
+        return None if self._recovery is None else self._recovery.next_time()
 
     def _admit(self, arrival: _Arrival) -> None:
         if not arrival.step.withdrawn:
@@ -146,6 +191,7 @@ class LiveDriver(Driver):
         return (
             bool(requests)
             and not self._arrivals
+            and self._recorded_time() is None
             and self._inbox.can_wait(requests)
             and not any(step.is_work for step in self._kernel.clock.waiting())
         )
@@ -158,19 +204,23 @@ class LiveDriver(Driver):
         return time.monotonic_ns() - self._began
 
     def _launch(self, request: EffectRequest) -> None:
-        if not (request.future.done() or self._kernel.ended or self.problem):
-            task = self._tasks[request] = self._loop.create_task(self._perform(request), context=self._context.copy())
-            task.add_done_callback(partial(self._tasks.pop, request))
+        if request.future.done() or self._kernel.ended or self.problem:
+            return
+        if request.waits and not self._inbox.prompts(request):
+            if self._recorded_time() is not None:
+                self.wake()  # nothing else would, and the clock can skip now
+            return
+        if self._deploy is not None:
+            self._deploy.began(request)
+        task = self._tasks[request] = self._loop.create_task(self._perform(request), context=request.context)
+        task.add_done_callback(partial(self._tasks.pop, request))
 
     async def _perform(self, request: EffectRequest) -> None:
         try:
             if request.waits:
                 await self._inbox.prompt(request)
             else:
-                gate = effect_gate.get()
-                effect_gate.set(None)  # a run that the body starts is part of this call
-                async with gate(request.effect) if gate else nullcontext():
-                    self._arrive(await self._bodies.perform(request, self._arrive))
+                await self._bodies.perform_gated(request, self._arrive)
         except asyncio.CancelledError:
             raise
         except BaseException as error:
@@ -178,7 +228,7 @@ class LiveDriver(Driver):
 
     def _arrive(self, step: Step) -> None:
         """A result is stored at once, and the run sees it when it is durable."""
-        stored = self._log.store_result(step) if isinstance(step, Input) and step.kind == "result" else None
+        stored = self._log.store_input(step) if isinstance(step, Input) else None
         self._arrivals.append(arrival := _Arrival(self._elapsed(), step, durable=stored is None))
         if stored is None:
             self.wake()
@@ -203,8 +253,9 @@ class LiveDriver(Driver):
             return
         delays = []
         if not self._arrivals:
-            if (due := self._kernel.clock.next_time()) is not None:
-                delays.append(min((due - self._elapsed()) / 1e9, 86_400))
+            for due in (self._kernel.clock.next_time(), self._recorded_time()):
+                if due is not None:
+                    delays.append(min((due - self._elapsed()) / 1e9, 86_400))
             if (expiry := self._inbox.seconds_to_expiry()) is not None:
                 delays.append(expiry)
         timer = self._loop.call_later(min(delays), self.wake) if delays else None
@@ -235,38 +286,3 @@ class LiveDriver(Driver):
                 warn(self._kernel.root, "resource failed", error=scrub(describe_error(error), self._bodies.secrets))
         finally:
             await self._log.close()
-
-
-class _Throttle:
-    """One commit can wake a thousand runs. They go a few at a time, and the loop polls its sockets in between."""
-
-    def __init__(self) -> None:
-        self._taken = 0
-        self._waiting: deque[asyncio.Future[None]] = deque()
-
-    async def turn(self) -> None:
-        loop = asyncio.get_running_loop()
-        if not self._taken:
-            loop.call_soon(self._next_pass)
-        if self._taken < _TURNS:
-            self._taken += 1
-        else:
-            self._waiting.append(loop.create_future())
-            await self._waiting[-1]
-
-    def _next_pass(self) -> None:
-        self._taken = 0
-        while self._waiting and self._taken < _TURNS:
-            if not (waiter := self._waiting.popleft()).done():
-                waiter.set_result(None)
-                self._taken += 1
-        if self._taken:
-            asyncio.get_running_loop().call_soon(self._next_pass)
-
-
-_throttles: WeakKeyDictionary[asyncio.AbstractEventLoop, _Throttle] = WeakKeyDictionary()
-
-
-def take_turn() -> Awaitable[None]:
-    loop = asyncio.get_running_loop()
-    return (_throttles.get(loop) or _throttles.setdefault(loop, _Throttle())).turn()

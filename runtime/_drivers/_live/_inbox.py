@@ -145,11 +145,11 @@ class Inbox:
     def remember(self, questions: Iterable[Question]) -> None:
         self._asked_at = {question.id: question.asked_at for question in questions}
 
-    def take_answers(self, answers: Mapping[str, Any], past: Mapping[Key, Attempt], reachable: bool) -> None:
-        """Checks all that the caller gave to `live`, before any has an effect."""
+    def take_answers(self, answers: Mapping[str, Any], past: Callable[[Key], Attempt | None], coming: bool) -> None:
+        """Checks all that the caller gave to `live`, before any has an effect. Open questions may still be `coming`."""
         now, still_open = dt.datetime.now(dt.UTC), ", ".join(self._asked) or "none"
         for question_id, answer in answers.items():
-            attempt = past.get((question_id, 1))
+            attempt = past((question_id, 1))
             if question_id in self._asked:
                 expiry = self._asked[question_id][2].expires_at
                 if expiry is not None and expiry <= now:
@@ -159,7 +159,7 @@ class Inbox:
                 self.answer(question_id, answer)
             elif attempt and attempt.result and attempt.name in (stored.QUESTION, stored.REPORT):
                 _check_same(question_id, attempt.result, answer)
-            elif reachable and question_id in self._asked_at:
+            elif coming and attempt and not attempt.end and attempt.name in (stored.QUESTION, stored.REPORT):
                 self._early_answers[question_id] = answer
             else:
                 raise AnswerError(f"{question_id!r} is not an open question of this run. Open: {still_open}.")
@@ -184,6 +184,7 @@ class Inbox:
         with self._lock:
             if not self._closed:  # a waiting run's questions outlast its tasks
                 self._asked.pop(request.id, None)
+            self._receivers.pop(request, None)
             if request in self._on_its_way:
                 self._mail.appendleft(self._on_its_way.pop(request))
 

@@ -4,28 +4,33 @@ import asyncio
 import inspect
 import os
 import warnings
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from functools import partial
 from types import GenericAlias
 from typing import Any, TypedDict, TypeVar, Unpack, overload
 
-from attrs import evolve, frozen
+from attrs import define, evolve, field
 
 from ... import _advice as advice
 from ..._effects import BodyRunner
-from ..._errors import CallboardError, Cancelled, RecordingError, ResumeError, Unrecordable, describe_error
-from ..._journal import FINAL, History, Journal, checked_id, store_of
-from ..._kernel import MAX_STEPS, Kernel, LiveKernel, running_kernel, running_loop
+from ..._errors import CallboardError, Cancelled, RecordingError, ResumeError, Unrecordable
+from ..._journal import FINAL, Claim, History, Journal, checked_id, store_of
+from ..._kernel import MAX_STEPS, Kernel, running_kernel, running_loop
+from ..._stored import NOTE
 from ..._threads import call_from_thread, in_thread, to_the_end
-from ..._transcript import Event, Recorder
-from ..._values import decode, encode, shape_of, snapshot_or_opaque, type_hints
-from .._recorded import argument_changes
-from .._run import Run, conclude, name_of
-from ._driver import LiveDriver, take_turn
+from ..._transcript import Event, printable
+from ..._values import decode, encode, shape_of, snapshot_or_opaque
+from .._run import Run, conclude
+from ._deploy import Deploy
+from ._driver import LiveDriver
 from ._inbox import Inbox, OnQuestion, Remote, inbox_of
 from ._log import EventLog
-from ._resume import Recovery, refusal
+from ._main_call import MainCall, checked_accept
+from ._past import past_of
+from ._refusals import Refusal, refuse_failure
+from ._rehearsal import Script
 from ._stray_io import watch_for_stray_io
+from ._turns import take_turn
 
 T = TypeVar("T")
 Path = str | os.PathLike[str]
@@ -45,6 +50,7 @@ class LiveOptions(TypedDict, total=False):
     seed: int | None
     check: bool
     max_steps: int | None
+    accept: Iterable[str]
 
 
 @overload
@@ -66,13 +72,15 @@ async def live(
     seed: int | None = None,
     check: bool = True,
     max_steps: int | None = MAX_STEPS,
+    accept: Iterable[str] = (),
 ) -> Run[Any]:
     """Runs `main(*args)` for real, in the caller's event loop, and records what comes in.
 
     With a `journal`, the same call with the same `run_id` resumes the run, and one that waits only
     for people returns as "waiting", to be given `answers` later. Effects' bodies get `deps`.
     `on_event` is called with each new event, `on_question` answers questions at once, and
-    `record` is a file to which the transcript is written as it grows.
+    `record` is a file to which the transcript is written as it grows. `accept` overrules a `ResumeError`,
+    for the recorded effects that it names.
     """
     inbox = inbox_of(remote)
     try:
@@ -82,12 +90,9 @@ async def live(
         journal = journal if journal is None or isinstance(journal, Journal) else Journal(journal)
         _check_options(journal, run_id, answers, on_event, record)
         name = os.urandom(12).hex() if run_id is None else checked_id(run_id)
-        seeded = 0 if seed is None else seed
-        kernel = LiveKernel(Recorder(seeded, args), seeded, max_steps, name)
-        watch_for_stray_io(kernel)
-        kernel.start(main, args)
-        call = _LiveCall(kernel, main, args, seed, journal, record, answers or {}, inbox)
-        return evolve(await call.run(deps, on_event, on_question, check), id=name)
+        program = MainCall(main, args, name, seed, max_steps)
+        call = _LiveCall(program, journal, record, answers or {}, checked_accept(accept), inbox, deps, on_event)
+        return evolve(await call.run(on_question, check), id=name)
     finally:
         inbox.close()
         inbox.publish(None)
@@ -117,90 +122,105 @@ def _check_options(
         raise ValueError("record and journal name the same file. Give the transcript a file of its own.")
 
 
-@frozen
+@define
 class _LiveCall:
-    kernel: Kernel
-    main: Callable[..., Any]
-    args: tuple[Any, ...]
-    seed: int | None
+    program: MainCall
     journal: Journal | None
     record: Path | None
     answers: Mapping[str, Any]
+    accepted: frozenset[str]
     inbox: Inbox
+    deps: Any
+    on_event: Callable[[Event], object] | None
+    # Set by `run`. Code that has to be rehearsed then starts again, with another kernel, log and driver.
+    kernel: Kernel = field(init=False)
+    claim: Claim | None = field(init=False)
+    bodies: BodyRunner = field(init=False)
+    log: EventLog = field(init=False)
+    driver: LiveDriver = field(init=False)
 
-    async def run(
-        self, deps: Any, on_event: Callable[[Event], object] | None, on_question: OnQuestion | None, check: bool
-    ) -> Run[Any]:
-        kernel, inbox = self.kernel, self.inbox
-        followers = [it for it in (on_event, inbox.publish if inbox.attended else None) if it is not None]
+    async def run(self, on_question: OnQuestion | None, check: bool) -> Run[Any]:
+        program, inbox, deploy = self.program, self.inbox, None
+        self.kernel, self.bodies = program.start(), BodyRunner(program.run_id, self.deps)
         try:
-            claim = await store_of(self.journal).claim(kernel.name, name_of(self.main)) if self.journal else None
+            self.claim = await store_of(self.journal).claim(program.run_id, program.name) if self.journal else None
         except BaseException:
-            kernel.abandon()
+            self.kernel.abandon()
             raise
-        log = EventLog(kernel.recorder, claim, self.record, followers)
-        driver = LiveDriver(kernel, BodyRunner(kernel.name, deps), inbox, log)
-        inbox.open(partial(call_from_thread, asyncio.get_running_loop(), driver.wake), on_question, claim is not None)
+        self._attach()
+        loop = asyncio.get_running_loop()
+        inbox.open(lambda: call_from_thread(loop, self.driver.wake), on_question, self.claim is not None)
         try:
-            if history := claim and await claim.load():
-                recovery = await self._recovery(history)
+            if history := self.claim and await self.claim.load():
+                deploy = await self._deploy(history)
                 if history.run.status in FINAL:
-                    return await self._stored_result(driver, history, recovery)
-                await self._resume(driver, log, history, recovery)
+                    return await self._stored_result(history, deploy)
+                await self._resume(history, deploy)
             else:
-                inbox.take_answers(self.answers, {}, reachable=False)
-                log.start()
-            status = await driver.drive()
+                inbox.take_answers(self.answers, lambda _: None, coming=False)
+            self.log.start()
+            status = await self.driver.drive()
+        except Refusal as refusal:
+            assert deploy is not None
+            raise deploy.error(refusal) from refusal.__cause__
         finally:
-            kernel.abandon()
-            await to_the_end(driver.close())
-        if driver.problem is not None:
-            raise driver.problem
+            self.kernel.abandon()
+            await to_the_end(self.driver.close())
+        if self.driver.problem is not None:
+            raise self.driver.problem
         if leftovers := inbox.leftovers():
             warnings.warn(leftovers, stacklevel=3)
+        kernel = self.kernel
         if status == "waiting":
             return Run("waiting", None, None, kernel.now / 1e9, kernel.recorder.finish(), inbox.questions())
         return conclude(kernel, check, self._again() if kernel.error else "")
 
-    async def _recovery(self, history: History) -> Recovery:
+    def _attach(self) -> None:
+        watch_for_stray_io(self.kernel)
+        followers = [it for it in (self.on_event, self.inbox.publish if self.inbox.attended else None) if it]
+        self.log = EventLog(self.kernel.recorder, self.claim, self.record, followers)
+        self.driver = LiveDriver(self.kernel, self.bodies, self.inbox, self.log)
+
+    async def _deploy(self, history: History) -> Deploy:
         await take_turn()
-        changed = argument_changes(list(history.run.args), self.args)
-        if self.seed not in (None, history.run.seed):
-            changed = f"seed: {history.run.seed} != {self.seed}"
-        if changed:
-            raise ResumeError(
-                f"The run {history.run.id!r} was started with other arguments (recorded != new): {changed}. "
-                "Give the same ones to resume it, or another run_id to start a new run."
-            )
+        assert self.claim is not None
+        script = Script(self.program.resuming(history.run).start_again, self.accepted, self.answers)
         self.kernel.reseed(history.run.seed)
+        past = await in_thread(partial(past_of, history)) if len(history.walls) > _LONG else past_of(history)
+        return Deploy(script, past, self.bodies, partial(self.claim.store_result, NOTE))
 
-        def read() -> Recovery:
-            return Recovery([transcript.events for transcript in history.revisions], history.results)
-
-        return await in_thread(read) if len(history.walls) > _LONG else read()
-
-    async def _resume(self, driver: LiveDriver, log: EventLog, history: History, recovery: Recovery) -> None:
+    async def _resume(self, history: History, deploy: Deploy) -> None:
         self.inbox.remember(history.run.questions)
-        lines = await driver.catch_up(recovery)
-        same = log.rejoin(history, lines)
-        if (error := self.kernel.error) and not same and history.run.status != "failed":
-            raise refusal(f"The new code fails where the old did not: {describe_error(error)}.") from error
-        self.inbox.take_answers(self.answers, recovery.attempts, reachable=not same)
-        log.start(lines)
+        await self.driver.catch_up(deploy)
+        if deploy.recovery.owes():
+            refuse_failure(self.kernel, history, same=False)
+            self.kernel.abandon()
+            self.kernel = await deploy.rehearse()
+            self._attach()
+            await self.driver.catch_up(deploy)
+        refuse_failure(self.kernel, history, same := self.log.rejoin(history))
+        self.inbox.take_answers(self.answers, deploy.recovery.past.attempt, coming=not same or deploy.recovery.owes())
+        await deploy.note_debts()
 
-    async def _stored_result(self, driver: LiveDriver, history: History, recovery: Recovery) -> Run[Any]:
+    async def _stored_result(self, history: History, deploy: Deploy) -> Run[Any]:
         """The code is run, with no effect, only if the result's classes cannot be had otherwise."""
-        kernel, transcript = self.kernel, history.revisions[-1]
+        kernel, transcript, name = self.kernel, history.revisions[-1], self.program.name
         end = transcript.events[-1]
-        self.inbox.take_answers(self.answers, recovery.attempts, reachable=False)
+        self.inbox.take_answers(self.answers, deploy.recovery.past.attempt, coming=False)
+        if history.run.main != printable(name) and "<lambda>" not in (name, history.run.main):
+            warnings.warn(
+                f"The run {kernel.name!r} has ended, and was of {history.run.main}. So {name} was not run, and this is "
+                f"what {history.run.main} gave. For new work, give another run_id.",
+                stacklevel=4,
+            )
         if self.record is not None:
             transcript.write(self.record)
         if history.run.status == "cancelled":
             reason = next((event.data["reason"] for event in transcript.filter("cancel")), "")
             return Run("cancelled", None, Cancelled(reason), end.time, transcript)
         stored = end.encoded["result"]
-        if not (found := _read_back(stored, _returns(self.main))):
-            await driver.catch_up(recovery)
+        if not (found := _read_back(stored, self.program.hint("return"))):
+            await self.driver.catch_up(deploy)
             if kernel.ended and kernel.error is None and encode(snapshot_or_opaque(kernel.result)) == stored:
                 found = [kernel.result]
             else:
@@ -208,7 +228,7 @@ class _LiveCall:
         if not found:
             raise ResumeError(
                 f"The run {kernel.name!r} is done, but today's code cannot rebuild its result. Annotate what "
-                f"{name_of(self.main)} returns, or read the last event of Journal(...).transcript({kernel.name!r})."
+                f"{name} returns, or read the last event of Journal(...).transcript({kernel.name!r})."
             ) from kernel.error
         return Run("done", found[0], None, end.time, transcript)
 
@@ -217,15 +237,7 @@ class _LiveCall:
             return "To run it again offline, pass check=False and give its transcript to replay()."
         source = f"{self.journal!r}.transcript({self.kernel.name!r})"
         source = source if self.record is None else repr(os.fspath(self.record))
-        return f"{advice.AGAIN} offline with replay({source}, {name_of(self.main)}{', ...' * bool(self.args)})."
-
-
-def _returns(main: Callable[..., Any]) -> Any:
-    try:
-        function = main if inspect.isroutine(main) else type(main).__call__
-        return type_hints(function, only="return").get("return", Any)
-    except TypeError:
-        return Any
+        return f"{advice.AGAIN} offline with replay({source}, {self.program.name}{', ...' * bool(self.program.args)})."
 
 
 def _read_back(stored: Any, annotation: Any) -> list[Any]:

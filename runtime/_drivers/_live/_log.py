@@ -9,8 +9,9 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from ..._effects import Input, Question
+from ..._effects import Input, Key, Question
 from ..._journal import FINAL, Claim, EventBatch, History, RunState
+from ..._stored import NOTE
 from ..._transcript import Event, EventReader, Recorder, TranscriptFile, as_bytes, lines_of
 
 
@@ -28,28 +29,41 @@ class EventLog:
         self._file, self._reader = None if record is None else TranscriptFile(record), EventReader()
         self._state: RunState | None = None  # as the journal has it
         self._revision, self._seq = 1, 0
+        self.is_journaled = claim is not None
+        self._known: list[str] = []  # the lines that the journal had already
         self._unwritten: list[str] = []
+        self._chunks: dict[Key, list[dict[str, Any]]] = {}
         self._earlier_walls: list[float] = []
         self._shown_before: Counter[tuple[str, ...]] = Counter()  # under an earlier revision
         self._unshown: list[str] = []
         self._in_flight: EventBatch | None = None
 
-    def rejoin(self, history: History, lines: list[str]) -> bool:
-        """Takes the lines with which the run caught up. False if they are not the journal's, and start a revision."""
+    def gather(self) -> None:
+        self._unwritten += self._recorder.drain()
+
+    def events(self) -> Sequence[Event]:
+        """All so far, durable or not."""
+        self.gather()
+        return self._recorder.finish().events
+
+    def rejoin(self, history: History) -> bool:
+        """After the run has caught up. False if its lines are not the journal's, and start a revision."""
+        self.gather()
+        lines = self._unwritten
         before, run, self._revision = history.revisions[-1], history.run, len(history.revisions)
         self._state = RunState(self._recorder.header, self._revision, run.status, run.questions, run.error)
         if lines[: len(before)] == lines_of(before)[1:]:
-            self._seq, self._unwritten = len(before), lines[len(before) :]
+            self._seq, self._known, self._unwritten = len(before), lines[: len(before)], lines[len(before) :]
             return True
-        self._revision, self._unwritten = self._revision + 1, lines
+        self._revision += 1
         times, read = [event.time_ns for event in before], EventReader().read
         places = (bisect_left(times, read(line).time_ns) for line in lines)
         self._earlier_walls = [history.walls[place] for place in places if place < len(times)]
         self._shown_before = Counter(_identity(event) for event in before if event.kind != "end")
         return False
 
-    def start(self, caught_up: Sequence[str] = ()) -> None:
-        known = caught_up[: self._seq]
+    def start(self) -> None:
+        known, self._known = self._known, []
         if self._file is not None:
             self._file.write(as_bytes([self._recorder.header, *known]))
         for line in known if self._followers else ():
@@ -71,11 +85,21 @@ class EventLog:
                 self._in_flight = None
         self._unshown = lines
 
-    def store_result(self, step: Input) -> asyncio.Future[None] | None:
-        """None if there is nothing to wait for."""
+    def store_input(self, step: Input) -> asyncio.Future[None] | None:
+        """None if there is nothing to wait for. Chunks go with their result, since they may not be events yet."""
         if self._claim is None or (self._state and self._state.status in FINAL):
             return None
-        return self._claim.store_result(step.request.key, step.data)
+        key = step.request.key
+        if step.kind == "chunk":
+            self._chunks.setdefault(key, []).append(step.data)
+            return None
+        chunks = self._chunks.pop(key, None)
+        return self._claim.store_result(key, step.data | {"chunks": chunks} if chunks else step.data)
+
+    def note(self, note: dict[str, Any]) -> None:
+        if self._claim is not None and not (self._state and self._state.status in FINAL):
+            # If it fails, so does the next commit.
+            self._claim.store_result(NOTE, note).add_done_callback(lambda stored: stored.exception())
 
     async def close(self) -> None:
         try:

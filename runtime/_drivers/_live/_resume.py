@@ -1,179 +1,168 @@
-"""Brings a new kernel to where an earlier one stopped. It knows no file and no wall clock.
+"""Brings a new kernel through what earlier ones did. It knows no file and no wall clock.
 
-Unlike a replay it checks only effects, since code is deployed while runs wait.
+Unlike a replay it goes by the requests alone, since code is deployed while runs wait.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Collection, Iterator
+from heapq import heappop, heappush
+from itertools import count
+from typing import Any, NamedTuple
 
-from ..._effects import INPUT_KINDS, Boundary, EffectRequest, Input, Key
-from ..._errors import RecordingError, ResumeError
+from ..._effects import Boundary, Driver, EffectRequest, Input, Key
 from ..._stored import INTERRUPTED
-from ..._transcript import Event, printable
-from ..._values import decode, decode_loosely, encode
-from .._recorded import Attempt, attempts_in, key_of, recorded_input
+from .._recorded import recorded_input
+from . import _refusals as refusals
+from ._matching import Asked, Matcher
+from ._past import Past, Place, RecordedCall
+from ._refusals import Refusal
 
-_ADVICE = "Nothing was done. Resume it with the code that began it, or start anew under another run id."
+
+class _Due(NamedTuple):
+    time: int
+    place: Place
+    tie: int
+    request: EffectRequest | None  # None for the run's cancellation
+    what: Any  # an input, that event, or None if only the clock is to move
 
 
-class Recovery:
-    """Answers the effects that earlier processes began. The driver asks its `begin` first, and tells its `abandon`.
+class Recovery(Driver):
+    """Answers what the recording can, in the recorded order. A driver that has one asks it first.
 
-    `revisions` are the run's transcripts under each version of the code, the latest last. `results`
-    holds (id, attempt, fields) for results that arrived, whether or not they became events.
+    The results of the attempts that are `withheld` do not come.
     """
 
-    def __init__(self, revisions: Sequence[Sequence[Event]], results: Iterable[Sequence[Any]] = ()) -> None:
-        self.events = revisions[-1]
-        self.attempts: dict[Key, Attempt] = {}
-        for events in revisions:
-            self._latest = attempts_in(events)
-            self.attempts |= self._latest
-        for effect_id, number, data in results:
-            if (attempt := self.attempts.get((effect_id, number))) and attempt.result is None:
-                attempt.result = data
-        self.refusal: ResumeError | None = None
-        self._unreached = dict(self.attempts)
-        self._overdue: set[Key] = set()  # their turn came before the new code asked
-        self._sent: set[Key] = set()
-        self._new: list[EffectRequest] | None = []  # requests to check, once it is known what the new code leaves out
-        self._caught_up = False
+    def __init__(self, past: Past, accepted: Collection[str] = (), withheld: Collection[Key] = ()) -> None:
+        self.past, self._accepted, self.withheld = past, accepted, withheld
+        self.matcher = Matcher(past, accepted)
+        self.unreached = {
+            (call.id, number): call for call in past.due.values() if call.id not in accepted for number in call.attempts
+        }
+        self.reached: dict[Key, None] = {}
+        self.refusal: Refusal | None = None
+        self.new: set[EffectRequest] = set()  # open, and not in the recording
+        self._left_out: dict[str, list[RecordedCall]] = {}  # by the effect's name
+        self.leave_out([name for name in past.calls if name not in past.due])
+        self._ties = count()
+        cancels = (event for event in past.events if event.kind == "cancel")
+        self._inputs = [_Due(it.time_ns, (0, it.seq), next(self._ties), None, it) for it in cancels]
 
-    def catch_up(self, boundary: Boundary) -> Iterator[None]:
-        """Feeds the kernel the recorded inputs, at their times. It yields often, so that a caller can do other work."""
-        kernel = boundary.kernel
-        for event in self.events:
-            if event.kind in INPUT_KINDS:
-                yield from self._pump(boundary, event.time_ns)
-                if kernel.ended:
-                    break
-                if event.kind != "cancel" and key_of(event) in self._sent:
-                    continue
-                if (step := recorded_input(boundary, event)) is not None:
-                    boundary.admit(step, event.time_ns)
-                elif event.kind == "result":
-                    self._overdue.add(key_of(event))
-        end = self.events[-1].time_ns if self.events else 0
-        yield from self._pump(boundary, end)
-        self._caught_up = True
-        for request in list(boundary.open.values()):
-            if request.key in self.attempts and request.key not in self._sent:
-                self._settle(request, self.attempts[request.key])
-        yield from self._pump(boundary, end)
-        self._check_unreached(boundary)
-        self.check()
+    def debts(self) -> dict[str, RecordedCall]:
+        """The recorded acts that the code has yet to reach."""
+        return {call.id: call for call in self.unreached.values() if self.past.acts(call)}
 
-    def _pump(self, boundary: Boundary, until: int) -> Iterator[None]:
-        kernel = boundary.kernel
-        while not kernel.ended:
-            idle = kernel.pump(until)
-            self.check()
-            yield
-            if idle and not kernel.ended:
-                if not boundary.nothing_can_come():
-                    return
-                kernel.stand_still()
+    def owes(self) -> bool:
+        return any(map(self.past.acts, self.unreached.values()))
 
-    def check(self) -> None:
-        if self.refusal is not None:
-            raise self.refusal
+    def leave_out(self, names: Collection[str]) -> None:
+        for call in (self.past.calls[name] for name in names):
+            for number in call.attempts:
+                self.unreached.pop((call.id, number), None)
+            if call.id not in self._accepted:
+                self._left_out.setdefault(call.request.name, []).append(call)
 
-    def begin(self, request: EffectRequest) -> bool:
-        """False if the request is the driver's to answer."""
-        attempt, key = self.attempts.get(request.key), request.key
-        if attempt is None:
-            if request.attempt == 1 and not request.waits:
-                self._check_new(request)
-            return False
-        self._unreached.pop(key, None)
-        if request.kind != "model_call" and not _is_same(request.arguments, attempt.arguments):
-            changed = "; ".join(attempt.changes(encode(request.arguments))[:5])
-            self._refuse(f"{request.id} was called with other arguments before (recorded != new): {changed}.")
-        elif attempt.result is not None and (misfit := _misfit(attempt, request)):
-            self._refuse(f"The recorded result of {request.id} no longer fits its annotation. {misfit}")
-        elif self._caught_up or (attempt.result is not None and (key in self._overdue or key not in self._latest)):
-            self._settle(request, attempt)
-        elif attempt.result is not None and attempt.end and request.owner.kernel.now < attempt.start.time_ns:
-            self._send(request, attempt, attempt.end.time_ns - attempt.start.time_ns)  # the new code is early
-        return attempt.result is not None or not request.waits
+    # Requests.
 
-    def abandon(self, request: EffectRequest) -> None:
-        attempt = self.attempts.get(request.key)
-        finished = attempt and attempt.end and attempt.end.kind == "result" and "value" in attempt.end.encoded
-        if finished and request.kind != "model_call" and not request.owner.kernel.closing:
-            self._refuse(f"{request.id} finished, but the new code gives it up before its result comes.")
-
-    def _settle(self, request: EffectRequest, attempt: Attempt) -> None:
-        if attempt.result is not None:
-            self._send(request, attempt, 0)
-        elif not request.waits:
-            request.owner.kernel.schedule(Input(request, "result", INTERRUPTED), 0)
-
-    def _send(self, request: EffectRequest, attempt: Attempt, delay: int) -> None:
-        assert attempt.result is not None
-        self._sent.add(request.key)
-        schedule = request.owner.kernel.schedule
-        for chunk in attempt.chunks if attempt.end else ():  # with no end, it has had them already
-            schedule(Input(request, "chunk", chunk.encoded), min(delay, chunk.time_ns - attempt.start.time_ns))
-        schedule(Input(request, "result", attempt.result), delay)
+    def identify(self, request: EffectRequest) -> str:
+        self.past.model_calls.see(request)
+        if call := self.matcher.match(request):
+            return call.id
+        self._check_new(request)
+        return self.matcher.new_id(request)
 
     def _check_new(self, request: EffectRequest) -> None:
-        """A renamed effect or caller gets a new id, and would do again what has been done."""
-        if self._new is not None:
-            self._new.append(request)
-        elif self._unreached:
-            self._check_twins(request, None)
+        name = request.effect.name
+        lent = [it for it in self.matcher.lent.values() if it.request.name == name and it.last.finished]
+        twins = [it for it in self._left_out.get(name, ()) if (it.id, 1) not in self.reached and it.last.result]
+        if lent or (twins and request.acts and not request.waits):
+            asked = Asked(request)
+            if call := next((it for it in lent if asked.is_same(it.original)), None):
+                self.refusal = self.refusal or refusals.lent(call, request)
+            elif request.acts and (call := next((it for it in twins if asked.is_same(it.request)), None)):
+                self.refusal = self.refusal or refusals.twin(call, request)
 
-    def _check_twins(self, request: EffectRequest, living: set[str] | None) -> None:
-        arguments = encode(request.arguments)
-        for key, attempt in self._unreached.items():
-            namesake = attempt.name == request.effect.name
-            moved = namesake and living is not None and key in self._latest and attempt.start.actor not in living
-            alike = namesake or (arguments and _could_give(request, attempt))
-            if moved or (alike and attempt.arguments == arguments and request.kind != "model_call"):
-                self._refuse(
-                    f"The run has done {attempt}, as {key[0]}, which the new code has not asked for; it would now do "
-                    f"{request.id}. If an agent or an effect was renamed, that would be the same act twice."
-                )
+    def answers(self, request: EffectRequest) -> bool:
+        """False if the request is the driver's to answer."""
+        if (attempt := self.past.attempt(request.key)) is None:
+            self.new.add(request)
+            return False
+        self.unreached.pop(request.key, None)
+        self.reached[request.key] = None
+        call, end, result = self.past.calls[request.id], attempt.end, attempt.result
+        start, now, withheld = attempt.start.time_ns, request.owner.kernel.now, request.key in self.withheld
 
-    def _check_unreached(self, boundary: Boundary) -> None:
-        new, self._new = self._new or [], None
-        if not self._unreached:
-            return
-        living = {owner.path for owner in boundary.kernel.owners}
-        for request in new:
-            self._check_twins(request, living)
-        if self.events and self.events[-1].kind == "end" and (undone := self._latest.keys() & self._unreached):
-            attempt = self._latest[min(undone)]
-            self._refuse(f"The run did {attempt} before it failed, perhaps to clean up, and the new code does not.")
+        def send(time: int, seq: int, step: Input | None) -> None:
+            """Code that is early waits as long as the old did, and code that is late does not wait."""
+            place = self.past.place(call, attempt.start)[0], seq
+            heappush(self._inputs, _Due(min(time, now + time - start), place, next(self._ties), request, step))
 
-    def _refuse(self, reason: str) -> None:
-        self.refusal = self.refusal or refusal(reason)
+        # A rehearsal judges the code, so it sees the chunks that the old code saw.
+        lost = attempt.lost or (end is None and result is None and not withheld)
+        time, seq = start, attempt.start.seq
+        for chunk in attempt.chunks:
+            time, seq = max(time, chunk.time_ns), max(seq, chunk.seq)
+            send(time, seq, Input(request, "chunk", chunk.encoded, lost=lost))
+        if end is None:  # the rest comes after all that the transcript has
+            time, seq = max(time, self.past.end * (request.key in self.past.latest)), len(self.past.events) + seq
+        for data in attempt.unseen:
+            send(time, seq, Input(request, "chunk", data, lost=lost))
+        if withheld and not (end and end.kind == "abandon"):
+            return False
+        outcome = self._marked(call, request, result) if result else None if request.waits else INTERRUPTED
+        step = Input(request, "result", outcome) if outcome else None
+        if end is not None and end.kind == "abandon":  # the answer comes only if it is not given up again
+            heappush(self._inputs, _Due(now + end.time_ns - start + 1, (0, 0), next(self._ties), request, step))
+        elif end is not None:
+            send(end.time_ns, end.seq, step)
+        elif step is not None:
+            send(time, seq, step)
+        return step is not None
 
+    def _marked(self, call: RecordedCall, request: EffectRequest, result: dict[str, Any]) -> dict[str, Any]:
+        """A result says if it was lent. Unchanged code gets it as it is, since the first release did not say."""
+        if call.id not in self.matcher.lent:
+            return {name: it for name, it in result.items() if name != "lent"} if "lent" in result else result
+        unchanged = call.last.end is not None and Asked(request).is_same(call.request)
+        return result if unchanged or result == INTERRUPTED else result | {"lent": True}
 
-def refusal(reason: str) -> ResumeError:
-    return ResumeError(f"The run cannot be resumed. {printable(reason)} {_ADVICE}")
+    def abandon(self, request: EffectRequest) -> None:
+        self.new.discard(request)
+        attempt, excused = self.past.attempt(request.key), request.id in self._accepted or request.key in self.withheld
+        finished = attempt and attempt.finished and attempt.end and attempt.end.kind == "result"
+        if finished and request.acts and not (excused or request.owner.kernel.closing):
+            self.refusal = self.refusal or refusals.given_up(self.past.calls[request.id])
 
+    # Inputs.
 
-def _is_same(arguments: dict[str, Any], recorded: dict[str, Any]) -> bool:
-    plain = all(type(value) in (str, int) for value in arguments.values())  # these need no encoding, as a rule
-    return (plain and arguments == recorded) or encode(arguments) == recorded
+    def next_time(self) -> int | None:
+        """When the next recorded input is due."""
+        inputs = self._inputs
+        while inputs and inputs[0].request is not None and inputs[0].request.future.done():
+            heappop(inputs)
+        return inputs[0].time if inputs else None
 
+    def feed(self, boundary: Boundary) -> None:
+        """Lets that input in. The kernel must be idle, with no timer that is due before it."""
+        time, _, _, request, what = heappop(self._inputs)
+        if (step := what if request else recorded_input(boundary, what)) is not None:
+            boundary.admit(step, time)
 
-def _misfit(attempt: Attempt, request: EffectRequest) -> str:
-    value = (attempt.result or {}).get("value")
-    if not isinstance(value, (dict, list)):
-        return ""
-    try:
-        decode(value, request.returns)
-    except RecordingError as error:
-        return str(error)
-    return ""
-
-
-def _could_give(request: EffectRequest, attempt: Attempt) -> bool:
-    """Whether the effect's annotation allows the recorded result, as far as a glance tells."""
-    returns, result = request.returns, attempt.result or {}
-    if "value" in result and returns in (type(None), str, int, bool):
-        return type(decode_loosely(result["value"])) is returns
-    return not _misfit(attempt, request)
+    def catch_up(self, boundary: Boundary) -> Iterator[None]:
+        """Runs to the recording's end, or until the clock would move past a new request. It yields often."""
+        kernel, until = boundary.kernel, 0
+        while not kernel.ended:
+            idle = kernel.pump(until)
+            if self.refusal is not None:
+                raise self.refusal
+            yield
+            if not idle or kernel.ended:
+                continue
+            due, timer = self.next_time(), kernel.clock.next_time()
+            limit = kernel.now if self.new else self.past.end if due is None else due
+            if timer is not None and timer <= limit:
+                until = timer
+            elif due is not None and due <= limit:
+                self.feed(boundary)
+            elif boundary.nothing_can_come():
+                kernel.stand_still()
+            else:
+                return

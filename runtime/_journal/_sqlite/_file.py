@@ -221,8 +221,9 @@ class Commit:
                 ).lastrowid
             else:
                 self.db.execute(
-                    "UPDATE runs SET header = ?, revision = ?, status = ?, questions = ?, error = ? WHERE number = ?",
-                    (*row, number),
+                    "UPDATE runs SET (header, revision, status, questions, error, main) = (?, ?, ?, ?, ?, ?) "
+                    "WHERE number = ?",
+                    (*row, main, number),
                 )
         self.events += [(number, state.revision, seq, wall, checksum(it), it) for seq, wall, it in batch.events()]
         if state.status in FINAL:
@@ -240,8 +241,8 @@ class Commit:
                 part = rows[start : start + _VALUES // width]
                 marks = ",".join([f"({'?,' * (width - 1)}?)"] * len(part))
                 self.db.execute(f"INSERT INTO {table} VALUES {marks}", [*chain.from_iterable(part)])
-        for number in self._finished:
-            self.db.execute("DELETE FROM results WHERE run = ?", (number,))
+        for number in self._finished:  # a rehearsal's model call was paid for, and may be in no transcript
+            self.db.execute("""DELETE FROM results WHERE run = ? AND line NOT LIKE '["",0,{"rehearsed"%'""", (number,))
 
 
 def checksum(line: str) -> int:

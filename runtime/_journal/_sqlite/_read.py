@@ -73,7 +73,8 @@ def read_history(db: "Connection", path: str, run_id: str, twins: bool = False) 
         for row in _rows(db, "events", "printf('%d %d %.6f %d ', revision, seq, wall, crc)", number):
             index, seq, wall, rest = row.split(" ", 3)
             revisions[int(index) - 1].append((int(seq), float(wall), _checked(rest)))
-        fields = [json.loads(_checked(row)) for row in _rows(db, "results", "crc || ' '", number)]
+        results = (row.split(" ", 1) for row in _rows(db, "results", "rowid || ' ' || crc || ' '", number))
+        fields = [json.loads(_checked(rest)) for _, rest in sorted(results, key=lambda it: int(it[0]))]
         walls = [wall for _, wall, _ in sorted(revisions[-1])]
     except (ValueError, TypeError, LookupError):
         raise damaged(path, f"an event of the run {run_id!r} fails its checksum") from None

@@ -2,9 +2,10 @@ import asyncio
 
 import pytest
 from support.model_server import KEY, Say
+from support.shop import until
 
-from callboard.actors import Agent, tool
-from callboard.runtime import effect, live, replay, simulate
+from callboard.actors import Agent, Budget, tool
+from callboard.runtime import ResumeError, current_effect, effect, live, live_sync, question, rehearse, replay, simulate
 
 
 @effect
@@ -51,3 +52,82 @@ def test_a_simulation_calls_the_model_once_and_then_reuses_its_answers(server, m
     again = simulate(team, "Refund", reuse=first.transcript)
     assert (first.result.answer, again.result.answer, len(server.requests)) == ("Done.", "Done.", 2)
     assert again.result.usage == first.result.usage
+
+
+def desk(model, *tasks, **options):
+    async def main():
+        agent = Agent("desk", model, tools=[paying], **options)
+        return [(await agent(task)).answer for task in tasks], await question("Go on?", bool)
+
+    return main
+
+
+@effect(repeatable=False)
+async def paying(order: str) -> str:
+    current_effect().deps.append(order)
+    return "paid"
+
+
+@pytest.fixture
+def go(tmp_path):
+    def go(main, **options):
+        return live_sync(main, journal=tmp_path / "runs.db", run_id="A", deps=go.paid, **options)
+
+    go.paid = []
+    return go
+
+
+def refunding(seen):
+    return "Done." if seen.results else Say(calls=[("paying", {"order": "B22" if "B22" in seen.text else "A17"})])
+
+
+def test_a_reordered_loop_over_an_agent_pays_no_order_twice(server, model, go):
+    def main(*orders):
+        async def main():
+            first = await desk(model(), orders[0])()
+            return first, await Agent("desk", model(), tools=[paying])(orders[1])
+
+        return main
+
+    server.default = refunding
+    go(main("B22", "A17"))
+    with pytest.raises(ResumeError, match="main/desk#2 would do main/desk:paying:1 again"):
+        go(main("A17", "B22"), answers={"main:question:1": True})
+    go(main("B22", "A17"), answers={"main:question:1": True})
+    assert go.paid == ["B22", "A17"]
+
+
+def test_a_new_task_is_not_given_the_answer_to_an_old_one(server, model, go):
+    server.default = lambda seen: "no" if "abusive" in seen.text else "yes"
+    go(desk(model(), "About an order?"))
+    run = go(desk(model(), "Is this abusive?", "About an order?"), answers={"main:question:1": True})
+    assert (run.result[0], len(server.requests)) == (["no", "yes"], 3)
+
+
+def test_a_check_passes_another_model_without_calling_it_and_the_new_price_counts(
+    server, provider, model, go, tmp_path
+):
+    names = {"openai": ("gpt-4o-mini", "gpt-4o"), "anthropic": ("claude-haiku-4-5", "claude-sonnet-4-5")}[provider]
+    old, new = (desk(model(name, temperature=len(name) / 100), "A17", instructions=name) for name in names)
+    server.default = refunding
+    before = go(old)
+    assert [it.status for it in rehearse(tmp_path / "runs.db", new)] == ["resumes"]
+    after = go(new)
+    assert (len(server.requests), go.paid) == (2, ["A17"])
+    first, second = (run.transcript.filter("finish")[0].data["usage"]["usd"] for run in (before, after))
+    assert 0 < first < second
+
+
+def test_calls_that_restarts_cut_short_use_up_the_budget(server, model, tmp_path):
+    agent = Agent("a", model(stream=True, price=(0, 1000), max_output_tokens=1000), budget=Budget(usd=2))
+    server.default = Say("Hi", end="hang")
+
+    async def restart():
+        calls, options = len(server.requests), {"journal": tmp_path / "runs.db", "run_id": "A"}
+        task = asyncio.ensure_future(live(agent, "Hi", **options))
+        await until(lambda: task.done() or len(server.requests) > calls)
+        task.cancel()
+        return (await asyncio.gather(task, return_exceptions=True))[0]
+
+    outcome = [asyncio.run(restart()) for _ in range(3)][-1].result
+    assert (len(server.requests), outcome.stop, outcome.usage.model_calls, outcome.usage.usd) == (2, "budget", 2, 2)

@@ -1,0 +1,72 @@
+"""The call that a live run makes. A rehearsal makes it more than once."""
+
+import inspect
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import Any
+
+from attrs import evolve, frozen
+
+from ..._errors import ResumeError, Unrecordable
+from ..._journal import StoredRun
+from ..._kernel import Kernel, LiveKernel
+from ..._transcript import Recorder
+from ..._values import snapshot, type_hints
+from .._recorded import argument_changes
+from .._run import name_of
+
+
+@frozen
+class MainCall:
+    main: Callable[..., Any]
+    args: tuple[Any, ...]
+    run_id: str
+    seed: int | None
+    max_steps: int | None
+
+    @property
+    def name(self) -> str:
+        return name_of(self.main)
+
+    def start(self) -> Kernel:
+        seed = 0 if self.seed is None else self.seed
+        kernel = LiveKernel(Recorder(seed, self.args), seed, self.max_steps, self.run_id)
+        kernel.start(self.main, self.args)
+        return kernel
+
+    def start_again(self) -> Kernel:
+        """With arguments of its own, since the code may change them."""
+        return evolve(self, args=tuple(map(_copy, self.args))).start()
+
+    def resuming(self, run: StoredRun) -> "MainCall":
+        """With that run's seed, and its arguments as they are now. Raises `ResumeError` if it is another call."""
+        changed = argument_changes(list(run.args), self.args, new_defaults=True)
+        if self.seed not in (None, run.seed):
+            changed = f"seed: {run.seed} != {self.seed}"
+        if changed:
+            raise ResumeError(
+                f"The run {run.id!r} was started with other arguments (recorded != new): {changed}. "
+                "Give the same ones to resume it, or another run_id to start a new run."
+            )
+        return evolve(self, args=tuple(map(_copy, self.args)), seed=run.seed)
+
+    def hint(self, name: str) -> Any:
+        """The annotation of one of main's parameters, or of its "return"."""
+        try:
+            function = self.main if inspect.isroutine(self.main) else type(self.main).__call__
+            return type_hints(function, only=name).get(name, Any)
+        except TypeError:
+            return Any
+
+
+def _copy(argument: Any) -> Any:
+    with suppress(Unrecordable):
+        return snapshot(argument)
+    return argument
+
+
+def checked_accept(accept: Iterable[str]) -> frozenset[str]:
+    ids = list(accept) if isinstance(accept, Iterable) and not isinstance(accept, str) else [None]
+    if not all(isinstance(it, str) for it in ids):
+        raise TypeError(f"accept is a list of the ids that a ResumeError names, as in ['main:pay:1'], not {accept!r}.")
+    return frozenset(map(str, ids))

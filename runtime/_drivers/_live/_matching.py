@@ -1,0 +1,124 @@
+"""Which recorded call a request is. docs/production.md has the rules."""
+
+from collections import deque
+from collections.abc import Collection
+
+from ..._effects import EffectRequest, Receiving
+from ..._errors import AnswerError, RecordingError
+from ..._values import decode, encode, is_as_recorded
+from .._recorded import Attempt, adopt_generated
+from ._past import Past, Place, RecordedCall
+
+
+class Matcher:
+    """Gives each recorded call to one request at most. Those that are `accepted` are never lent."""
+
+    def __init__(self, past: Past, accepted: Collection[str]) -> None:
+        self._past, self._accepted = past, accepted
+        self._left: dict[tuple[str, str], deque[RecordedCall]] = {}  # by caller and effect
+        for call in (past.due | past.calls).values():
+            self._left.setdefault((call.request.start.actor, call.request.name), deque()).append(call)
+        self._reached: dict[str, Place] = {}  # how far each caller has come
+        self._previous: dict[tuple[str, str], Place] = {}  # and how far among the calls of each effect
+        self._highest: dict[str, int] = {}
+        self.lent: dict[str, RecordedCall] = {}
+        self.misfits: dict[str, str] = {}  # by id, why a recorded result could not be used
+
+    def match(self, request: EffectRequest) -> RecordedCall | None:
+        caller, key = request.owner.path, (request.owner.path, request.effect.name)
+        if not (left := self._left.get(key)):
+            return None
+        asked = Asked(request)
+        call = self._same(asked, left) or (self._lender(asked, left) if request.kind == "model_call" else None)
+        if call is None:
+            return None
+        if misfit := _misfit(call.last, request):
+            self.misfits[call.id] = misfit
+            return None
+        left.remove(call)
+        adopt_generated(request, call.request.arguments)
+        if request.kind == "model_call" and not asked.is_same(call.original):
+            self.lent[call.id] = call
+        if call.id in self._past.due:
+            self._previous[key] = place = self._past.place(call, call.request.start)
+            self._reached[caller] = max(place, self._reached.get(caller, place))
+        return call
+
+    def _same(self, asked: "Asked", left: deque[RecordedCall]) -> RecordedCall | None:
+        for call in left:
+            was_lent = call.request is not call.original and not (call.id in self._accepted and asked.is_model_call)
+            if (was_lent and asked.is_same(call.request)) or asked.is_same(call.original):
+                return call
+        return None
+
+    def _lender(self, asked: "Asked", left: deque[RecordedCall]) -> RecordedCall | None:
+        request, past = asked.request, self._past
+        calls = (call for call in left if call.id not in self._accepted)
+        if (lends := request.traits.lends) is not None:
+            return next((call for call in calls if lends(call.original.arguments, asked.encoded)), None)
+        if request.identity and left[0].request.identity:
+            return next((call for call in calls if asked.has_identity_of(call.request)), None)
+        # The call in its place: the next of its kind, unless the caller has gone on to what followed that one.
+        previous = self._previous.get((request.owner.path, request.effect.name), (0, 0))
+        call = next((it for it in left if it.id in past.due and past.place(it, it.request.start) > previous), None)
+        if call is None or call.id in self._accepted or not asked.has_identity_of(call.request):
+            return None
+        passed = call.last.end and past.place(call, call.last.end) < self._reached.get(request.owner.path, (0, 0))
+        return None if passed else call
+
+    def new_id(self, request: EffectRequest) -> str:
+        stem = f"{request.owner.path}:{request.effect.name}"
+        count = self._highest[stem] = max(self._highest.get(stem, 0), self._past.highest.get(stem, 0)) + 1
+        return f"{stem}:{count}"
+
+
+class Asked:
+    """A request, for comparing with recorded ones."""
+
+    def __init__(self, request: EffectRequest) -> None:
+        self.request, self.is_model_call = request, request.kind == "model_call"
+        plain = all(map(_is_own_encoding, request.arguments.values()))
+        self.encoded = request.arguments if plain else encode(request.arguments)
+
+    def is_same(self, recorded: Attempt) -> bool:
+        return (self.encoded == recorded.arguments or self._only_gained(recorded)) and self.has_identity_of(recorded)
+
+    def has_identity_of(self, recorded: Attempt) -> bool:
+        """A call that was recorded before its effect had an identity can only go by its arguments."""
+        pairs = zip(self.request.identity, recorded.identity, strict=False)
+        return all(is_as_recorded(value, before, encode(value)) for value, before in pairs)
+
+    def _only_gained(self, recorded: Attempt) -> bool:
+        """Whether it differs only by parameters and fields at their defaults, and by generated ones."""
+        request, before, made_up = self.request, recorded.arguments, self.request.made_up
+        parameters = request.bound.signature.parameters
+        for name, parameter in parameters.items():
+            value = request.arguments.get(name, parameter.default)
+            if name not in before:
+                same = (name,) in made_up or (type(value) is type(parameter.default) and value == parameter.default)
+            elif name not in request.arguments:  # the old code gave the default in so many words
+                same = _is_own_encoding(value) and value == before[name]
+            else:
+                same = is_as_recorded(value, before[name], self.encoded[name], made_up, (name,))
+            if not same:
+                return False
+        return before.keys() <= parameters.keys()
+
+
+def _is_own_encoding(value: object) -> bool:
+    if type(value) is str:
+        return value.isascii()
+    return value is None or type(value) is bool or (type(value) is int and abs(value) < 2**53)
+
+
+def _misfit(attempt: Attempt, request: EffectRequest) -> str:
+    if "value" not in (result := attempt.result or {}):
+        return ""
+    try:
+        if isinstance(request.effect, Receiving):
+            request.effect.answer(request, decode(result["value"], request.returns))
+        elif isinstance(result["value"], (dict, list)):
+            decode(result["value"], request.returns)
+    except (RecordingError, AnswerError) as error:
+        return str(error).lstrip()
+    return ""

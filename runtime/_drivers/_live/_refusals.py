@@ -1,0 +1,105 @@
+"""Why a resume cannot go on, in words that name both sides."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from ..._advice import ACCEPT
+from ..._effects import EffectRequest
+from ..._errors import ResumeError, describe_error
+from ..._journal import History
+from ..._kernel import Kernel
+from ..._transcript import printable
+from .._recorded import Attempt
+from ._past import RecordedCall, as_attempt
+
+LISTED = 5
+
+
+class Refusal(Exception):
+    """Whoever knows what has been done meanwhile makes the `error` of it. `accept=ids` would overrule it."""
+
+    def __init__(self, reason: str, calls: Iterable[RecordedCall] = (), then: str = "") -> None:
+        self.reason, self.ids, self._then = printable(reason), tuple(call.id for call in calls), then
+
+    def error(self, acts: Sequence[str] = (), model_calls: int = 0) -> ResumeError:
+        done = f"This call began {_listed(acts)}, and stopped before its next act." if acts else "Nothing was done."
+        if model_calls:
+            done = f"{done if acts else 'No act was done.'} Its model calls ({model_calls}) are kept in the journal."
+        other = f"{ACCEPT.format(list(self.ids))} {self._then}" if self.ids else "start anew under another run id"
+        advice = f"Resume it with the code that began it, or {other}."
+        error = ResumeError(f"The run cannot be resumed. {self.reason} {printable(done)} {printable(advice)}")
+        error.ids = self.ids
+        error.__cause__ = self.__cause__
+        return error
+
+
+def refuse_failure(kernel: Kernel, history: History, same: bool) -> None:
+    """After catching up. `same` says that the code made the journal's own events."""
+    if kernel.error and not same and history.run.status != "failed":
+        raise Refusal(f"The new code fails where the old did not: {describe_error(kernel.error)}.") from kernel.error
+
+
+def given_up(call: RecordedCall) -> Refusal:
+    reason = f"{call.id} finished, but the new code gives it up before its result comes."
+    return Refusal(reason, [call], "to go on without that result")
+
+
+def lent(call: RecordedCall, request: EffectRequest) -> Refusal:
+    return Refusal(
+        f"The model's answer {call.id} was lent to a reworded request, and now {request.owner.path} makes the very "
+        "request that it answers. So the other one may have been another question.",
+        [call],
+        "to have the model asked that other one",
+    )
+
+
+def twin(call: RecordedCall, request: EffectRequest) -> Refusal:
+    return Refusal(
+        f"The run has done {call}, which the new code left out, and {request.owner.path} would now do the same. "
+        "If an agent was renamed, that would be the same act twice.",
+        [call],
+        "to do it again",
+    )
+
+
+def left_out(
+    debts: Sequence[RecordedCall],
+    added: Sequence[EffectRequest] = (),
+    *,
+    misfits: Mapping[str, str],
+    answered: bool = False,
+    had_failed: bool = False,
+    error: BaseException | None = None,
+) -> Refusal:
+    new = [as_attempt(request) for request in added[: 10 * LISTED]]
+    when = " before it failed, perhaps to clean up" * had_failed
+    parts = [f"The run came to {_listed(debts)}{when}, which the new code does not reach."]
+    parts += [f"The result of {it.id} no longer fits its type. {misfits[it.id]}" for it in debts if it.id in misfits][
+        :1
+    ]
+    parts += ["A person's answer is never left out."] * answered
+    if new:
+        parts.append(f"The new code would do {_listed(new)}.")
+        parts.append(_changed(debts, new) or "If an agent or an effect was renamed, that would be the same act twice.")
+    if error is not None:
+        blanks = " (each new act was rehearsed with a blank result)" * bool(new)
+        parts.append(f"The new code fails on the way{blanks}: {describe_error(error)}.")
+    refusal = Refusal(" ".join(parts), debts, "to go on without those, and do whatever is new")
+    refusal.__cause__ = error
+    return refusal
+
+
+def _changed(debts: Sequence[RecordedCall], new: Sequence[Attempt]) -> str:
+    pairs = [(call, call.request, it) for call in debts[:LISTED] for it in new if it.name == call.request.name]
+    for call, old, it in pairs:
+        if (it.arguments, it.identity) == (old.arguments, old.identity) and it.start.actor != old.start.actor:
+            return f"{it.start.actor} would do {call.id} again: an agent was renamed, or its calls are in a new order."
+    for call, old, it in pairs:
+        if it.start.actor == old.start.actor and (it.arguments, it.identity) != (old.arguments, old.identity):
+            changes = "; ".join(old.changes(it.arguments, it.identity)[:LISTED])
+            return f"Its call of {it.name} differs from {call.id} (recorded != new): {changes}."
+    return ""
+
+
+def _listed(things: Sequence[object]) -> str:
+    more = f" and {len(things) - LISTED} more" * (len(things) > LISTED)
+    return ", ".join(map(str, things[:LISTED])) + more
