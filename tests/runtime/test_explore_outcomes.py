@@ -29,7 +29,7 @@ def later(target, *acts):
 
 def race(*starts, before=(), end=(SETTLE,), faults=(), **roles):
     """One program for each order of the first messages, since what a search misses depends on where it begins."""
-    cast = tuple(Role(name, **roles.get(name, {})) for name in "abc")
+    cast = tuple(Role(name, **roles.get(name, {})) for name in "abcd")
     return [Program(cast, (*before, *order, *end), faults) for order in permutations(starts)]
 
 
@@ -43,6 +43,9 @@ RACES = {
     ),
     "a failure of a parent whose child has gone": race(
         tell("c", act("stop")), tell("a", act("fail")), c={"parent": "a"}
+    ),
+    "a stop of one that would stop another": race(
+        tell("a", act("stop", "c"), act("stop")), tell("c", act("stop", "b")), tell("d", tell("a"), tell("b"))
     ),
     "an ask that fails at once": race(
         tell("a", act("tasks", "self", act("ask", "c"), act("alive"))), tell("b", act("stop", "c"))

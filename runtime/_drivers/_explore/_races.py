@@ -58,8 +58,10 @@ class Fork:
     wanted: set[str]
     asleep: dict[str, Footprint]  # steps that need not go first here, since an equivalent run has been made
     footprint: Footprint = Footprint()  # of `taken`, over all the ways in which it went
+    tried: set[str] = Factory(set)
 
     def advance(self) -> bool:
+        self.tried.add(self.taken)
         self.asleep[self.taken], self.footprint = self.footprint, Footprint()
         self.taken = next((name for name in self.enabled if name in self.wanted and name not in self.asleep), "")
         return bool(self.taken)
@@ -109,5 +111,8 @@ class Stretch:
                 if not other.past & between and other.move.name in fork.enabled:
                     starters.append(other.move.name)
                 between |= 1 << index
+        late, footprint = self.events[second].move.name, self.events[second].footprint
+        if late in starters and late not in fork.tried and fork.asleep.get(late, footprint) | footprint != footprint:
+            fork.wanted.update(fork.enabled)  # going first, it does more, and may race with any step that can go here
         if not any(name in fork.wanted or name in fork.asleep for name in starters):
             fork.wanted.update(starters[-1:] or fork.enabled)
