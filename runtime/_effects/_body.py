@@ -128,7 +128,7 @@ class BodyRunner:
     def ran_earlier(self, request: EffectRequest) -> None:
         """For a request that a resume answers from the journal. Its body may have been shown secrets."""
         if not request.waits:
-            self._earlier.find(request.arguments, request.effect.body, self.deps)
+            self._earlier.find(request.effect.body, request.arguments, self.deps)
 
     def enter(self, request: EffectRequest, arrive: Callable[[Input], object]) -> EffectCall:
         """Makes the present context that of this request's body."""

@@ -23,9 +23,13 @@ class EarlierSecrets:
         self._blanked, self._newest = blanked, 0
         self._short: set[str] = set()  # not yet found within reach
         self._seen: dict[int, object] = {}
+        self._packages: set[str] = set()  # of the bodies, since an application may be installed among its libraries
 
-    def find(self, *roots: object) -> None:
-        """Adds to `blanked`, for one body that has run. `roots` are all that it had."""
+    def find(self, body: object, *given: object) -> None:
+        """Adds to `blanked`, for one body that has run."""
+        if (package := _package_of(body)) not in self._packages:
+            self._packages.add(package)
+            self._seen.clear()
         if new := existing_secrets(after=self._newest):
             self._newest = max(new)
             texts = set(map(text_of, new.values())) - {"", *self._blanked}
@@ -33,7 +37,7 @@ class EarlierSecrets:
             if short := {text for text in texts if len(text) < _LONG}:
                 self._short |= short
                 self._seen.clear()  # it may have been put in something that was searched before
-        todo = list(roots)
+        todo = [body, *given]
         while todo and self._short:
             it = todo.pop()
             if id(it) in self._seen:
@@ -44,24 +48,29 @@ class EarlierSecrets:
             elif issubclass(type(it), Secret):
                 self._blank({text_of(it)} & self._short)  # type: ignore[arg-type]
             else:
-                todo += [part for part in _parts(it) if gc.is_tracked(part)]
+                todo += [part for part in self._parts(it) if gc.is_tracked(part)]
 
     def _blank(self, texts: set[str]) -> None:
         self._blanked += texts
         self._short -= texts
 
+    def _parts(self, it: object) -> Iterable[object]:
+        if type(it) is FunctionType:
+            own = [it.__closure__, it.__defaults__, it.__kwdefaults__, vars(it)]
+            return [*own, *_globals_of(it)] if self._is_the_users(it) else own
+        if issubclass(type(it), _DEAD_ENDS) or (issubclass(type(it), type) and not self._is_the_users(it)):
+            return ()
+        return gc.get_referents(it)
 
-def _parts(it: object) -> Iterable[object]:
-    if type(it) is FunctionType:
-        own = [it.__closure__, it.__defaults__, it.__kwdefaults__, vars(it)]
-        return [*own, *_globals_of(it)] if _is_the_users(it) else own
-    if issubclass(type(it), _DEAD_ENDS) or (issubclass(type(it), type) and not _is_the_users(it)):
-        return ()
-    return gc.get_referents(it)
+    def _is_the_users(self, it: object) -> bool:
+        """A library's classes and globals hold no secret of the user's, and are most of the heap."""
+        package = _package_of(it)
+        installed = "-packages" in str(getattr(sys.modules.get(package), "__file__", ""))  # site- or dist-
+        return package not in _NOT_THE_USERS and (package in self._packages or not installed)
 
 
-def _is_the_users(it: object) -> bool:
-    return str(getattr(it, "__module__", "")).partition(".")[0] not in _NOT_THE_USERS
+def _package_of(it: object) -> str:
+    return str(getattr(it, "__module__", "")).partition(".")[0]
 
 
 def _globals_of(function: FunctionType) -> list[object]:
