@@ -1,9 +1,10 @@
 """What a policy can answer with, besides text."""
 
 import json
-from collections import deque
+from collections import UserList, deque
 from collections.abc import Iterable, Mapping
 from enum import Enum
+from types import SimpleNamespace
 from typing import Any
 
 from attrs import field, frozen
@@ -138,7 +139,9 @@ def _as_json(value: Any, whole: bool = False) -> Any:
         return {name: _as_json(part, whole) for name, part in zip(shape.fields, shape.split(value), strict=True)}
     if isinstance(value, Mapping):
         return {as_text(key, whole=whole): _as_json(item, whole) for key, item in value.items()}
-    if isinstance(value, (list, tuple, deque)):
+    if isinstance(value, SimpleNamespace):
+        return _as_json(vars(value), whole)
+    if isinstance(value, (list, tuple, deque, UserList)):
         return [_as_json(item, whole) for item in value]
     if isinstance(value, (set, frozenset)):
         return sorted((_as_json(item, whole) for item in value), key=json.dumps)

@@ -10,7 +10,7 @@ from typing import Any
 
 from attrs import evolve
 
-from ...runtime._core import unwrapped
+from ...runtime._core import is_model, unwrapped
 from ._actions import Choice, Plan, Review, Verdict, as_text
 from ._choices import read_choice, read_name, read_verdict
 from ._json import NOTHING, find, parse
@@ -75,7 +75,7 @@ def _is_hashable(expects: Any) -> bool:
 def _read_own_type(reply: Any, expects: Any) -> Any:
     schema = _own_schema(expects)
     if type(reply) is str:
-        reply = _data_in(reply, schema, unwrapped(expects)[0] is Decimal)
+        reply = _data_in(reply, schema, unwrapped(expects)[0])
     try:
         return convert(reply, expects)
     except Unreadable:
@@ -87,16 +87,18 @@ def _read_own_type(reply: Any, expects: Any) -> Any:
         raise
 
 
-def _data_in(text: str, schema: Schema, is_decimal: bool) -> Any:
+def _data_in(text: str, schema: Schema, cls: Any) -> Any:
     if "enum" in schema:
         values = {as_text(value): value for value in schema["enum"]}
         return values[read_name(text, Names(list(values)))[0]]
     kinds = [it.get("type", "object") for it in schema.get("anyOf", [schema])]
 
+    names = schema.get("properties", {}).keys(), _other_names(cls)
+
     def wanted(data: Any) -> bool:
         if isinstance(data, list):
             return "array" in kinds or not schema
-        return not data or "properties" not in schema or not data.keys().isdisjoint(schema["properties"])
+        return not data or "properties" not in schema or any(data.keys() & it for it in names)
 
     data = find(text, wanted)
     if data is not NOTHING:
@@ -113,13 +115,22 @@ def _data_in(text: str, schema: Schema, is_decimal: bool) -> Any:
         text = lines[0][lead.end() :] if (lead := _ANSWER_IS.match(lines[0])) else lines[0]
     if "boolean" in kinds and key(text) in _BOOLEANS:
         return _BOOLEANS[key(text)]
-    if is_decimal:  # through a float it would lose digits
+    if cls is Decimal:  # through a float it would lose digits
         return text.strip("*`\"' ")
     # Other punctuation stays, since brackets or a dash around a number may mean a minus.
     for spelling in (text, text.lstrip("*`\"' ").rstrip("*`\"'. ")):
         with suppress(Unreadable):
             return parse(spelling)
     return text.strip("*`\"' ")
+
+
+def _other_names(cls: Any) -> set[object]:
+    """Those by which Pydantic may know a model's fields, though its schema shows one for each."""
+    names = set[object]()
+    for name, field in cls.model_fields.items() if is_model(cls) else ():
+        for alias in (name, *getattr(field.validation_alias, "choices", [field.validation_alias])):
+            names.add(getattr(alias, "path", [alias])[0])
+    return names
 
 
 def reply_schema(expects: Any, options: Sequence[str] = ()) -> Schema:

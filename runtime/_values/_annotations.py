@@ -2,9 +2,10 @@
 
 import collections.abc as abc
 import dataclasses
+import inspect
 import types
 import typing
-from abc import ABCMeta
+from abc import ABC
 from enum import Enum
 from pathlib import PurePath
 from typing import Any
@@ -65,7 +66,8 @@ def _own_problem(cls: type, read_back: bool, seen: frozenset[int]) -> str | None
     if cls in ATOMS or issubclass(cls, (Enum, PurePath)) or wrapper_of(cls):
         return None
     # These stand for other classes: an interface, or what is awaited for the result.
-    if isinstance(cls, ABCMeta) or cls.__module__ == "typing" or hasattr(cls, "__await__"):
+    is_interface = inspect.isabstract(cls) or ABC in cls.__bases__ or typing.Protocol in cls.__bases__
+    if is_interface or cls.__module__ in ("typing", "numbers", "collections.abc") or hasattr(cls, "__await__"):
         return None
     return (
         f"{cls.__name__} is not a type that a transcript can hold. "

@@ -166,6 +166,8 @@ def labelled(text: str, rivals: Iterable[type]) -> type | None:
 
 def _field_hints(cls: Any) -> dict[str, Any]:
     if hasattr(cls, "model_construct"):
+        if cls.__module__ == "pydantic.main" and cls.__name__ == "BaseModel":  # it has none, and cannot be built
+            return {}
         # In a replay, nothing may have resolved its forward references yet.
         if not getattr(cls, "__pydantic_fields_complete__", cls.__pydantic_complete__):
             cls.model_rebuild(raise_errors=False)

@@ -90,11 +90,13 @@ _EXACT: dict[tuple[str, str], Wrapper] = {
     ("re", "Pattern"): _constant(lambda it: [it.pattern, it.flags], lambda _, it: re.compile(*it)),
     ("fractions", "Fraction"): _constant(str, lambda cls, it: cls(*map(int, it.split("/")))),
     ("zoneinfo", "ZoneInfo"): _constant(lambda it: str.__str__(it.key)),
+    **{(library, "URL"): _constant(str) for library in ("httpx", "httpx2")},
+    ("yarl", "URL"): _constant(str, lambda cls, it: cls(it, encoded=True)),
     **{("ipaddress", name): _constant(str) for name in _ADDRESSES},
 }
 
 # What can be read back though no annotation names it.
-_MODULES = {name: module for module, name in _EXACT}
+_MODULES = {name: module for module, name in _EXACT if name != "URL"}
 _MODULES |= dict.fromkeys(["bool", "int", "float", "str", "list", "tuple", "set", "dict"], "builtins")
 _MODULES |= {cls.__name__: "collections" for cls in (ChainMap, Counter, OrderedDict, defaultdict, deque)}
 _MODULES |= dict.fromkeys(["Path", "PurePosixPath", "PureWindowsPath"], "pathlib")

@@ -4,11 +4,12 @@ import datetime as dt
 import json
 import subprocess
 import sys
-from collections import Counter, OrderedDict, defaultdict, deque
+from collections import Counter, OrderedDict, UserList, defaultdict, deque
 from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Annotated, Generic, Literal, NotRequired, TypedDict, TypeVar
 
 import attrs
@@ -366,3 +367,26 @@ def test_an_external_answer_is_whole_as_a_value_and_masked_as_text():
     locker = Locker(code="4821", cost=3)
     answers = [live_sync(Agent("a", External(lambda _: locker), output=it), "Go").result.answer for it in (Locker, str)]
     assert answers == [locker, '{"code": "**21"}']
+
+
+def test_a_reply_may_use_any_name_that_pydantic_knows_a_field_by():
+    class Named(BaseModel, populate_by_name=True):
+        full_name: str = Field(alias="fullName")
+
+    class Chosen(BaseModel):
+        full_name: str = Field(validation_alias=AliasChoices("name", "full_name"))
+
+    for cls in (Named, Chosen):
+        assert read_reply('Here: {"full_name": "x"}', cls).full_name == "x"
+
+
+@pytest.mark.parametrize("wrap", [lambda it: SimpleNamespace(it=it), lambda it: UserList([it])])
+def test_an_excluded_field_is_hidden_in_any_container(wrap):
+    class Quote(BaseModel):
+        cents: int = 1
+        our_cost: int = Field(310, exclude=True)
+
+    def quote():
+        return wrap(Quote())
+
+    assert results(quote, {})[0] in ('{"it": {"cents": 1}}', '[{"cents": 1}]')

@@ -11,6 +11,7 @@ from collections.abc import Awaitable, Iterator
 from fractions import Fraction
 
 import attrs
+import httpx
 import msgspec
 import pydantic
 import pytest
@@ -350,3 +351,32 @@ def test_pydantic_is_not_imported_by_a_program_that_does_not_use_it():
         assert live_sync(count, collections.deque("aa")).result == {"a": 2} and "pydantic" not in sys.modules
     """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+class Envelope(pydantic.BaseModel):
+    payload: pydantic.BaseModel
+
+
+class Payload(pydantic.BaseModel):
+    n: int = 1
+
+
+@pytest.mark.parametrize(
+    ("value", "annotation"),
+    [
+        (Payload(), pydantic.BaseModel),
+        (Envelope(payload=Payload()), Envelope),
+        (httpx.URL("https://example.org/a%20b?c=d"), httpx.URL),
+    ],
+)
+def test_any_model_and_a_clients_url_come_back(value, annotation):
+    assert returned(value, annotation)[0] == value
+
+
+def test_a_mapping_that_is_no_value_is_refused_before_the_work():
+    @effect
+    async def fetch() -> httpx.Headers:
+        raise AssertionError
+
+    with pytest.raises(Unrecordable, match="fetch was not run"):
+        live_sync(fetch)
