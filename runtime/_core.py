@@ -2,7 +2,7 @@
 
 from . import _advice as advice
 from ._effects._body import effect_gate
-from ._effects._effects import Traits, pay_again, stood_in
+from ._effects._effects import Traits, ask_approval, pay_again, stood_in
 from ._effects._generated import generated
 from ._errors import check_count, check_seconds, describe_error, is_fatal
 from ._kernel._clock import duration
@@ -27,9 +27,10 @@ from ._values._snapshot import snapshot
 
 __all__ = [
     "Adapter", "BIRTHS", "Changes", "Form", "Need", "Owner", "Reads", "Step", "Task", "Token", "Traits", "Updates",
-    "Wait", "WaitsFor", "adapter_of", "advice", "check_count", "check_recordable", "check_records", "check_seconds",
-    "choose", "current_kernel", "describe_error", "duration", "effect_gate", "fail_run", "field_annotations",
-    "generated", "hints_in", "is_fatal", "is_field", "is_model", "life", "local_names", "on_first_use", "pay_again",
-    "plain_collection", "printable", "record_event", "run_at_once", "run_variable", "shape_of", "show", "snapshot",
-    "stood_in", "stored_name", "type_hints", "unwrapped", "values_in", "warn", "with_instances",
+    "Wait", "WaitsFor", "adapter_of", "advice", "ask_approval", "check_count", "check_recordable", "check_records",
+    "check_seconds", "choose", "current_kernel", "describe_error", "duration", "effect_gate", "fail_run",
+    "field_annotations", "generated", "hints_in", "is_fatal", "is_field", "is_model", "life", "local_names",
+    "on_first_use", "pay_again", "plain_collection", "printable", "record_event", "run_at_once", "run_variable",
+    "shape_of", "show", "snapshot", "stood_in", "stored_name", "type_hints", "unwrapped", "values_in", "warn",
+    "with_instances",
 ]  # fmt: skip

@@ -9,8 +9,8 @@ from typing import Any, overload
 
 from attrs import field, frozen
 
-from ...runtime import Effect, question
-from ...runtime._core import check_seconds, generated, stood_in
+from ...runtime import Effect
+from ...runtime._core import ask_approval, check_seconds, generated, stood_in
 from .. import _stored as stored
 from .._replies._actions import as_text
 from .._replies._json import parse
@@ -64,9 +64,10 @@ async def call_tool(tool: Tool, agent: str, arguments: dict[str, Any] | str) -> 
     except ValueError as problem:
         raise ValueError(f"{tool.name} was not run, because of its arguments. {problem}") from None
     if tool.approval:
-        # As they were given, so that the person sees every field, and no default that differs after a resume.
+        # As they were given, so that the person sees hidden fields too, and no default that differs after a resume.
         text = f"May {agent} call {tool.name} with {as_text(checked, whole=True)}?"
-        if not await _granted(tool.approval, text):
+        plan = getattr(tool.invoke, "plan", None)
+        if not await _granted(tool.approval, text, plan and plan(checked)):
             raise PermissionError(f"{tool.name} was not run: it needs a person's approval, and did not get it.")
     return await tool.invoke(checked)
 
@@ -83,9 +84,9 @@ def _checked(tool: Tool, arguments: dict[str, Any] | str) -> dict[str, Any]:
     return data
 
 
-async def _granted(approval: Approval, text: str) -> bool:
+async def _granted(approval: Approval, text: str, call: Callable[[], Any] | None) -> bool:
     try:
-        return await question(text, bool, expires=approval.expires)
+        return await ask_approval(text, approval.expires, call)
     except TimeoutError:
         return approval.default
 
@@ -138,9 +139,14 @@ def tool(
             with suppress(ValueError):  # an abandoned run's tasks are closed from outside their contexts
                 generated.reset(token)
 
+    def plan(arguments: dict[str, Any]) -> Callable[[], Any]:
+        args, kwargs, _ = parameters.bind(arguments)
+        return functools.partial(function, *args, **kwargs)
+
     vars(invoke)["returns"] = parameters.returns
     inner = _unwrapped(function)
     vars(invoke)["is_plain"] = not (isinstance(inner, Effect) or inspect.iscoroutinefunction(inner))
+    vars(invoke)["plan"] = plan if isinstance(inner, Effect) and inner.identity else None
     gate = Approval() if approval is True else approval or None
     return Tool(name, description or parameters.description, parameters.schema, invoke, gate, check=parameters.check)
 

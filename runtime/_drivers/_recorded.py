@@ -56,7 +56,11 @@ class Attempt:
 
     def changes(self, arguments: dict[str, Any], identity: tuple[Any, ...] = ()) -> list[str]:
         """How another encoded request differs from this one, recorded first."""
-        found = list(changes(decode_loosely(self.arguments), decode_loosely(arguments)))
+        absent = tuple(f"{name}: " for name in self.arguments.keys() ^ arguments.keys())
+        found = [
+            it + ", where None means not given" * it.startswith(absent)
+            for it in changes(decode_loosely(self.arguments), decode_loosely(arguments))
+        ]
         for recorded, new in zip(self.identity, identity, strict=False):
             found += changes(decode_loosely(recorded), decode_loosely(new), IDENTITY)
         return found or ["a value's type"]

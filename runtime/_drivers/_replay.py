@@ -12,7 +12,7 @@ from .._kernel import MAX_STEPS, Kernel
 from .._stored import BEHAVIOUR, INTERRUPTED
 from .._transcript import Event, Recorder, Transcript, difference, lines_of
 from ._recorded import Recording, adopt_generated, argument_changes, as_transcript, key_of, recorded_input
-from ._run import Run, conclude
+from ._run import Run, Status, conclude, copies
 
 T = TypeVar("T")
 
@@ -48,31 +48,40 @@ def replay(
             f"The recording has behaviour {behaviour} and this release {BEHAVIOUR}, so the bytes would differ. "
             "Replay it with the release that made it, or use its answers with simulate(..., reuse=recording)."
         )
-    seed = recorded.header["seed"]
-    kernel = Kernel(Recorder(seed, args), seed, max_steps)
-    player = _Player(kernel, recorded)
-    kernel.start(main, args)
-    try:
-        player.play()
-        questions = open_questions(player.boundary)
-        waits = bool(player.boundary.open) and all(request.waits for request in player.boundary.open.values())
-    finally:
-        kernel.abandon()
-    if (problem := player.problem(args)) is None and player.cut_off:
+    spare_args = copies(args)
+    player = _Player(recorded, main, args, max_steps, simulated=True)
+    if player.stood_in and player.same < len(recorded):  # it may have been a tool that calls an effect of its own name
+        other = _Player(recorded, main, spare_args, max_steps, simulated=False)
+        player = other if other.same > player.same else player
+    if (problem := player.problem()) is None and player.cut_off:
         time = recorded.events[-1].time if len(recorded) else 0.0
-        return Run("waiting" if waits else "interrupted", None, None, time, player.so_far(), questions * waits)
-    return conclude(kernel, check, "It was raised in a replay; add check=False to get the new transcript.", problem)
+        status: Status = "waiting" if player.waits else "interrupted"
+        return Run(status, None, None, time, player.so_far(), player.questions * player.waits)
+    again = "It was raised in a replay; add check=False to get the new transcript."
+    return conclude(player.kernel, check, again, problem)
 
 
 class _Player(Driver):
-    """It starts nothing for a request, since the answer is in the recording."""
+    """One playing of the recording. It starts nothing for a request, since the answer is in there."""
 
-    def __init__(self, kernel: Kernel, recorded: Transcript) -> None:
-        self.kernel, self.boundary, self.recorded = kernel, Boundary(kernel, self), recorded
+    def __init__(
+        self, recorded: Transcript, main: Callable[..., Any], args: tuple[Any, ...], steps: int | None, simulated: bool
+    ) -> None:
+        seed = recorded.header["seed"]
+        self.kernel = kernel = Kernel(Recorder(seed, args), seed, steps)
+        self.boundary, self.recorded, self._args = Boundary(kernel, self), recorded, args
+        self._simulated, self.stood_in = simulated, False
         self.cut_off = not recorded.events or recorded.events[-1].kind != "end"
-        self._lines, self._same = list[str](), 0
+        self._lines, self.same = list[str](), 0
         self._inputs = deque(recorded.filter(INPUT_KINDS))
         self._lost = {key_of(it) for it in self._inputs if it.encoded.get("error") == INTERRUPTED["error"]}
+        kernel.start(main, args)
+        try:
+            self._play()
+            self.questions = open_questions(self.boundary)
+            self.waits = bool(self.boundary.open) and all(request.waits for request in self.boundary.open.values())
+        finally:
+            kernel.abandon()
 
     def identify(self, request: EffectRequest) -> str:
         """A run that was resumed by changed code kept its old ids, so they need not be in order."""
@@ -88,14 +97,16 @@ class _Player(Driver):
 
     def stands_in(self, name: str) -> bool:
         """In a simulation, a plain tool that has a stand-in is recorded as an effect."""
-        return self._coming_effect(name) is not None
+        stands_in = self._simulated and self._coming_effect(name) is not None
+        self.stood_in |= stands_in
+        return stands_in
 
-    def play(self) -> None:
+    def _play(self) -> None:
         kernel, events, inputs = self.kernel, self.recorded.events, self._inputs
         last: float = events[-1].time_ns if events else 0
-        while not kernel.ended and self._same < len(events):
+        while not kernel.ended and self.same < len(events):
             idle = kernel.pump(inputs[0].time_ns if inputs else last)
-            if not self._compare() or kernel.ended or (idle and self._same == len(events)):
+            if not self._compare() or kernel.ended or (idle and self.same == len(events)):
                 return
             if not idle:
                 continue
@@ -113,19 +124,19 @@ class _Player(Driver):
     def _compare(self) -> bool:
         self._lines += self.kernel.recorder.drain()
         ours, theirs = self._lines, lines_of(self.recorded)
-        while self._same < min(len(ours), len(theirs) - 1):
-            if ours[self._same] != theirs[self._same + 1]:
+        while self.same < min(len(ours), len(theirs) - 1):
+            if ours[self.same] != theirs[self.same + 1]:
                 return False
-            self._same += 1
+            self.same += 1
         return True
 
     def so_far(self) -> Transcript:
-        lines = [self.kernel.recorder.header, *self._lines[: self._same]]
+        lines = [self.kernel.recorder.header, *self._lines[: self.same]]
         return Transcript(lambda: lines, truncated=self.recorded.truncated)
 
-    def problem(self, args: tuple[Any, ...]) -> Exception | None:
-        events, same, parting = self.recorded.events, self._same, None
-        changed = argument_changes(self.recorded.header["args"], args)
+    def problem(self) -> Exception | None:
+        events, same, parting = self.recorded.events, self.same, None
+        changed = argument_changes(self.recorded.header["args"], self._args)
         lines = [f"The arguments are not the recorded ones: {changed}"] if changed else []
         if same < len(events):
             new = self.kernel.recorder.finish().events[same : same + 1]

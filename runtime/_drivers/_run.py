@@ -1,6 +1,7 @@
 """What every driver gives back."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from types import FunctionType
 from typing import Any, Generic, Literal, TypeVar
 
@@ -8,8 +9,10 @@ from attrs import field, frozen
 
 from .. import _advice as advice
 from .._effects import Question
+from .._errors import Unrecordable
 from .._kernel import Kernel, status_of
 from .._transcript import Transcript
+from .._values import snapshot
 
 T = TypeVar("T")
 
@@ -46,6 +49,17 @@ def conclude(kernel: Kernel, check: bool, again: str, problem: BaseException | N
         if check:
             raise error
     return run
+
+
+def copies(args: tuple[Any, ...]) -> tuple[Any, ...]:
+    """For starting the code again, since it may change its arguments. What is no value is shared."""
+
+    def copy(argument: Any) -> Any:
+        with suppress(Unrecordable):
+            return snapshot(argument)
+        return argument
+
+    return tuple(map(copy, args))
 
 
 def name_of(main: Callable[..., Any]) -> str:

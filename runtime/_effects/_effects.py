@@ -115,6 +115,8 @@ class Effect(Generic[P, T]):
 
     async def stream(self, on_chunk: Callable[[Any], object], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Calls the effect, and hands `on_chunk` each value that its body emits."""
+        if inspect.iscoroutinefunction(on_chunk):
+            raise TypeError("on_chunk takes a plain function. To await for each chunk, have it start a task.")
         return await self._call(on_chunk, args, kwargs)
 
     @stored.effect_call
@@ -129,7 +131,7 @@ class Effect(Generic[P, T]):
         except Unrecordable as error:
             raise Unrecordable(f"An argument of {self.name}: {error} A client or connection goes in deps.") from None
         _ = self._returns  # an annotation that cannot be resolved must fail before the body acts
-        identity = () if self.identity is None else (self._identity_of(self.identity, arguments),)
+        identity = self._identity_of(arguments)
         if payer := self.model_call and pay_again.get():
             pay_again.set(None)
         effect_id, failures = "", 0
@@ -157,12 +159,15 @@ class Effect(Generic[P, T]):
                 payer()
         raise AssertionError("unreachable")
 
-    def _identity_of(self, identity: Callable[..., object], arguments: dict[str, Any]) -> object:
+    def _identity_of(self, arguments: dict[str, Any]) -> tuple[Any, ...]:
+        """Empty, or the value of `identity`."""
+        if self.identity is None:
+            return ()
         bound = inspect.BoundArguments(self._signature, snapshot(arguments))
         bound.apply_defaults()
         instance = (self.body.__self__,) if inspect.ismethod(self.body) else ()
         try:
-            return snapshot(identity(*instance, *bound.args, **bound.kwargs))
+            return (snapshot(self.identity(*instance, *bound.args, **bound.kwargs)),)
         except Unrecordable as error:
             raise Unrecordable(f"The identity of {self.name}: {error}") from None
 
@@ -351,6 +356,18 @@ async def question(text: str, expects: Any = str, /, *, expires: float | None = 
     _refuse_in_body("question()")
     adapter_of(expects)  # refuses a constraint that nothing would enforce, before a person is asked
     return await Asking(stored.QUESTION, expects, expires)(text)
+
+
+async def ask_approval(text: str, expires: float | None, call: Callable[[], Any] | None) -> bool:
+    """`call` is a partial of an effect that has an `identity`, if the answer is to hold for that identity alone."""
+    _refuse_in_body("question()")
+    asking, args, kwargs = Asking(stored.QUESTION, bool, expires), tuple[Any, ...](), dict[str, Any]()
+    while isinstance(call, functools.partial):
+        args, kwargs, call = (*call.args, *args), call.keywords | kwargs, call.func
+    if isinstance(call, Effect):
+        [identity] = call._identity_of(call._signature.bind(*args, **kwargs).arguments)
+        asking.identity = lambda _: identity
+    return await asking(text)  # type: ignore[no-any-return]
 
 
 async def _what_happened(boundary: Boundary, lost: EffectRequest) -> Any:

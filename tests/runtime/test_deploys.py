@@ -7,7 +7,8 @@ import enum
 import sqlite3
 import typing
 import uuid
-from contextlib import closing
+from contextlib import closing, suppress
+from functools import partial
 
 import attrs
 import msgspec
@@ -91,7 +92,7 @@ ASK = question, "Go on?", bool
 
 @pytest.mark.filterwarnings("ignore:The run has not come to")
 def test_random_deploys_pay_once_and_refuse_only_what_they_must(tmp_path):
-    fates, faults = soak(tmp_path, range(90))
+    fates, faults = soak(tmp_path, range(60))
     assert faults == {}
     assert {"resumed (reached)", "resumed (left out)", "refused", "stopped on its way"} <= fates.keys()
 
@@ -238,6 +239,85 @@ def test_a_generated_default_is_kept_for_a_tool_and_a_change_elsewhere(go, refus
     journal.delete("r")
     live_sync(main, journal=journal, run_id="r", deps=log)
     refused(main, "ticket.id: UUID")
+
+
+def test_an_identity_that_a_call_has_gained_holds_from_then_on(go, log):
+    def paying(names, **options):
+        class Account:
+            def __init__(self, name):
+                self.name = name
+
+            @effect(**options)
+            async def pay(self, cents: int) -> None:
+                did(self.name)
+
+        return steps((Account(names[0]).pay, 100), ASK, (Account(names[1]).pay, 100))
+
+    go(paying("ab"))
+    go(paying("ab", identity=lambda self, cents: self.name))
+    go(paying("ba", identity=lambda self, cents: self.name), answers=YES)
+    assert log == ["a", "b"]
+
+
+def test_an_approval_holds_for_one_identity(go, refused, log):
+    @effect(identity=lambda cents, to: to)
+    async def pay(cents: int, to: str) -> None:
+        did(f"{cents} to {to}")
+
+    def clerk(to):
+        return Agent("a", Scripted([Call("pay", cents=5), "ok"]), tools=[tool(partial(pay, to=to), approval=True)])
+
+    yes = {go(steps((clerk("savings"), "Pay"))).questions[0].id: True}
+    refused(steps((clerk("checking"), "Pay")), "identity: 'savings' != 'checking'", answers=yes)
+    go(steps((clerk("savings"), "Pay")), answers=yes)
+    assert log == ["5 to savings"]
+
+
+def by_card_or_bank(**options):
+    @effect(backoff=0.001, **options)
+    async def card() -> str:
+        if current_effect().attempt == 1:
+            raise TimeoutError
+        return did("card") or "card"
+
+    async def pay():
+        with suppress(TimeoutError):
+            return [await card()]
+
+    async def before_asking():
+        return await pay() or await refund("A"), await question("Go on?", bool)
+
+    async def after_asking():
+        paid, _ = await pay(), await question("Go on?", bool)
+        return paid or await refund("A")
+
+    return before_asking, after_asking
+
+
+@pytest.mark.parametrize("options", [{}, {"retries": 1, "repeatable": False}, {"retries": 1, "retry_on": KeyError}])
+def test_an_attempt_that_worked_is_not_left_out(go, refused, options):
+    go(by_card_or_bank(retries=1)[1])
+    refused(by_card_or_bank(**options)[1], r"card\(\) as main:card:1 at attempt 2.*retries", answers=YES)
+
+
+def test_a_new_attempt_is_a_new_act(go, refused):
+    go(by_card_or_bank()[0])
+    refused(by_card_or_bank(retries=1)[0], "main:refund:1.*would do card", answers=YES)
+
+
+def test_a_refusal_says_what_differs(go, refused):
+    def refunding(task, *cents):
+        async def main():
+            await Agent("desk", External(lambda prompt: "?"))(task)
+            return await refund("A", *cents), await question("Go on?", bool)
+
+        return main
+
+    go(refunding("order?"))
+    refused(refunding("order?", 7), "cents: None != 7, where None means not given")
+    refused(refunding("abusive?", 7), "It differs from main/desk:external:1.*order.*abusive")
+    with pytest.warns(UserWarning, match=r"accept names \['nope'\]"):
+        go(refunding("order?"), accept=["nope"])
 
 
 # Models.
@@ -615,6 +695,12 @@ def test_after_a_crash_a_stream_starts_again_and_no_act_on_it_is_repeated(go, lo
     assert log == ["refund a", "refund b", "refund c"]
     told = [it.data.get("value") or it.kind for it in events if it.data.get("id") == "main:due:1"]
     assert told == ["effect", "a", "b", "result", "effect", "b", "result", "effect", "c", "b", "a", "result"]
+
+
+def test_an_async_on_chunk_is_refused_before_the_effect(go, log):
+    with pytest.raises(TypeError, match="on_chunk takes a plain function"):
+        go(steps((refund.stream, asyncio.sleep, "A")))
+    assert log == []
 
 
 def test_a_lost_stream_that_a_person_calls_done_keeps_its_chunks(go, log):

@@ -5,6 +5,7 @@ import socket
 import threading
 import urllib.request
 from contextvars import ContextVar
+from functools import partial
 
 import httpx
 import openai
@@ -114,3 +115,17 @@ def test_a_body_sees_its_callers_context_and_cannot_change_it(run):
         return await threaded(), await awaited(), tenant.get()
 
     assert run(main).result == ("north",) * 3
+
+
+def test_a_tool_that_calls_an_effect_of_its_own_name_replays():
+    @effect
+    async def pay(order: str, account: str) -> str:
+        return f"{order} from {account}"
+
+    async def loudly(order: str) -> str:
+        return (await pay(order, "eu")).upper()
+
+    for made in (tool(partial(pay, account="eu")), tool(loudly, name="pay")):
+        clerk = Agent("clerk", Scripted([Call("pay", order="A"), "ok"]), tools=[made])
+        for run in (live_sync(clerk, "Pay"), simulate(clerk, "Pay", stand_ins={"pay": "paid"})):
+            assert replay(run, clerk, "Pay").transcript == run.transcript

@@ -2,6 +2,7 @@
 
 import sys
 import tempfile
+import warnings
 from collections import Counter
 from itertools import count
 from pathlib import Path
@@ -10,6 +11,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from support.deploys import soak
 
 if __name__ == "__main__":
+    warnings.filterwarnings("ignore", "The run has not come to")  # an answer to a question that was dropped
     cases, first = int([*sys.argv[1:], 20_000][0]), int([*sys.argv[2:], 0][0])
     fates, faults, seeds = Counter(), {}, count(first)
     while (left := cases - len(faults) - fates.total() + fates["ended first"]) > 0:

@@ -19,11 +19,12 @@ class Step:
     wording: int = 0
     body: tuple = ()  # of steps; a parallel step's are its branches
     orders: tuple = ()
-    flag: bool = False  # an act is unsafe to repeat, an agent needs approval, a stream acts on each chunk
+    # An act is unsafe to repeat, an agent needs approval, a stream acts on each chunk, a flaky act is tried again.
+    flag: bool = False
     threshold: int = 0  # a guard asks a person about the orders above it
 
 
-LEAVES = ("act", "act", "act", "ask", "agent", "external", "stream", "sleep")
+LEAVES = ("act", "act", "act", "ask", "agent", "external", "stream", "sleep", "flaky")
 NESTED = ("loop", "parallel", "guard", "guard")
 
 
@@ -56,7 +57,7 @@ def replaced(step, new):
 def edited(random, program, labels):
     """The edit's kind, and the program after it."""
     while True:
-        edit = random.choice(["reorder", "insert", "drop", "rename", "reword", "guard", "check"])
+        edit = random.choice(["reorder", "insert", "drop", "rename", "reword", "guard", "check", "retries"])
         step, looping = random.choice(list(walk(program)))
         body, orders = list(step.body), list(step.orders)
         if edit == "reorder" and (orders or len(body) > 1):
@@ -76,6 +77,8 @@ def edited(random, program, labels):
             new = evolve(step, wording=step.wording + 1)
         elif edit == "guard" and step.kind in ("guard", "agent"):
             new = evolve(step, threshold=random.randint(0, 3), flag=not step.flag)
+        elif edit == "retries" and step.kind == "flaky":
+            new = evolve(step, flag=not step.flag)
         elif edit == "check" and body and step.kind != "parallel":
             label, at = f"s{next(labels)}", random.randrange(len(body))
             body[at] = Step("check", label, label, body=(body[at],))
@@ -105,8 +108,10 @@ def requests(program):
 
     def do(step, order, before):
         topic, kind = f"{step.label}-{order}", step.kind
-        if kind in ("act", "ask", "stream"):
+        if kind in ("act", "ask", "stream", "flaky"):
             before = after(before, "main", f"{kind}_{step.name}", topic)
+            if kind == "flaky" and not step.flag:
+                before = after(before, "main", "act_instead", topic)
             if kind == "stream" and step.flag:
                 before = before.union(*(after(before, "main", "act_chunk", f"{topic}.{n}") for n in range(3)))
         elif kind in ("agent", "external"):

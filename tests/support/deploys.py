@@ -29,7 +29,7 @@ class World:
 
     def __init__(self):
         self.acts, self.model_calls, self.said = [], [], {}  # acts are (topic, effect, key)
-        self.fuse, self.cut = None, None
+        self.fuse, self.cut, self.refused_at = None, None, {}
         transport = httpx2.MockTransport(self.complete)
         self.client = openai.AsyncOpenAI(
             api_key="none", base_url="http://127.0.0.1/v1", http_client=httpx2.AsyncClient(transport=transport)
@@ -70,6 +70,8 @@ class World:
     def answer(self, asked):
         topic = TOPIC.search(asked.text)[0]
         if asked.effect is None:
+            if not agrees(topic):  # a deploy may add an approval for what has been done
+                self.refused_at.setdefault(topic, len(self.acts))
             return self.said.setdefault(topic, agrees(topic))
         return any(it[:2] == (topic, asked.effect) for it in self.acts) and {"result": f"did {topic}"}
 
@@ -90,6 +92,11 @@ def build(program, world):
         await world.act("check", topic, True)
         return agrees(topic)
 
+    async def flaky(topic: str) -> str:
+        if current_effect().attempt == 1:
+            raise ValueError
+        return await world.act("flaky", topic, True)
+
     async def stream(topic: str) -> str:
         for n in range(3):
             current_effect().emit(f"{topic}.{n}")
@@ -101,6 +108,11 @@ def build(program, world):
         topic, kind, name = f"{step.label}-{order}", step.kind, f"{step.kind}_{step.name}"
         if kind == "act":
             got.append((topic, await act(name, not step.flag)(topic)))
+        elif kind == "flaky":
+            try:
+                got.append((topic, await effect(name=name, retries=int(step.flag), backoff=0)(flaky)(topic)))
+            except ValueError:
+                got.append((topic, await act("act_instead", False)(topic)))
         elif kind == "ask":
             options = {"identity": lambda wording, topic: topic} if REHEARSES else {}
             got.append((topic, await effect(name=name, model_call=True, **options)(think)(step.wording, topic)))
@@ -187,6 +199,8 @@ class Case:
 
     def must_resume(self, recorded, still_open):
         """Whether the rules plainly allow the edit: all is reached, or acts are left out with none added ahead."""
+        if "retries" in self.edits:  # that depends on how far the act had come
+            return ""
         wanted = requests(self.new)
         missing = {it for it in recorded - wanted.keys() if not it[1].startswith(MODELS)}
         if not missing:
@@ -244,8 +258,8 @@ class Case:
         times = Counter(it[:2] + it[2:] * (it[1] == "stream") if unknowable else it[0] for it in acts)
         assert max(times.values(), default=1) == 1, f"An act was done twice: {acts}"
         assert len({it[2] for it in acts}) == len(acts), f"Two acts had one key: {acts}"
-        refused = {topic for topic, yes in self.world.said.items() if not yes}
-        assert not refused & {it[0] for it in acts}, f"It did what a person refused: {acts}"
+        for topic, since in self.world.refused_at.items():
+            assert topic not in [it[0] for it in acts[since:]], f"It did what a person refused: {acts}"
         for topic, result in run.result if run else ():
             assert result.endswith(f" {topic}"), f"{topic} was given {result!r}."
 

@@ -133,7 +133,7 @@ class LiveDriver(Driver):
                 warnings.warn(
                     f"The effect {request.effect.name} is a method that is unsafe to repeat, and its `self` is not "
                     "recorded. After a deploy, one object's call could be taken for another's. Say what tells them "
-                    "apart, as in @effect(identity=lambda self, *_, **__: self.name).",
+                    "apart, as in @effect(identity=lambda self, *_, **__: self.name), and deploy that by itself.",
                     stacklevel=1,
                 )
 

@@ -191,6 +191,8 @@ class _LiveCall:
 
     async def _resume(self, history: History, deploy: Deploy) -> None:
         self.inbox.remember(history.run.questions)
+        if unknown := sorted(self.accepted - deploy.recovery.past.calls.keys()):
+            warnings.warn(f"accept names {unknown}, which this run has not recorded. Give error.ids.", stacklevel=4)
         await self.driver.catch_up(deploy)
         if deploy.recovery.owes():
             refuse_failure(self.kernel, history, same=False)

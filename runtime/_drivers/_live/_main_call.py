@@ -2,18 +2,17 @@
 
 import inspect
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from typing import Any
 
 from attrs import evolve, frozen
 
-from ..._errors import ResumeError, Unrecordable
+from ..._errors import ResumeError
 from ..._journal import StoredRun
 from ..._kernel import Kernel, LiveKernel
 from ..._transcript import Recorder
-from ..._values import snapshot, type_hints
+from ..._values import type_hints
 from .._recorded import argument_changes
-from .._run import name_of
+from .._run import copies, name_of
 
 
 @frozen
@@ -35,8 +34,7 @@ class MainCall:
         return kernel
 
     def start_again(self) -> Kernel:
-        """With arguments of its own, since the code may change them."""
-        return evolve(self, args=tuple(map(_copy, self.args))).start()
+        return evolve(self, args=copies(self.args)).start()
 
     def resuming(self, run: StoredRun) -> "MainCall":
         """With that run's seed, and its arguments as they are now. Raises `ResumeError` if it is another call."""
@@ -48,7 +46,7 @@ class MainCall:
                 f"The run {run.id!r} was started with other arguments (recorded != new): {changed}. "
                 "Give the same ones to resume it, or another run_id to start a new run."
             )
-        return evolve(self, args=tuple(map(_copy, self.args)), seed=run.seed)
+        return evolve(self, args=copies(self.args), seed=run.seed)
 
     def hint(self, name: str) -> Any:
         """The annotation of one of main's parameters, or of its "return"."""
@@ -57,12 +55,6 @@ class MainCall:
             return type_hints(function, only=name).get(name, Any)
         except TypeError:
             return Any
-
-
-def _copy(argument: Any) -> Any:
-    with suppress(Unrecordable):
-        return snapshot(argument)
-    return argument
 
 
 def checked_accept(accept: Iterable[str]) -> frozenset[str]:

@@ -7,7 +7,9 @@ from ..._effects import EffectRequest, Receiving
 from ..._errors import AnswerError, RecordingError
 from ..._values import decode, encode, is_as_recorded
 from .._recorded import Attempt, adopt_generated
+from ._new_fields import NewFields
 from ._past import Past, Place, RecordedCall
+from ._refusals import unanswered
 
 
 class Matcher:
@@ -21,8 +23,10 @@ class Matcher:
         self._reached: dict[str, Place] = {}  # how far each caller has come
         self._previous: dict[tuple[str, str], Place] = {}  # and how far among the calls of each effect
         self._highest: dict[str, int] = {}
+        self._new_fields = NewFields()
         self.lent: dict[str, RecordedCall] = {}
         self.misfits: dict[str, str] = {}  # by id, why a recorded result could not be used
+        self.first_new_question = ""  # to a model, in words: whatever follows its answer may differ too
 
     def match(self, request: EffectRequest) -> RecordedCall | None:
         caller, key = request.owner.path, (request.owner.path, request.effect.name)
@@ -31,8 +35,10 @@ class Matcher:
         asked = Asked(request)
         call = self._same(asked, left) or (self._lender(asked, left) if request.kind == "model_call" else None)
         if call is None:
+            if asked.is_model_call and not (self.first_new_question or request.traits.local):
+                self.first_new_question = _how_it_differs(asked, left[0])
             return None
-        if misfit := _misfit(call.last, request):
+        if misfit := self._misfit(call.last, request):
             self.misfits[call.id] = misfit
             return None
         left.remove(call)
@@ -47,7 +53,8 @@ class Matcher:
     def _same(self, asked: "Asked", left: deque[RecordedCall]) -> RecordedCall | None:
         for call in left:
             was_lent = call.request is not call.original and not (call.id in self._accepted and asked.is_model_call)
-            if (was_lent and asked.is_same(call.request)) or asked.is_same(call.original):
+            same = (was_lent and asked.is_same(call.request)) or asked.is_same(call.original)
+            if same and asked.has_identity_of(call.request):  # it may have gained one since it was sent
                 return call
         return None
 
@@ -55,7 +62,8 @@ class Matcher:
         request, past = asked.request, self._past
         calls = (call for call in left if call.id not in self._accepted)
         if (lends := request.traits.lends) is not None:
-            return next((call for call in calls if lends(call.original.arguments, asked.encoded)), None)
+            forms = asked.encoded, self._new_fields.hidden_in(asked.encoded)
+            return next((call for call in calls if any(lends(call.original.arguments, it) for it in forms)), None)
         if request.identity and left[0].request.identity:
             return next((call for call in calls if asked.has_identity_of(call.request)), None)
         # The call in its place: the next of its kind, unless the caller has gone on to what followed that one.
@@ -65,6 +73,22 @@ class Matcher:
             return None
         passed = call.last.end and past.place(call, call.last.end) < self._reached.get(request.owner.path, (0, 0))
         return None if passed else call
+
+    def _misfit(self, attempt: Attempt, request: EffectRequest) -> str:
+        if "value" not in (result := attempt.result or {}):
+            return ""
+        try:
+            if isinstance(request.effect, Receiving):
+                request.effect.answer(request, decode(result["value"], request.returns))
+            elif isinstance(result["value"], (dict, list)):
+                value = decode(result["value"], request.returns)
+                if request.kind == "act":
+                    self._new_fields.see(result["value"], value)
+        except AnswerError as error:
+            return f"it{str(error).removeprefix(request.id)}"
+        except RecordingError as error:
+            return str(error)
+        return ""
 
     def new_id(self, request: EffectRequest) -> str:
         stem = f"{request.owner.path}:{request.effect.name}"
@@ -105,20 +129,12 @@ class Asked:
         return before.keys() <= parameters.keys()
 
 
+def _how_it_differs(asked: Asked, call: RecordedCall) -> str:
+    changes = "; ".join(call.request.changes(asked.encoded)[:3])
+    return f"{unanswered(asked.request)} It differs from {call.id} (recorded != new): {changes}."
+
+
 def _is_own_encoding(value: object) -> bool:
     if type(value) is str:
         return value.isascii()
     return value is None or type(value) is bool or (type(value) is int and abs(value) < 2**53)
-
-
-def _misfit(attempt: Attempt, request: EffectRequest) -> str:
-    if "value" not in (result := attempt.result or {}):
-        return ""
-    try:
-        if isinstance(request.effect, Receiving):
-            request.effect.answer(request, decode(result["value"], request.returns))
-        elif isinstance(result["value"], (dict, list)):
-            decode(result["value"], request.returns)
-    except (RecordingError, AnswerError) as error:
-        return str(error).lstrip()
-    return ""

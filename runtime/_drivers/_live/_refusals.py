@@ -43,6 +43,19 @@ def given_up(call: RecordedCall) -> Refusal:
     return Refusal(reason, [call], "to go on without that result")
 
 
+def too_few_attempts(call: RecordedCall, debts: Iterable[RecordedCall]) -> Refusal:
+    return Refusal(
+        f"The run did {call} at attempt {max(call.attempts)}, but the new code gives up sooner, and would take it for "
+        "undone. Keep its retries, retry_on, repeatable and timeouts until this run has ended.",
+        debts,
+        "to go on as if it had failed",
+    )
+
+
+def unanswered(request: EffectRequest) -> str:
+    return f"{request.owner.path} makes a model call that the journal has no answer to."
+
+
 def lent(call: RecordedCall, request: EffectRequest) -> Refusal:
     return Refusal(
         f"The model's answer {call.id} was lent to a reworded request, and now {request.owner.path} makes the very "
@@ -69,20 +82,22 @@ def left_out(
     answered: bool = False,
     had_failed: bool = False,
     error: BaseException | None = None,
+    new_question: str = "",
 ) -> Refusal:
     new = [as_attempt(request) for request in added[: 10 * LISTED]]
     when = " before it failed, perhaps to clean up" * had_failed
     parts = [f"The run came to {_listed(debts)}{when}, which the new code does not reach."]
-    parts += [f"The result of {it.id} no longer fits its type. {misfits[it.id]}" for it in debts if it.id in misfits][
-        :1
-    ]
+    if misfit := next((it.id for it in debts if it.id in misfits), None):
+        parts.append(f"The result of {misfit} no longer fits its type: {misfits[misfit].rstrip('.')}.")
     parts += ["A person's answer is never left out."] * answered
-    if new:
+    parts += [new_question] * bool(new_question)
+    if new and not misfit:
         parts.append(f"The new code would do {_listed(new)}.")
         parts.append(_changed(debts, new) or "If an agent or an effect was renamed, that would be the same act twice.")
     if error is not None:
-        blanks = " (each new act was rehearsed with a blank result)" * bool(new)
-        parts.append(f"The new code fails on the way{blanks}: {describe_error(error)}.")
+        parts.append(f"The new code fails on the way: {describe_error(error)}.")
+    if len(new) + (error is not None) > 1:
+        parts.append("Each new act was rehearsed with a blank result.")
     refusal = Refusal(" ".join(parts), debts, "to go on without those, and do whatever is new")
     refusal.__cause__ = error
     return refusal
@@ -96,7 +111,8 @@ def _changed(debts: Sequence[RecordedCall], new: Sequence[Attempt]) -> str:
     for call, old, it in pairs:
         if it.start.actor == old.start.actor and (it.arguments, it.identity) != (old.arguments, old.identity):
             changes = "; ".join(old.changes(it.arguments, it.identity)[:LISTED])
-            return f"Its call of {it.name} differs from {call.id} (recorded != new): {changes}."
+            hint = " If the code is the same, make that value in an effect." * (it is new[0])
+            return f"Its call of {it.name} differs from {call.id} (recorded != new): {changes}.{hint}"
     return ""
 
 

@@ -66,7 +66,8 @@ def _search(script: Script, past: Past, call_models: bool) -> Steps:
         if passed and not rehearsal.guessed:
             return rehearsal
         if passed or not rehearsal.is_renamed():
-            wanted = wanted or (rehearsal.guessed if passed else rehearsal.wanted)
+            request = rehearsal.guessed if passed else rehearsal.wanted
+            wanted = wanted or (request and (rehearsal.matcher.first_new_question or refusals.unanswered(request)))
         owed, choices = len(rehearsal.owed), rehearsal.choices
         best, tries = (rehearsal, 0) if best is None or owed < len(best.owed) else (best, tries + 1)
         if choices and not tie:
@@ -77,7 +78,7 @@ def _search(script: Script, past: Past, call_models: bool) -> Steps:
                 if other != choices[index][0]:
                     heappush(untried, (owed, next(ties), (*(it for it, _ in choices[:index]), other), others))
     if wanted is not None:
-        raise Undecided(f"{wanted.owner.path} makes a model call that the journal has no answer to.")
+        raise Undecided(wanted)
     assert best is not None and best.refusal is not None
     raise best.refusal
 
@@ -144,7 +145,9 @@ class Rehearsal(Recovery):
         if self.past.attempt(request.key) is not None:
             return
         if request.acts:
-            self._added += [request] * (request.id not in self.past.calls)
+            before = self.past.attempt((request.id, request.attempt - 1))
+            after_a_crash = before is not None and (before.lost or before.result is None)
+            self._added += [request] * (not after_a_crash)
             self._give_blank(request)
         else:
             self._ask_model(request)
@@ -218,6 +221,8 @@ class Rehearsal(Recovery):
     def _may_leave_out(self) -> bool:
         if self._added or self.wanted or self._kernel.error or self.past.failed or self._answered():
             return False
+        if self._cut_short():
+            return False
         if self._since_progress > _PATIENCE and any(key not in self.reached for key in self.withheld):
             return False
         return all((name, 1) in self.past.latest and name not in self.matcher.misfits for name in self.debts())
@@ -227,7 +232,14 @@ class Rehearsal(Recovery):
         calls = [it for it in self.debts().values() if it.request.name in stored.FROM_PEOPLE]
         return any(it.last.finished or it.id in self._answers for it in calls)
 
+    def _cut_short(self) -> list[RecordedCall]:
+        """The debts that the code makes, but tries too few times to come to an attempt that may have acted."""
+        begun = (it for it in self.debts().values() if (it.id, 1) in self.reached)
+        return [it for it in begun if it.last.finished or it.last.lost or it.last.result is None]
+
     def _refusal(self) -> refusals.Refusal:
+        if cut_short := self._cut_short():
+            return refusals.too_few_attempts(cut_short[0], self.owed.values())
         return refusals.left_out(
             list(self.owed.values()),
             self._added or [it for it, _ in self.foreseen if not it.waits],
@@ -235,6 +247,7 @@ class Rehearsal(Recovery):
             answered=self._answered(),
             had_failed=self.past.failed,
             error=None if self.past.failed else self._kernel.error,
+            new_question=self.matcher.first_new_question,
         )
 
     # For whoever makes its model calls.

@@ -1,4 +1,5 @@
 import asyncio
+from dataclasses import make_dataclass
 
 import pytest
 from support.model_server import KEY, Say
@@ -131,3 +132,24 @@ def test_calls_that_restarts_cut_short_use_up_the_budget(server, model, tmp_path
 
     outcome = [asyncio.run(restart()) for _ in range(3)][-1].result
     assert (len(server.requests), outcome.stop, outcome.usage.model_calls, outcome.usage.usd) == (2, "budget", 2, 2)
+
+
+def test_a_new_field_of_a_recorded_result_is_no_news_to_a_model_and_one_of_a_plain_tool_is(server, model, go):
+    def clerk(*fields, recorded=True):
+        order = make_dataclass("Order", [("id", str), *fields])
+
+        async def look_up() -> order:
+            return order("A17")
+
+        async def main():
+            await Agent("clerk", model(), tools=[effect(look_up) if recorded else look_up])("A17?")
+            return await question("Go on?", bool)
+
+        return main
+
+    server.will(Say(calls=[("look_up", {})]), "Found.", "It is a fraud.")
+    go(clerk())
+    go(clerk(("currency", str, "EUR")))
+    assert len(server.requests) == 2
+    go(clerk(("fraud", bool, True), recorded=False))
+    assert len(server.requests) == 3
