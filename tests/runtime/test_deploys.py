@@ -92,7 +92,7 @@ ASK = question, "Go on?", bool
 
 @pytest.mark.filterwarnings("ignore:The run has not come to")
 def test_random_deploys_pay_once_and_refuse_only_what_they_must(tmp_path):
-    fates, faults = soak(tmp_path, range(60))
+    fates, faults = soak(tmp_path, [*range(60), 100_036, 101_329])  # models asked after a timer, and in mid-run
     assert faults == {}
     assert {"resumed (reached)", "resumed (left out)", "refused", "stopped on its way"} <= fates.keys()
 
@@ -531,6 +531,30 @@ def test_new_acts_may_follow_from_a_new_acts_real_result(go, log):
     old = steps((refund, "A"), ASK)
     go(old)
     assert (go(new, answers=YES).status, log) == ("done", ["refund A", "audit x", "audit y"])
+
+
+def test_a_new_model_call_may_follow_from_a_new_acts_result_and_is_not_lent_the_answer_to_a_blank(go, log):
+    @effect
+    async def read_rules() -> str:
+        return "Be strict."
+
+    async def review():
+        rules = await read_rules()
+        await audit(rules)
+        judge = Agent("judge", External(lambda prompt: did(f"model {prompt}") or prompt), instructions=rules)
+        return (await judge("A")).answer
+
+    @effect(model_call=True, identity=lambda rules: "A")
+    async def summarise(rules: str) -> str:
+        return rules
+
+    async def both():
+        return await review(), await summarise(await read_rules())
+
+    go(steps((refund, "A"), ASK))
+    run = go(steps((both,), (refund, "A"), ASK), answers=YES)
+    assert run.result[0] == ("Be strict.\n\nA", "Be strict.")
+    assert log == ["refund A", "model A", "model Be strict.\n\nA", "audit Be strict."]
 
 
 def test_an_inserted_act_has_its_whole_timeout_and_a_recorded_timeout_trips_again(go, log):

@@ -209,7 +209,8 @@ class Case:
         answered = any(name == "question" and topic in self.world.said for _, name, topic in missing)
         twins = {it[1:] for it in missing} & {it[1:] for it in wanted}
         end = {it for it in still_open if it[1] == "question" or (it[2] == self.world.cut and it[1] != "model_call")}
-        return "left out" if not (answered or twins) and all(before & end for before in added) else ""
+        moved = any(wanted[it] & end for it in recorded & wanted.keys())  # then the end is no longer the end
+        return "left out" if not (answered or twins or moved) and all(before & end for before in added) else ""
 
     async def play(self):
         """Gives what became of the case, or raises AssertionError."""
@@ -231,7 +232,7 @@ class Case:
             missed = {it[2] for it in requests(self.new) if not it[1].startswith((*MODELS, "question"))}
             assert not missed - {it[0] for it in world.acts}, "An act was never done."
         except ResumeError as error:
-            assert not allowed, f"The rules allow it ({allowed}), but: {error}"
+            assert not (allowed and self.must_resume(recorded, still_open)), f"The rules allow it, but: {error}"
             done = [it[0] for it in world.acts[len(self.before) :]]
             assert all(topic in str(error) for topic in done[:1]), f"It did {done}, but says: {error}"
             assert not (done and "Nothing was done" in str(error)), f"It did {done}, but says: {error}"

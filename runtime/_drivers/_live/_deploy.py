@@ -9,7 +9,7 @@ from ..._kernel import Kernel
 from ..._transcript import Event
 from . import _refusals as refusals
 from ._past import Note, Past, as_attempt, rehearsed
-from ._rehearsal import Course, Rehearsal, Script, Undecided, rehearse
+from ._rehearsal import Course, Rehearsal, Script, rehearse
 from ._resume import Recovery
 from ._turns import Pacer
 
@@ -29,7 +29,7 @@ class Deploy:
     async def rehearse(self) -> Kernel:
         """For code that has not reached every recorded act. Gives a kernel for the real run, and renews `recovery`."""
         past = self._past
-        rehearsal = await self._rehearse(past, call_models=True)
+        rehearsal = await self._rehearse(past)
         self._course, self.recovery = Course(rehearsal), Recovery(past, self._script.accepted)
         self.recovery.leave_out({call.id: None for call in rehearsal.unreached.values()})
         self.recovery.leave_out(past.after_lost_chunks())  # the next attempt may bring other chunks
@@ -58,11 +58,11 @@ class Deploy:
         elif kernel.ended:
             raise refusals.left_out([*recovery.debts().values()], misfits=recovery.matcher.misfits, error=kernel.error)
         elif not all([self._course.has(it, recovery) for it in requests if it.acts]):  # noqa: C419 (each is counted)
-            try:
-                self._course = Course(await self._rehearse(self._past.with_revision(events()), call_models=False))
-            except Undecided as doubt:
-                reason = f"It has parted from its rehearsal. {doubt} The same call will rehearse it again, with that."
-                raise refusals.Refusal(reason) from None
+            known = set(self._past.calls)
+            self._course = Course(await self._rehearse(self._past.with_revision(events())))
+            for name, call in self._past.calls.items():
+                if name not in known and 1 in call.attempts:  # not a second try of one that the run has in flight
+                    recovery.matcher.add(call)
 
     def began(self, request: EffectRequest) -> None:
         if request.acts and not request.waits:
@@ -72,8 +72,8 @@ class Deploy:
     def error(self, refusal: refusals.Refusal) -> Exception:
         return refusal.error(self._acts, self._model_calls)
 
-    async def _rehearse(self, past: Past, call_models: bool) -> Rehearsal:
-        steps, pacer = rehearse(self._script, past, call_models), Pacer()
+    async def _rehearse(self, past: Past) -> Rehearsal:
+        steps, pacer = rehearse(self._script, past, call_models=True), Pacer()
         tasks: dict[EffectRequest, asyncio.Task[None]] = {}
         try:
             while True:
@@ -94,23 +94,25 @@ class Deploy:
             tasks[request].cancel()
         for request in rehearsal.calls:
             if request not in tasks:
-                tasks[request] = asyncio.create_task(self._call_model(request), context=request.context)
+                call = self._call_model(request, rehearsal.past)
+                tasks[request] = asyncio.create_task(call, context=request.context)
         running = [tasks[request] for request in rehearsal.calls]
         done, _ = await asyncio.wait(running, timeout=rehearsal.seconds_to_timer(), return_when="FIRST_COMPLETED")
         if not done:
             rehearsal.pass_time()
-        for request in [it for it in rehearsal.calls if tasks[it] in done]:
+        for request in [it for it in rehearsal.calls if tasks.get(it) in done]:
             tasks.pop(request).result()
             rehearsal.answered(request)
 
-    async def _call_model(self, request: EffectRequest) -> None:
-        await self._note(rehearsed(request))
+    async def _call_model(self, request: EffectRequest, past: Past) -> None:
+        await self._note(rehearsed(request), past)
         self.began(request)
         inputs: list[Input] = []
         await self._bodies.perform_gated(request, inputs.append)
         *chunks, result = (it.data for it in inputs)
-        await self._note(rehearsed(request, result | {"chunks": chunks}))
+        await self._note(rehearsed(request, result | {"chunks": chunks}), past)
 
-    async def _note(self, note: Note) -> None:
+    async def _note(self, note: Note, *others: Past) -> None:
         await self._store_note(note)
-        self._past.learn(note)
+        for past in {self._past, *others}:
+            past.learn(note)

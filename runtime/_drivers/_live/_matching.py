@@ -19,7 +19,7 @@ class Matcher:
         self._past, self._accepted = past, accepted
         self._left: dict[tuple[str, str], deque[RecordedCall]] = {}  # by caller and effect
         for call in (past.due | past.calls).values():
-            self._left.setdefault((call.request.start.actor, call.request.name), deque()).append(call)
+            self.add(call)
         self._reached: dict[str, Place] = {}  # how far each caller has come
         self._previous: dict[tuple[str, str], Place] = {}  # and how far among the calls of each effect
         self._highest: dict[str, int] = {}
@@ -27,6 +27,9 @@ class Matcher:
         self.lent: dict[str, RecordedCall] = {}
         self.misfits: dict[str, str] = {}  # by id, why a recorded result could not be used
         self.first_new_question = ""  # to a model, in words: whatever follows its answer may differ too
+
+    def add(self, call: RecordedCall) -> None:
+        self._left.setdefault((call.request.start.actor, call.request.name), deque()).append(call)
 
     def match(self, request: EffectRequest) -> RecordedCall | None:
         caller, key = request.owner.path, (request.owner.path, request.effect.name)
@@ -60,7 +63,8 @@ class Matcher:
 
     def _lender(self, asked: "Asked", left: deque[RecordedCall]) -> RecordedCall | None:
         request, past = asked.request, self._past
-        calls = (call for call in left if call.id not in self._accepted)
+        # One that only a rehearsal made, and so is in no transcript, may have been asked about a blank.
+        calls = (call for call in left if call.id not in self._accepted and call.request.start.seq)
         if (lends := request.traits.lends) is not None:
             forms = asked.encoded, self._new_fields.hidden_in(asked.encoded)
             return next((call for call in calls if any(lends(call.original.arguments, it) for it in forms)), None)
