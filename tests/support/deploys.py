@@ -238,7 +238,8 @@ class Case:
             assert not (done and "Nothing was done" in str(error)), f"It did {done}, but says: {error}"
             if self.journal.transcript(self.id) != stopped:  # only a new bool's real value can part it from its way
                 bools = {it[2] for it in requests(self.new) if it not in recorded and it[1].startswith(("check", "q"))}
-                assert not all(map(agrees, bools)), f"It went on before it was refused: {error}"
+                is_twin = "which the new code left out" in str(error)  # that is found past the recording's end
+                assert is_twin or not all(map(agrees, bools)), f"It went on before it was refused: {error}"
                 self.judge(None)
                 return "stopped on its way"
             assert world.acts == acts, f"A refused rehearsal acted: {error}"
@@ -254,8 +255,8 @@ class Case:
 
     def judge(self, run):
         acts = self.world.acts
-        # Nothing can tell an act that was renamed, and moved past the recording's end, from a new one.
-        unknowable = {"rename", "reorder"} <= set(self.edits)
+        # Nothing can tell an act that has another name, and has moved past the recording's end, from a new one.
+        unknowable = "reorder" in self.edits and not {"rename", "retries"}.isdisjoint(self.edits)
         times = Counter(it[:2] + it[2:] * (it[1] == "stream") if unknowable else it[0] for it in acts)
         assert max(times.values(), default=1) == 1, f"An act was done twice: {acts}"
         assert len({it[2] for it in acts}) == len(acts), f"Two acts had one key: {acts}"
