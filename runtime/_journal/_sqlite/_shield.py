@@ -56,6 +56,8 @@ class Shield:
             with suppress(TimeoutError):
                 self._take(self._file, "exclusive" if self._writable else "shared", _OPENING)
             _ofd.lock(self._file, "none", _IN_USE)
+        if self._index is not None:  # newer versions of SQLite look for other users here too
+            _ofd.lock(self._index, "none", _INDEX_IN_USE)
         try:
             yield
         finally:
