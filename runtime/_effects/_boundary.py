@@ -83,8 +83,9 @@ class EffectRequest:
 
     def check_returns(self) -> None:
         """Before the body runs. A stand-in is free to give something else, and so is a decorator."""
-        if not hasattr(self.effect.body, "__wrapped__"):
+        if not (self.effect._can_return or hasattr(self.effect.body, "__wrapped__")):
             check_recordable(self.returns, f"{self.effect.name} was not run, since what it returns", read_back=True)
+            self.effect._can_return = True
 
     def success(self, value: object, secrets: Sequence[str]) -> "Input":
         """Raises `Unrecordable` or `RecordingError` if the value cannot make the trip through the recording."""

@@ -52,6 +52,7 @@ class Effect(Generic[P, T]):
     """A function marked with `@effect`. Await it inside a run; `body` is the function itself."""
 
     _traits = Traits()
+    _can_return = False  # known to, so its annotation need not be checked again
 
     def __init__(
         self,
