@@ -24,6 +24,7 @@ from ._values._convert import plain_collection, with_instances
 from ._values._hints import field_annotations, hints_in, is_field, is_model, unwrapped
 from ._values._shapes import Token, local_names, shape_of, type_hints
 from ._values._snapshot import snapshot
+from ._values._state import state_of
 
 __all__ = [
     "Adapter", "BIRTHS", "Changes", "Form", "Need", "Owner", "Reads", "Step", "Task", "Token", "Traits", "Updates",
@@ -31,6 +32,6 @@ __all__ = [
     "check_seconds", "choose", "current_kernel", "describe_error", "duration", "effect_gate", "fail_run",
     "field_annotations", "generated", "hints_in", "is_fatal", "is_field", "is_model", "life", "local_names",
     "on_first_use", "pay_again", "plain_collection", "printable", "record_event", "run_at_once", "run_variable",
-    "shape_of", "show", "snapshot", "stood_in", "stored_name", "type_hints", "unwrapped", "values_in", "warn",
-    "with_instances",
+    "shape_of", "show", "snapshot", "state_of", "stood_in", "stored_name", "type_hints", "unwrapped", "values_in",
+    "warn", "with_instances",
 ]  # fmt: skip

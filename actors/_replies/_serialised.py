@@ -2,13 +2,15 @@
 
 import copy
 import json
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
-from ...runtime._core import Need, adapter_of, is_model, values_in
+from ...runtime._core import Need, adapter_of, is_model, shape_of, state_of, values_in
 
 _OWN_FORM = ("serialization_exclude", "serialization_exclude_if", "computed_fields", "root_model")
+_CONTAINERS = (dict, list, tuple, set, frozenset, deque)
 _NO_SCHEMAS = ("default", "metadata", "expected", "members", "custom_error_context")  # these hold users' data
 
 
@@ -82,10 +84,20 @@ class _SortedFrozenSet(_InOrder, frozenset[Any]):
 
 def _with_sets_in_order(value: Any, key: Callable[[Any], str]) -> Any:
     """Pydantic lists a set in the order of its hashes, which differs from one process to the next."""
-    sets = [it for it in values_in(value) if type(it) in (set, frozenset) and len(it) > 1]
-    copies: dict[int, Any] = {}
+    parts = list(values_in(value))
+    sets = [it for it in parts if type(it) in (set, frozenset) and len(it) > 1]
+    if not sets:
+        return value
+    copies = _shared(parts)
     for it in reversed(sets):  # the inner ones first
         items = [copy.deepcopy(item, copies) for item in sorted(it, key=key)]
         copies[id(it)] = _SortedSet(items) if type(it) is set else _SortedFrozenSet(items)
         copies[id(it)].order = items
-    return copy.deepcopy(value, copies) if sets else value
+    return copy.deepcopy(value, copies)
+
+
+def _shared(parts: list[Any]) -> dict[int, Any]:
+    """By id, what need not be copied to reach the sets. It may be a lock or a client, which cannot be."""
+    state = [it for part in parts if shape_of(type(part)) for it in state_of(part).values()]
+    holders = {id(it) for it in parts if shape_of(type(it)) or isinstance(it, _CONTAINERS)}
+    return {id(it): it for it in parts + state if id(it) not in holders}

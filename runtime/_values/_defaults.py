@@ -15,6 +15,7 @@ from ._classes import field_hints, is_alias
 from ._codec import encode
 from ._reader import decode
 from ._shapes import shape_of
+from ._snapshot import joined_as_is
 
 Path = tuple[str | int, ...]  # of fields' names, lists' indexes and dicts' keys
 
@@ -137,7 +138,7 @@ def blank(hint: Any, choose: Callable[[int], int], depth: int = 0) -> Any:
     with suppress(Exception):  # a class may refuse to be blank
         if shape := shape_of(cls):
             parts = [of(field_hints(cls).get(name, Any)) for name in shape.fields]
-            return shape.join_as_is(parts, None) if shape.join_as_is else shape.join(parts)
+            return joined_as_is(cls, shape, parts)
         if cls.__module__ == collections.abc.__name__:
             return next(empty for empty in (list[Any](), dict[Any, Any](), set[Any]()) if isinstance(empty, cls))
         return _BLANKS[cls] if cls in _BLANKS else cls()

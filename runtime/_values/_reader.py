@@ -14,7 +14,7 @@ from .._errors import RecordingError
 from ._classes import beside, classes_named, field_hints, labelled, named_by
 from ._codec import plain
 from ._shapes import Shape, shape_of
-from ._snapshot import snapshot
+from ._snapshot import joined_as_is, snapshot
 from ._state import Lost, set_state
 from ._wrappers import wrapper_of
 
@@ -147,7 +147,7 @@ class Reader(_Loose):
         fields = {key: self.read(item, hints.get(key, Any)) for key, item in data.items() if key[:1] != "$"}
         if fields.keys() == set(shape.fields):
             parts = [fields[name] for name in shape.fields]
-            return shape.join_as_is(parts, None) if "$as_is" in data and shape.join_as_is else shape.join(parts)
+            return joined_as_is(cls, shape, parts) if "$as_is" in data else shape.join(parts)
         aliases = {field.name: field.alias for field in getattr(cls, "__attrs_attrs__", ())}
         try:  # a field added since the recording takes its default
             return cls(**{aliases.get(name, name): value for name, value in fields.items()})

@@ -30,7 +30,7 @@ class Shape(NamedTuple):
     split: Callable[[Any], Sequence[Any]]
     join: Callable[[Sequence[Any]], Any]
     # Only where `join` runs the class's own code, which may alter the parts: joins them as they are.
-    # The second argument is the value that is being copied, or None.
+    # The second argument is the value that is being copied. Without one, use `joined_as_is`.
     join_as_is: Callable[[Sequence[Any], Any], Any] | None = None
 
 
@@ -90,7 +90,7 @@ def _struct(cls: Any) -> Shape:
         return cls(**dict(zip(names, parts, strict=True)))
 
     def join_as_is(parts: Sequence[Any], original: Any) -> Any:
-        it = join(copy.deepcopy(parts)) if original is None else copy.copy(original)  # no struct can be made blank
+        it = copy.copy(original)
         for name, part in zip(names, parts, strict=True):
             force_setattr(it, name, part)
         return it

@@ -86,6 +86,15 @@ def relinked(value: Any, twins: dict[int, tuple[Any, Any]]) -> Any:
     return copy.whole(value)
 
 
+def joined_as_is(cls: type, shape: Shape, parts: Sequence[Any]) -> Any:
+    """A record of exactly these parts, whatever its class's own code would make of them."""
+    if shape.join_as_is is None:
+        return shape.join(parts)
+    # No struct can be made blank, so its code runs on copies.
+    original = shape.join(relinked(list(parts), {})) if hasattr(cls, "__struct_fields__") else None
+    return shape.join_as_is(parts, original)
+
+
 class _HoldsState(Exception):
     """The quick copy gives up."""
 

@@ -4,12 +4,13 @@ import datetime as dt
 import json
 import subprocess
 import sys
+import threading
 from collections import Counter, OrderedDict, UserList, defaultdict, deque
 from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
-from types import SimpleNamespace
+from types import MappingProxyType, SimpleNamespace
 from typing import Annotated, Generic, Literal, NotRequired, TypedDict, TypeVar
 
 import attrs
@@ -351,6 +352,19 @@ def test_a_set_in_pydantics_form_is_in_order():
     tags, groups = {f"tag{n:02}" for n in range(30)}, {frozenset({8, 1}), frozenset({16, 0})}
     form = json.loads(Outcome(Tagged(code="4821", tags=tags, groups=groups)).text)
     assert form == {"code": "**21", "tags": sorted(tags), "groups": [[0, 16], [1, 8]]}
+
+
+def test_a_model_with_a_set_may_hold_what_pickle_refuses():
+    class Tagged(Locker):
+        tags: list[set[str]]
+        rates: object
+        _lock: object = pydantic.PrivateAttr(default_factory=threading.Lock)
+        _first: object = None
+
+    tags = {f"tag{n:02}" for n in range(30)}
+    value = Tagged(code="4821", tags=[tags], rates=MappingProxyType({"mon": 1}))
+    value._first = value.tags
+    assert json.loads(Outcome(value).text) == {"code": "**21", "tags": [sorted(tags)], "rates": {"mon": 1}}
 
 
 def test_a_person_who_approves_sees_every_field():

@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import threading
+import types
 import typing
 from collections.abc import Awaitable, Iterator
 from fractions import Fraction
@@ -380,3 +381,16 @@ def test_a_mapping_that_is_no_value_is_refused_before_the_work():
 
     with pytest.raises(Unrecordable, match="fetch was not run"):
         live_sync(fetch)
+
+
+class Rates(msgspec.Struct):
+    by_day: typing.Mapping[str, int]
+    seen: list[int]
+
+    def __post_init__(self):
+        self.seen.append(len(self.seen))
+
+
+def test_a_struct_that_alters_its_fields_may_hold_what_pickle_refuses():
+    got, _ = returned(Rates(types.MappingProxyType({"mon": 1}), []), Rates)
+    assert (type(got.by_day), dict(got.by_day), got.seen) == (types.MappingProxyType, {"mon": 1}, [0])
