@@ -4,7 +4,8 @@ import copy
 import json
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from functools import lru_cache
+from contextlib import suppress
+from functools import lru_cache, partial
 from typing import Any
 
 from ...runtime._core import Need, adapter_of, is_model, shape_of, state_of, values_in
@@ -63,8 +64,28 @@ def serialise(value: Any, serialiser: Any, plain: Callable[[Any], Any]) -> Any:
     """As JSON data. `plain` gives that for what Pydantic does not know."""
     value = _with_sets_in_order(value, lambda it: json.dumps(plain(it)))
     if _overrides_dump(type(value)):
-        return plain(value.model_dump(mode="json", by_alias=True))
-    return serialiser.dump_python(value, mode="json", by_alias=True, warnings=False, fallback=plain)
+        dump = value.model_dump
+        data = plain(dump(mode="json", by_alias=True))
+    else:
+        dump = partial(serialiser.dump_python, value, warnings=False)
+        data = dump(mode="json", by_alias=True, fallback=plain)
+    declared = [getattr(type(it), "__pydantic_decorators__", None) for it in values_in(value)]
+    if computed := {name for it in declared if it for name in it.computed_fields}:
+        with suppress(Exception):  # a set of models has no Python form, since it would hold dicts
+            _sort_computed_sets(data, dump(mode="python", by_alias=False), computed)
+    return data
+
+
+def _sort_computed_sets(data: Any, python: Any, computed: set[str], *, inside: bool = False) -> None:
+    """Only the Python form tells such a set from a list."""
+    if isinstance(data, dict) and isinstance(python, Mapping) and len(data) == len(python):
+        for item, (name, twin) in zip(data.values(), python.items(), strict=True):
+            _sort_computed_sets(item, twin, computed, inside=inside or name in computed)
+    elif isinstance(data, list) and isinstance(python, (list, tuple, deque)):
+        for item, twin in zip(data, python, strict=False):
+            _sort_computed_sets(item, twin, computed, inside=inside)
+    elif isinstance(data, list) and isinstance(python, (set, frozenset)) and inside:
+        data.sort(key=json.dumps)
 
 
 class _InOrder:

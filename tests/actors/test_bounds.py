@@ -354,6 +354,28 @@ def test_a_set_in_pydantics_form_is_in_order():
     assert form == {"code": "**21", "tags": sorted(tags), "groups": [[0, 16], [1, 8]]}
 
 
+def test_a_computed_set_is_in_order_and_an_order_that_was_chosen_stands():
+    class Text(BaseModel):
+        line: str
+        pages: Annotated[set[int], PlainSerializer(lambda it: sorted(it), when_used="json")]
+
+        @pydantic.computed_field(alias="byLine")
+        def words(self) -> dict[int, frozenset[str]]:
+            return {1: frozenset(self.line.split())}
+
+        @pydantic.computed_field
+        def backwards(self) -> list[str]:
+            return self.line.split()[::-1]
+
+    class Book(BaseModel):
+        texts: list[Text]
+
+    words = [f"word{n:02}" for n in range(30)]
+    line = " ".join(words)
+    (form,) = json.loads(Outcome(Book(texts=[Text(line=line, pages={2, 10})])).text)["texts"]
+    assert form == {"line": line, "pages": [2, 10], "byLine": {"1": words}, "backwards": words[::-1]}
+
+
 def test_a_model_with_a_set_may_hold_what_pickle_refuses():
     class Tagged(Locker):
         tags: list[set[str]]
