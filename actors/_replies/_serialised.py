@@ -8,10 +8,9 @@ from contextlib import suppress
 from functools import lru_cache, partial
 from typing import Any
 
-from ...runtime._core import Need, adapter_of, is_model, shape_of, state_of, values_in
+from ...runtime._core import CONTAINERS, Need, adapter_of, is_model, shape_of, state_of, values_in
 
 _OWN_FORM = ("serialization_exclude", "serialization_exclude_if", "computed_fields", "root_model")
-_CONTAINERS = (dict, list, tuple, set, frozenset, deque)
 _NO_SCHEMAS = ("default", "metadata", "expected", "members", "custom_error_context")  # these hold users' data
 
 
@@ -62,14 +61,15 @@ def _alters(schema: Any, name: object = None) -> bool:
 
 def serialise(value: Any, serialiser: Any, plain: Callable[[Any], Any]) -> Any:
     """As JSON data. `plain` gives that for what Pydantic does not know."""
-    value = _with_sets_in_order(value, lambda it: json.dumps(plain(it)))
+    parts = list(values_in(value))
+    value = _with_sets_in_order(value, parts, lambda it: json.dumps(plain(it)))
     if _overrides_dump(type(value)):
         dump = value.model_dump
         data = plain(dump(mode="json", by_alias=True))
     else:
         dump = partial(serialiser.dump_python, value, warnings=False)
         data = dump(mode="json", by_alias=True, fallback=plain)
-    declared = [getattr(type(it), "__pydantic_decorators__", None) for it in values_in(value)]
+    declared = [getattr(type(it), "__pydantic_decorators__", None) for it in parts]
     if computed := {name for it in declared if it for name in it.computed_fields}:
         with suppress(Exception):  # a set of models has no Python form, since it would hold dicts
             _sort_computed_sets(data, dump(mode="python", by_alias=False), computed)
@@ -103,9 +103,8 @@ class _SortedFrozenSet(_InOrder, frozenset[Any]):
     pass
 
 
-def _with_sets_in_order(value: Any, key: Callable[[Any], str]) -> Any:
+def _with_sets_in_order(value: Any, parts: list[Any], key: Callable[[Any], str]) -> Any:
     """Pydantic lists a set in the order of its hashes, which differs from one process to the next."""
-    parts = list(values_in(value))
     sets = [it for it in parts if type(it) in (set, frozenset) and len(it) > 1]
     if not sets:
         return value
@@ -120,5 +119,5 @@ def _with_sets_in_order(value: Any, key: Callable[[Any], str]) -> Any:
 def _shared(parts: list[Any]) -> dict[int, Any]:
     """By id, what need not be copied to reach the sets. It may be a lock or a client, which cannot be."""
     state = [it for part in parts if shape_of(type(part)) for it in state_of(part).values()]
-    holders = {id(it) for it in parts if shape_of(type(it)) or isinstance(it, _CONTAINERS)}
+    holders = {id(it) for it in parts if shape_of(type(it)) or isinstance(it, CONTAINERS)}
     return {id(it): it for it in parts + state if id(it) not in holders}

@@ -70,6 +70,9 @@ def check_records(value: Any) -> None:
             adapter.check_fields(it)
 
 
+CONTAINERS = (dict, list, tuple, set, frozenset, deque)
+
+
 def values_in(value: Any) -> Iterator[Any]:
     """The value, its items, its fields and theirs, each once."""
     values, seen = [value], set[int]()
@@ -79,7 +82,7 @@ def values_in(value: Any) -> Iterator[Any]:
             yield it
             if shape := shape_of(type(it)):
                 values += shape.split(it)
-            elif isinstance(it, (dict, list, tuple, set, frozenset, deque)):
+            elif isinstance(it, CONTAINERS):
                 values += it.values() if isinstance(it, dict) else it
 
 
