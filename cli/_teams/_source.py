@@ -25,7 +25,11 @@ _IMPORT = re.compile(r"(.+\.py|[^\W\d][\w-]*(\.\w+)*):\w+(\.\w+)*")
 _MOST_BYTES = 1_000_000
 _FORMS = "TEAM is a YAML file, or module:name, as in desk:team."
 
-_parsed = lru_cache(maxsize=4)(TeamFile.parse)
+
+@lru_cache(maxsize=4)
+def _parsed(text: str, name: str, waive: tuple[str, ...], path: str) -> TeamFile:
+    """`path` tells apart files of one name in two folders. Included texts travel in a run's settings."""
+    return TeamFile.parse(text, name, waive=waive, read_includes=False)
 
 
 @frozen
@@ -50,7 +54,7 @@ class TeamSource:
         return cls(team, read_text(team, TeamFile.read), tools)
 
     def file(self, waive: Iterable[str] = ()) -> TeamFile | None:
-        return None if self.text is None else _parsed(self.text, self.name, waive=tuple(waive))
+        return None if self.text is None else _parsed(self.text, self.name, tuple(waive), os.path.abspath(self.name))
 
     def imported(self) -> Any:
         """The team or function that the import string names. A function without parameters is called to make it."""

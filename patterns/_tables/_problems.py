@@ -64,6 +64,8 @@ class At:
 class FileReport:
     """What has been found in one file. What an alias repeats is reported once."""
 
+    takes_includes = False
+
     def __init__(self, file: str) -> None:
         self.file = file
         self.errors: set[Problem] = set()

@@ -1,4 +1,4 @@
-"""YAML as nodes that keep their lines. Every scalar stays text, and no tag is ever acted on."""
+"""YAML as nodes that keep their lines. Every scalar stays text, and no tag is ever acted on here."""
 
 import math
 import os
@@ -8,7 +8,7 @@ from typing import Any
 
 from attrs import frozen
 
-from ._problems import At, FileReport, clean_text, place_in, quoted, read_text
+from ._problems import At, FileReport, clean_text, closest, place_in, quoted, read_text
 
 MOST_BYTES = 1_000_000
 MOST_DEPTH = 40
@@ -38,12 +38,15 @@ class Node(At):
     value: "str | list[Node] | dict[str, tuple[Node, Node]]" = ""
     style: str = ""  # a scalar's quote or block sign
     anchored: bool = False
+    path: bool = False  # whether it has the tag !include
 
     @property
     def null(self) -> bool:
-        return not self.style and self.value in _NULLS
+        return not (self.style or self.path) and self.value in _NULLS
 
     def describe(self) -> str:
+        if self.path:
+            return "an !include"
         if isinstance(self.value, str):
             return quoted(self.value) if self.value else "empty"
         return "a list" if isinstance(self.value, list) else "a mapping"
@@ -205,10 +208,14 @@ class _Limits:
         else:
             self.values += 1
             self.characters += len(raw.value) if isinstance(raw.value, str) else 0
-            node = Node(at.line, at.column, self._value(raw), getattr(raw, "style", "") or "", bool(event.anchor))
+            path = raw.tag == "!include" and raw.id == "scalar" and self.report.takes_includes
+            style = getattr(raw, "style", "") or ""
+            node = Node(at.line, at.column, self._value(raw), style, bool(event.anchor), path)
             self.built[raw] = node, self.values - values, self.characters - characters, self.deepest - self.depth
-            if raw.tag not in _CORE_TAGS:
-                self.report.error(at, f"The tag {quoted(raw.tag)} is not read. Put text that starts with ! in quotes.")
+            if raw.tag not in _CORE_TAGS and not path:
+                meant = self.report.takes_includes and closest(raw.tag, ["!include"], 0.7)
+                hint = "Did you mean !include PATH?" if meant else "Put text that starts with ! in quotes."
+                self.report.error(at, f"The tag {quoted(raw.tag)} is not read. {hint}")
         self._check(at)
         self.deepest = max(deepest, self.deepest)
         return raw
@@ -229,7 +236,7 @@ class _Limits:
         merged: dict[str, tuple[Node, Node]] = {}
         for pair in raw.value:
             key, value = (self.built[part][0] for part in pair)
-            if not isinstance(key.value, str):
+            if not isinstance(key.value, str) or key.path:
                 self.report.error(key, f"A key must be text, not {key.describe()}. Put text with braces in quotes.")
             elif key.value == "<<" and not key.style:
                 for source in value.value if isinstance(value.value, list) else [value]:

@@ -6,17 +6,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from attrs import Factory, define
+from attrs import Factory, define, evolve
 
-from ...actors import Agent, Approval, Budget, Model, Pattern, Scripted, Tool, Toolset
+from ...actors import Agent, Approval, Budget, MCPTools, Model, Pattern, Scripted, Tool, Toolset
 from ...runtime import effect
 from ...runtime._core import advice
 from .._tables._problems import At, FileReport, listing, quoted, suggestion
 from ._checks import Roster, no_agent
+from ._includes import text_at
 from ._kinds import Fields
 from ._models import make_model, model_chain, overridden
 from ._templates import expand, not_set, render
-from ._tools import Access, Chosen, Imported, Rules, listed_tools, make_server
+from ._tools import Access, Chosen, Imported, Rules, listed_tools, make_server, place_of, spellings
 
 FIXED_DAY = "2025-01-01"
 
@@ -38,6 +39,7 @@ class Builder:
     tools: dict[str, Tool | Toolset]
     variables: Mapping[str, Any]
     environment: Mapping[str, str]
+    includes: Mapping[str, str]
     model: Any
     model_options: Mapping[str, Any]
     policies: Mapping[str, Any] | None
@@ -101,7 +103,7 @@ class Builder:
             return agent
 
     def _filled(self, fields: Fields, key: str) -> str:
-        return expand(fields.get(key, ""), self.environment, self._unset(fields.at(key)))
+        return expand(text_at(fields, key, self.includes), self.environment, self._unset(fields.at(key)))
 
     def _unset(self, at: At) -> Callable[[str], None]:
         tell = self.report.error if self.policies is None else self.warn
@@ -113,7 +115,7 @@ class Builder:
     def _instructions(self, id: str, fields: Fields) -> str | Callable[[], Awaitable[str]]:
         if "instructions" not in fields:
             return " ".join(filter(None, [f"You are {id}.", _skills(fields, "Your skills")]))
-        template, at, dated = fields["instructions"], fields.at("instructions"), False
+        template, at, dated = text_at(fields, "instructions", self.includes), fields.at("instructions"), False
 
         def variable(name: str) -> Any:
             nonlocal dated
@@ -185,7 +187,8 @@ class Builder:
                     sought.append(name)
                 elif name in allow:
                     hint = suggestion(name, known, advice.GIVE_TOOL, 0.7)
-                    self.warn(fields.at("tools", name), f"The tool {quoted(name)} is listed but was not found. {hint}")
+                    at = place_of(fields, "allow", name, self.top)
+                    self.warn(at, f"The tool {quoted(name)} is listed but was not found. {hint}")
         if len(access) == 1 and not (sought or access[0].deny or rules.guarded.allow):
             return [*tools, *servers.values()]
         return [*tools, Chosen(tuple(servers.items()), rules, tuple(sought))] if servers else tools
@@ -195,8 +198,8 @@ class Builder:
         lists = {
             host: (each.get("prefix", ""), each.get("only")) for host, each in self.top.get("mcp_servers", {}).items()
         }
-        for host, each in self.tools.items():
-            if isinstance(each, Toolset):
+        for host in self.tools:
+            if isinstance(each := self._source(host), Toolset):
                 lists[host] = getattr(each, "prefix", ""), getattr(each, "only", None)
         hosts = [host for host, (prefix, only) in lists.items() if name in [prefix + each for each in only or ()]]
         if guess and not hosts:
@@ -205,14 +208,26 @@ class Builder:
 
     def _rules(self, id: str, access: Above) -> Rules:
         keys = self.top.get("approval", {})
-        guarded = [gate.get("tool", "*") for gate in keys.get("require_approval", ()) if gate.get("agent", id) == id]
+        gates = [gate for gate in keys.get("require_approval", ()) if gate.get("agent", id) == id]
+        guarded = frozenset(each for gate in gates for name in gate["tools"] for each in spellings(gate, name))
         expires = keys["timeout_ms"] / 1000 if "timeout_ms" in keys else keys.get("expires")
-        return Rules(access, Access(frozenset(guarded)), Approval(expires, keys.get("default") == "allow"))
+        approval = Approval(expires, keys.get("default") == "allow")
+        return Rules(access, Access(guarded), approval, frozenset(keys.get("auto_approve", ())))
 
     def _source(self, name: str) -> Tool | Toolset | None:
         if name not in self._sources:
-            self._sources[name] = self.tools.get(name) or self._from_file(name)
+            self._sources[name] = self._given(name) if name in self.tools else self._from_file(name)
         return self._sources[name]
+
+    def _given(self, name: str) -> Tool | Toolset:
+        """A server in the place of a listed one gives its tools the names by which the file denies and guards them."""
+        given, server = self.tools[name], self.top.get("mcp_servers", {}).get(name, {})
+        if "name" not in server:
+            return given
+        if isinstance(given, MCPTools):
+            return evolve(given, prefix=server["prefix"])
+        self.report.error(server.at("name"), f"Only an MCPTools can replace the server {quoted(name)}. Rename yours.")
+        return given
 
     def _from_file(self, name: str) -> Tool | Toolset | None:
         at = self.top.at("tools", name)

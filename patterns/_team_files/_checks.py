@@ -1,18 +1,19 @@
 """The mistakes that only show between keys: in who uses whom, and in texts, models, tools and approvals."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
 
 from ...actors import Agent, Scripted, Toolset
 from ...runtime._core import advice
 from .._tables._problems import FileReport, closest, folded, listing, quoted, suggestion
 from .._tables._yaml import Node
+from ._includes import included, path_mistake, path_of, text_at
 from ._kinds import Fields, KeyReport
 from ._models import check_model, model_fields
 from ._modes import MODE_NAMED, Mode
 from ._templates import environment_names, is_key, template_mistakes
-from ._tools import listed_tools, make_server
+from ._tools import listed_tools, make_server, place_of, spellings
 
 MOST_AGENTS = 1_000
 MOST_LEVELS = 16
@@ -24,7 +25,7 @@ _IMPORT = re.compile(r"[^\W\d]\w*(\.[^\W\d]\w*)*:[^\W\d]\w*(\.[^\W\d]\w*)*")
 
 class Roster:
     def __init__(self, top: Fields, report: FileReport) -> None:
-        self.report = report
+        self.report, self._defaults = report, top.section("defaults")
         self.agents: dict[str, Fields] = {}
         self.children: dict[str, dict[str, Node]] = {}
         self.leads: dict[str, tuple[Mode, Fields]] = {}
@@ -90,7 +91,8 @@ class Roster:
                 never = f"{quoted(child)} is a child of {quoted(id)}, whose mode {fields['mode']} never asks it."
                 self.report.warn(at, f"{never} Name it in that orchestration.")
         self.leads[id], self.uses[id] = (mode, fields), uses
-        if not mode.speaks(fields) and agent.keys() & {"instructions", "tools"}:
+        own = [key for key in ("instructions", "tools") if key in agent and agent.at(key) is not self._defaults.at(key)]
+        if own and not mode.speaks(fields):
             self.report.warn(
                 agent.node, f"{quoted(id)} takes no turn itself, so its instructions and tools are unused."
             )
@@ -163,12 +165,22 @@ def check(top: Fields, report: KeyReport, waive: Collection[str]) -> Roster:
     for holder in (settings, *top.get("agents", ())):
         if "model" in holder:
             check_model(holder, settings, report)
-        for mistake in template_mistakes(holder.get("instructions", "")):
-            report.error(holder.at("instructions"), mistake)
-    for text, at in recorded_texts(top):
-        for name in filter(is_key, environment_names(text)):
-            report.error(at, f"${{{name}}} looks like a key, and this text is recorded. Use it in api_key or a server.")
+    for node in included(top):
+        if mistake := path_mistake(node):
+            report.error(node, mistake)
     return roster
+
+
+def check_texts(top: Fields, includes: Mapping[str, str], report: FileReport) -> None:
+    def error(at: Node, message: str) -> None:
+        report.error(at, f"In {path_of(at)}: {message}" if at.path else message)
+
+    for agent in top.get("agents", ()):
+        for mistake in template_mistakes(text_at(agent, "instructions", includes)):
+            error(agent.at("instructions"), mistake)
+    for text, at in recorded_texts(top, includes):
+        for name in filter(is_key, environment_names(text)):
+            error(at, f"${{{name}}} looks like a key, and this text is recorded. Use it in api_key or a server.")
 
 
 def _check_foreign_keys(report: KeyReport, waive: Collection[str]) -> None:
@@ -211,30 +223,41 @@ def _check_approval(top: Fields, roster: Roster, report: KeyReport) -> None:
     for agent in roster.agents.values():
         names |= dict.fromkeys([*(listed_tools(agent)[0] or ()), *agent.get("skills", ())])
     for gate in approval.get("require_approval", ()):
-        if gate.sound and not gate:
+        if gate.sound and not gate.keys() & {"tool", "agent"}:
             report.error(gate.node, "An item of require_approval needs a tool or an agent, as in {tool: send_mail}.")
         known = "agent" in gate and roster.known(gate["agent"], gate.at("agent"))
         if known and not roster.agents[gate["agent"]].keys() & {"tools", "skills"}:
             said = f"{quoted(gate['agent'])} has no tools, so this guards nothing. Only tool calls wait for approval."
             report.warn(gate.at("agent"), said)
-        if (name := gate.get("tool", "*")) != "*" and name not in names:
-            said = f"Nothing else in the file names the tool {quoted(name)}"
-            # A misspelling would leave the real tool unguarded. But a server may have tools that go unnamed.
-            if (close := closest(name, names, 0.85)) and not servers:
-                report.error(gate.at("tool"), f"{said}, so this guards nothing. Did you mean {quoted(close)}?")
-            else:
-                report.warn(gate.at("tool"), f"{said}, so this may guard nothing. It names: {listing(names)}.")
+        for name in gate["tools"]:
+            if name in approval["auto_approve"]:
+                said = f"{quoted(name)} also requires approval, and that holds. Remove it from one of the two lists."
+                report.warn(approval.at("auto_approve", name), said)
+            if "short" in gate and folded(name) == "agentspawn" and roster.children:
+                said = "A subtask for a child is no tool call, so it does not wait for a person."
+                report.warn(gate.at("tool"), f"{said} Guard the child's own calls, with {{agent: ID}}.")
+            elif name != "*" and names.keys().isdisjoint(spellings(gate, name)):
+                _unnamed(name, gate.at("tool"), names, bool(servers), report)
     for agent in roster.agents.values():
         for name in listed_tools(agent)[1]:
             if name not in names and (close := closest(name, names, 0.85)):
                 said = f"{quoted(name)} is denied, but nothing else names it. Did you mean {quoted(close)}?"
-                report.warn(agent.at("tools", name), said)
+                report.warn(place_of(agent, "deny", name, top), said)
 
 
-def recorded_texts(top: Fields) -> Iterator[tuple[str, Node]]:
+def _unnamed(name: str, at: Node, names: Collection[str], has_servers: bool, report: FileReport) -> None:
+    """A misspelling would leave the real tool unguarded. But a server may have tools that go unnamed."""
+    said = f"Nothing else in the file names the tool {quoted(name)}"
+    if (close := closest(name, names, 0.85)) and not has_servers:
+        report.error(at, f"{said}, so this guards nothing. Did you mean {quoted(close)}?")
+    else:
+        report.warn(at, f"{said}, so this may guard nothing. It names: {listing(names)}.")
+
+
+def recorded_texts(top: Fields, includes: Mapping[str, str]) -> Iterator[tuple[str, Node]]:
     """The texts that may read the environment and that reach a transcript."""
     for holder in (top.section("settings"), *top.get("agents", ())):
         for fields in (holder, *model_fields(holder)):
             for key in ("role", "description", "instructions", "provider", "name"):
                 if key in fields:
-                    yield fields[key], fields.at(key)
+                    yield text_at(fields, key, includes), fields.at(key)

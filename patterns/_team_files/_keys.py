@@ -4,6 +4,8 @@ import copy
 import re
 from typing import Any
 
+from attrs import evolve
+
 from ...actors import Model
 from .._tables._problems import folded
 from .._tables._yaml import Node
@@ -17,8 +19,10 @@ from ._kinds import (
     NAME,
     NAMES,
     NUMBER,
+    PROSE,
     SECONDS,
     TEXT,
+    ById,
     Defined,
     Either,
     Key,
@@ -28,7 +32,9 @@ from ._kinds import (
     MapOf,
     Plain,
     Record,
+    Short,
     Word,
+    refuse_includes,
     whole,
 )
 from ._modes import MODE_NAMED, MODES, Mode
@@ -38,11 +44,11 @@ from ._templates import environment_names
 _PLATFORM = (
     *("tier", "channels", "dream", "research", "evolution", "self_healing", "local_models", "hot_reload", "log_level"),
     *("version", "workspace", "memory", "heartbeat", "cron", "webhooks", "persona", "personas", "plugins", "gateway"),
-    *("compaction", "embedding", "telemetry", "tags"),
+    *("compaction", "embedding", "telemetry", "tags", "license", "session"),
 )
 _RESTRICTING = ("file_access", "quotas", "quota", "rate_limit", "rate_limits", "permissions", "sandbox", "security")
 
-MODEL, BUDGET = Defined("model"), Defined("budget")
+MODEL, BUDGET, ORCHESTRATION = _DEFINED = Defined("model"), Defined("budget"), Defined("orchestration")
 
 
 class _NativeTool(Kind):
@@ -52,6 +58,7 @@ class _NativeTool(Kind):
         self.schema = {"anyOf": [{"type": "string"}, {"type": "object", "required": ["kind"]}]}
 
     def read(self, node: Node, name: str, report: KeyReport) -> Any:
+        refuse_includes(node, report)
         given = node.data()
         options = given if isinstance(given, dict) else {"kind": given}
         tool = {_snake_case(key): it for key, it in options.items()}
@@ -113,6 +120,7 @@ MODEL.kind = Either(
         Key("backoff", NUMBER, "Seconds before the first retry."),
         Key("max_in_flight", COUNT, "The most calls at once."),
         Key("fallback", MODEL, "The model that is asked if this one fails."),
+        ignored=["capabilities"],
     ),
     NAME,
 )
@@ -164,6 +172,7 @@ class _Orchestration(Kind):
         return nearest.read(node, name, report)
 
 
+ORCHESTRATION.kind = _Orchestration()
 _TOOLS = Record(
     Key("allow", NAMES, 'Its tools, and servers whose tools it has; "*" for all.'),
     Key("deny", NAMES, "Tools and servers that it never has."),
@@ -173,32 +182,46 @@ _SPAWN = Record(
     Key("allowed_targets", IDS, "Its children."),
     unenforced=("max_depth", "max_concurrent", "max_children"),
 )
-_AGENT = Record(
-    Key("id", NAME, "The agent's name.", ("name",), required=True),
+_ID = Key("id", NAME, "The agent's name.", ("name",), required=True)
+_OWN = (
     Key("display_name", TEXT, "The name that is shown to people."),
-    Key("role", TEXT, "Its role, in a few words."),
-    Key("description", TEXT, "What it is for, for whoever chooses among agents."),
-    Key("instructions", TEXT, "Its instructions, with {{name}} for a variable.", ("system_prompt_template",)),
+    Key("parent_id", ID, "The controller that can give it subtasks."),
+    Key("orchestration", ORCHESTRATION, "The pattern that it leads."),
+)
+_COMMON = (
+    Key("role", PROSE, "Its role, in a few words."),
+    Key("description", PROSE, "What it is for, for whoever chooses among agents."),
+    Key(
+        "instructions",
+        PROSE,
+        "Its instructions, with {{name}} for a variable.",
+        ("system_prompt_template", "system_prompt"),
+    ),
     Key("model", MODEL, 'Its model, as "openai:NAME" or a mapping.'),
     Key("skills", NAMES, "Labels that describe it. One that names a tool grants it."),
     Key("tools", Either(_TOOLS, NAMES), "Its tools: a list, or allow and deny."),
-    Key("parent_id", ID, "The controller that can give it subtasks."),
     Key("spawn", _SPAWN, "Its children."),
-    Key("orchestration", _Orchestration(), "The pattern that it leads."),
     Key("max_turns", COUNT, "The most turns for one request."),
     Key("max_reasks", whole(0), "How often it is asked again after an unreadable reply."),
     _BUDGET,
-    ignored=_PLATFORM,
-    unenforced=_RESTRICTING,
-    elsewhere={
+)
+
+
+def _agent(*keys: Key) -> Record:
+    elsewhere = {
         **dict.fromkeys(["mode", "participants", "rounds", "specialists", "max_sub_agents"], "under orchestration"),
         **dict.fromkeys(["provider", "model_id", "endpoint", *(key.name for key in _TUNING)], "under model"),
         **dict.fromkeys(["allow", "deny"], "under tools"),
-    },
-)
+        **dict.fromkeys([key.name for key in (_ID, *_OWN)], "to one agent"),
+    }
+    return Record(*keys, *_COMMON, ignored=_PLATFORM, unenforced=_RESTRICTING, elsewhere=elsewhere)
+
+
+_AGENTS = Either(ListOf(_agent(_ID, *_OWN)), ById(_agent(evolve(_ID, required=False), *_OWN)))
 _SETTINGS = Record(
     Key("provider", NAME, "The provider of a model that names none.", ("default_provider",)),
     Key("model", MODEL, "The model of an agent that names none.", ("default_model",)),
+    Key("default_agent", ID, "The same as entry."),
     *_TUNING,
     ignored=_PLATFORM,
     unenforced=_RESTRICTING,
@@ -208,7 +231,8 @@ _GATE = Record(
     Key("agent", ID, "An agent whose tool calls a person must allow."),
 )
 _APPROVAL = Record(
-    Key("require_approval", ListOf(_GATE), "The calls that a person must allow."),
+    Key("require_approval", ListOf(Short(_GATE, "tool")), "The calls that a person must allow."),
+    Key("auto_approve", NAMES, "Tools and servers that are excepted from a wider item of require_approval."),
     Key("expires", NUMBER, "Seconds to wait for the person."),
     Key("timeout_ms", NUMBER, "Milliseconds to wait for the person."),
     Key("default", Word("deny", "allow"), "What stands if nobody answers in time.", ("default_on_timeout",)),
@@ -219,7 +243,8 @@ _OAUTH = Record(
     Key("client_secret", NAME, "The client's secret, as ${NAME}.", required=True),
     Key("scopes", Either(NAMES, NAME), "The scopes to ask for; by default, the issuer's own."),
 )
-_SERVER = Record(
+_SERVER = (
+    Key("transport", Word("stdio", "http", "streamable-http"), "stdio for a command, and http for a url."),
     Key("command", Either(ListOf(TEXT), TEXT), "The command that starts it."),
     Key("args", ListOf(TEXT), "More words for the command."),
     Key("env", MapOf(TEXT), "The command's environment."),
@@ -229,15 +254,26 @@ _SERVER = Record(
     Key("oauth", _OAUTH, "Client credentials, with which tokens for the url are fetched."),
     Key("instructions", FLAG, "False keeps the server's own instructions out of the prompt."),
     Key("only", NAMES, "The only tools to take from it."),
-    Key("prefix", TEXT, "Goes in front of its tools' names."),
     Key("timeout", SECONDS, "Seconds for one call."),
 )
+_SERVERS = Either(
+    MapOf(Record(*_SERVER, Key("prefix", TEXT, "Goes in front of its tools' names."))),
+    ListOf(
+        Record(
+            Key("name", NAME, "Its tools are named mcp:NAME:TOOL.", required=True),
+            *_SERVER,
+            elsewhere={"prefix": "to a server in a mapping; in a list, its tools are named mcp:SERVER:TOOL"},
+        )
+    ),
+)
 FILE = Record(
-    Key("agents", ListOf(_AGENT), "The list of agents, each with an id.", required=True),
+    Key("agents", _AGENTS, "The agents: a list in which each has an id, or a mapping by id.", required=True),
     Key("entry", ID, "The agent that is given the task; by default, the one leader that no other uses."),
     Key("settings", _SETTINGS, "The agents' defaults."),
+    Key("defaults", _agent(), "Keys for every agent that does not set them."),
+    Key("tool_groups", MapOf(NAMES), "Lists of tools, for which $name stands."),
     Key("tools", MapOf(NAME), "Python tools: each name, and its module:function."),
-    Key("mcp_servers", MapOf(_SERVER), "MCP servers, by name."),
+    Key("mcp_servers", _SERVERS, "MCP servers: a mapping by name, or a list in which each has a name."),
     Key("approval", _APPROVAL, "The tool calls that wait for a person."),
     ignored=(*_PLATFORM, "skills"),
     unenforced=_RESTRICTING,
@@ -249,4 +285,4 @@ FILE = Record(
 def team_file_schema() -> dict[str, Any]:
     """The JSON Schema of a team file, for editors."""
     head = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "Callboard team file"}
-    return copy.deepcopy(head | FILE.schema | {"$defs": {"model": MODEL.kind.schema, "budget": BUDGET.kind.schema}})
+    return copy.deepcopy(head | FILE.schema | {"$defs": {it.name: it.kind.schema for it in _DEFINED}})

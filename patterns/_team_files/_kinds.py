@@ -16,13 +16,15 @@ _WHOLE = re.compile(r"\+?[0-9]{1,3}(_[0-9]{3}){1,4}|\+?[0-9]{1,15}")
 _DECIMAL = re.compile(r"\+?([0-9]{1,15}(\.[0-9]{0,30})?|\.[0-9]{1,30})([eE][-+]?[0-9]{1,2})?")
 _HUMP = re.compile("_(.)")
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_NO_INCLUDE = "!include goes only in an agent's instructions, role and description. Write this value out."
 
 
 class KeyReport(FileReport):
     """A report that also gathers the keys which are known and not acted on."""
 
-    def __init__(self, file: str) -> None:
+    def __init__(self, file: str, takes_includes: bool = False) -> None:
         super().__init__(file)
+        self.takes_includes = takes_includes
         self.ignored: list[Node] = []
         self.unenforced: list[Node] = []
 
@@ -34,8 +36,12 @@ class Kind:
     schema: Schema
     shape: type = str
     null_is_empty = False
+    takes_include = False
 
     def read(self, node: Node, name: str, report: KeyReport) -> Any:
+        if node.path and not self.takes_include:
+            report.error(node, _NO_INCLUDE)
+            return None
         if self.null_is_empty and node.null:
             node = Node(node.line, node.column, self.shape())
         value = self._read(node, name, report) if isinstance(node.value, self.shape) else NotImplemented
@@ -67,6 +73,26 @@ class Text(Plain):
 
     def _hint(self, node: Node) -> str:
         return ' If it holds ": " or starts with a bracket, put it in quotes.' if node.value else ""
+
+
+class Prose(Text):
+    """Text that may be another file's."""
+
+    takes_include = True
+
+
+class Data(Plain):
+    """A mapping that is passed on as it is."""
+
+    def _read(self, node: Any, name: str, report: KeyReport) -> Any:
+        refuse_includes(node, report)
+        return node.data()
+
+
+def refuse_includes(node: Node, report: KeyReport) -> None:
+    for part in _scalars(node):
+        if part.path:
+            report.error(part, _NO_INCLUDE)
 
 
 def _name(node: Any) -> Any:
@@ -131,6 +157,52 @@ class MapOf(Kind):
         return {key: item for key, item in items.items() if item is not None}
 
 
+class ById(Kind):
+    """Records in a mapping whose keys are their ids, read as the list of them."""
+
+    wanted, shape = MapOf.wanted, dict
+
+    def __init__(self, item: Kind) -> None:
+        self.item, self.schema = item, {"type": "object", "additionalProperties": _or_null(item.schema)}
+
+    def _read(self, node: Any, name: str, report: KeyReport) -> Any:
+        if "id" in node.value and isinstance((first := node.value["id"][1]).value, str) and not first.null:
+            report.error(node, f"{name} must be a list, or a mapping from each id to its keys. Put a - before id.")
+            return None
+        records = []
+        for key, (label, value) in node.value.items():
+            id, fields = ID.read(label, f"A key of {name}", report), self.item.read(value, quoted(key), report)
+            fields = Fields(value) if fields is None else fields  # so that its uses are not reported too
+            if id is not None:
+                if fields.get("id", id) != id:
+                    said = f"The key {quoted(key)} is the id already. Remove this, or make it the display_name."
+                    report.error(fields.at("id"), said)
+                fields["id"], fields.nodes["id"], fields.node = id, label, label
+                records.append(fields)
+        return records
+
+
+class Short(Kind):
+    """A record, or only the value of its key `key`. In that form it has `short` too."""
+
+    def __init__(self, record: "Record", key: str) -> None:
+        self.record, self.key = record, key
+        self.schema = {"anyOf": [record.schema, NAME.schema]}
+
+    def read(self, node: Node, name: str, report: KeyReport) -> Any:
+        if not isinstance(node.value, str) or node.null:
+            return self.record.read(node, name, report)
+        if (value := NAME.read(node, name, report)) is None:
+            return None
+        fields = Fields(node)
+        fields.update({self.key: value, "short": True})
+        return fields
+
+
+def _or_null(schema: Schema) -> Schema:
+    return {"anyOf": [schema, {"type": "null"}]}
+
+
 class Either(Kind):
     """The first of several kinds that has the node's shape."""
 
@@ -148,7 +220,7 @@ class Defined(Kind):
     kind: Kind
 
     def __init__(self, name: str) -> None:
-        self.schema = {"$ref": f"#/$defs/{name}"}
+        self.name, self.schema = name, {"$ref": f"#/$defs/{name}"}
 
     def read(self, node: Node, name: str, report: KeyReport) -> Any:
         return self.kind.read(node, name, report)
@@ -272,7 +344,7 @@ class Record(Kind):
     def _schema(self) -> Schema:
         properties: Schema = {}
         for key in self.keys:
-            value = {"anyOf": [key.kind.schema, {"type": "null"}]} if key.nullable else key.kind.schema
+            value = _or_null(key.kind.schema) if key.nullable else key.kind.schema
             properties |= {spelling: {"description": key.meaning, **value} for spelling in _spellings(*key.names)}
         for names, meaning in ((self.ignored, "Ignored."), (self.unenforced, "Not enforced: an error unless waived.")):
             properties |= {spelling: {"description": meaning} for spelling in _spellings(*names)}
@@ -283,6 +355,7 @@ class Record(Kind):
 
 
 TEXT = Text("text", lambda node: node.value)
+PROSE = Prose("text", lambda node: node.value)
 NAME, ID = Text("a name on one line", _name), Text("an agent's id", _name)
 NAMES, IDS = ListOf(NAME), ListOf(ID)
 FLAG = Plain("true or false", lambda node: _FLAGS.get(node.value.strip().lower(), NotImplemented), type="boolean")
@@ -290,4 +363,4 @@ COUNT = whole(1)
 NUMBER = Plain("a number such as 1.5, zero or more", _number, type="number", minimum=0)
 DOLLARS = Plain(NUMBER.wanted, _dollars, **NUMBER.schema)
 SECONDS = Plain("a number such as 1.5, above zero", _above_zero, type="number", exclusiveMinimum=0)
-DATA = Plain("a mapping", Node.data, dict, type="object")
+DATA = Data("a mapping", Node.data, dict, type="object")

@@ -10,7 +10,9 @@ from ...actors import Agent, Pattern, View
 from .._tables._problems import At, FileReport, Problem, TeamFileWarning, clean_text
 from .._tables._yaml import compose, text_of
 from ._builder import Builder
-from ._checks import check, recorded_texts
+from ._checks import check, check_texts, recorded_texts
+from ._forms import without_definitions, write_out
+from ._includes import included_texts
 from ._keys import FILE
 from ._kinds import Fields, KeyReport
 from ._templates import environment_names
@@ -26,13 +28,17 @@ class TeamFile:
     ids in the file's order, and `entry` is None where the caller must name one.
     """
 
-    def __init__(self, text: str, name: str, waive: Iterable[str]) -> None:
-        report = KeyReport(name)
-        top: Fields | None = FILE.read(compose(text, report), "A team file", report)
+    def __init__(self, text: str, name: str, waive: Iterable[str], read_includes: bool = True) -> None:
+        report, self._folder = KeyReport(name, takes_includes=True), Path(os.path.abspath(name)).parent
+        self._includes: dict[str, str] = {}
+        top: Fields | None = FILE.read(without_definitions(compose(text, report), report), "A team file", report)
         if top is not None:
+            write_out(top, report)
             self._top, self._roster = top, check(top, report, [waive] if isinstance(waive, str) else list(waive))
+            check_texts(top, {}, report)
+            if read_includes or report.count:  # so that all mistakes are told at once
+                self._includes = self._included({}, report)
         report.check()
-        self._folder = Path(os.path.abspath(name)).parent
         self.name, self.text = name, clean_text(text)
         self.warnings: tuple[Problem, ...] = tuple(sorted(report.warnings))
         self.agents: tuple[str, ...] = tuple(self._roster.agents)
@@ -42,22 +48,34 @@ class TeamFile:
         }
 
     @classmethod
-    def read(cls, path: str | os.PathLike[str], *, waive: Iterable[str] = ()) -> "TeamFile":
-        """`waive` names restricting keys, such as "fileAccess", to accept although they are not enforced."""
-        return cls(text_of(path, "team file"), os.fspath(path), waive)
+    def read(cls, path: str | os.PathLike[str], *, waive: Iterable[str] = (), read_includes: bool = True) -> "TeamFile":
+        """`waive` names restricting keys, such as "fileAccess", to accept although they are not enforced.
+
+        Without `read_includes`, an included file is opened only when its text is needed, which in a replay it is not.
+        """
+        return cls(text_of(path, "team file"), os.fspath(path), waive, read_includes)
 
     @classmethod
-    def parse(cls, text: str, name: str = "team.yml", *, waive: Iterable[str] = ()) -> "TeamFile":
-        """`name` is the path that messages give, and beside which tools are looked for."""
-        return cls(text, name, waive)
+    def parse(
+        cls, text: str, name: str = "team.yml", *, waive: Iterable[str] = (), read_includes: bool = True
+    ) -> "TeamFile":
+        """`name` is the path that messages give, and beside which tools and included files are looked for."""
+        return cls(text, name, waive, read_includes)
+
+    def _included(self, kept: Mapping[str, str], report: FileReport) -> dict[str, str]:
+        if texts := included_texts(self._top, self._folder, {**self._includes, **kept}, report):
+            check_texts(self._top, texts, report)
+        report.check()
+        return texts
 
     def environment(self) -> dict[str, str]:
-        """The present values of the `${NAME}`s that reach a transcript. Keep them with a recording, for `build`.
+        """What reaches a transcript from outside the file: the values of `${NAME}`s, and the included texts.
 
-        No key, address or server setting is among them.
+        Keep it with a recording, for `build`. No key, address or server setting is in it.
         """
-        names = [name for text, _ in recorded_texts(self._top) for name in environment_names(text)]
-        return {name: os.environ[name] for name in names if name in os.environ}
+        includes = self._included({}, FileReport(self.name))
+        names = [name for text, _ in recorded_texts(self._top, includes) for name in environment_names(text)]
+        return {name: os.environ[name] for name in names if name in os.environ} | includes
 
     def build(
         self,
@@ -101,6 +119,7 @@ class TeamFile:
             tools=named_tools(tools),
             variables=variables or {},
             environment=os.environ if environment is None else environment,
+            includes=self._included(environment or {}, report),
             model=model,
             model_options=model_options or {},
             policies=policies,
@@ -123,4 +142,4 @@ def load_team(
     path: str | os.PathLike[str], entry: str | None = None, *, waive: Iterable[str] = (), **options: Any
 ) -> Agent | Pattern:
     """The team in a YAML file. `TeamFile.read(path).build(entry, ...)`."""
-    return TeamFile.read(path, waive=waive).build(entry, **options)
+    return TeamFile.read(path, waive=waive, read_includes=False).build(entry, **options)

@@ -22,6 +22,7 @@ from ...actors import Approval, MCPTools, Tool, Toolset, tool
 from ...runtime import Secret
 from ...runtime._core import advice
 from .._stored import flag, stored
+from .._tables._yaml import Node
 from ._kinds import Fields
 from ._templates import Unset, environment_names, expand, private
 
@@ -31,7 +32,22 @@ Source = Tool | Toolset | Callable[..., Any]
 def listed_tools(agent: Fields) -> tuple[list[str] | None, list[str]]:
     """What an agent allows, if it has such a list, and what it denies."""
     tools = agent.get("tools", {})
-    return (tools, []) if isinstance(tools, list) else (tools.get("allow"), tools.get("deny", []))
+    return tools.get("allow"), tools.get("deny", [])
+
+
+def place_of(agent: Fields, key: str, name: str, top: Fields) -> Node:
+    """Where a name that the agent allows or denies is written: in its list, or in a group."""
+    for node in (agent.section("tools").at(key, name), top.at("tool_groups", name)):
+        if str(node.value).strip() == name:
+            return node
+    return agent.at("tools", name)
+
+
+def spellings(gate: Fields, name: str) -> list[str]:
+    """Open Astra's files write both agent_spawn and agent-spawn, so a name in their form guards either."""
+    server, colon, own = name.rpartition(":")
+    others = [own.replace("_", "-"), own.replace("-", "_")] if "short" in gate else []
+    return [name, *(server + colon + other for other in others)]
 
 
 @stored
@@ -54,11 +70,18 @@ class Rules:
     access: tuple[Access, ...]
     guarded: Access
     approval: Approval
+    excepted: frozenset[str] = frozenset()
 
     def apply(self, found: Tool, server: str = "") -> list[Tool]:
         if not all(access.covers(found.name, server) for access in self.access):
             return []
-        return [evolve(found, approval=self.approval) if self.guarded.covers(found.name, server) else found]
+        guarded = not self.guarded.allow.isdisjoint(self._names(found, server))
+        return [evolve(found, approval=self.approval) if guarded else found]
+
+    def _names(self, found: Tool, server: str) -> list[str]:
+        """Those by which it can be guarded. An exception lifts only what is wider than itself."""
+        names = [found.name, server, "*"]
+        return next((names[: at + 1] for at, name in enumerate(names) if name in self.excepted), names)
 
 
 @stored
@@ -166,6 +189,9 @@ def make_server(name: str, fields: Fields, folder: Path | None, unset: Callable[
         command = [command] if "args" in fields else shlex.split(command)
     elif not command and "args" in fields:
         raise ValueError(f"The MCP server {name!r} has args, which go with a command.")
+    if "transport" in fields and (needed := "command" if fields["transport"] == "stdio" else "url") not in fields:
+        said = f"The transport {fields['transport']} needs a {needed}. A command is stdio, and a url is http."
+        raise advice.with_fields(ValueError(said), at=fields.at("transport"))
     if command or "cwd" in fields:
         cwd = fill(fields.get("cwd", "."))
         keys["cwd"] = Path(folder or "", cwd) if isinstance(cwd, str) else "."

@@ -1,9 +1,11 @@
 """Team files from text."""
 
+import re
 from pathlib import Path
 from textwrap import dedent
 
 import pytest
+import yaml
 
 from callboard.patterns import TeamFile, TeamFileError, parse_script
 
@@ -19,6 +21,11 @@ def parse(text, **options):
 def build(text, script="{}", **options):
     """Under a script, unless that is None."""
     return parse(text).build(policies=script and parse_script(dedent(script)), **options)
+
+
+def as_an_editor_reads(text):
+    """In YAML 1.2, where `on` is text, and with the tag that the manual says to declare."""
+    return yaml.safe_load(re.sub(r"\bon:", '"on":', text.replace("!include ", "")))
 
 
 def problems(function, *args, **options):

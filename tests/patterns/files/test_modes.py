@@ -4,9 +4,8 @@ import runpy
 
 import jsonschema
 import pytest
-import yaml
 from attrs import evolve
-from support.files import ROOT, SHARED, build, needs_shared, parse
+from support.files import ROOT, SHARED, as_an_editor_reads, build, needs_shared, parse
 
 from callboard import patterns as p
 from callboard.actors import Agent, Budget, Call, Handoff, Pattern, Scripted, ScriptExhausted
@@ -178,7 +177,7 @@ def test_the_platform_sample_means_what_it_says():
 
 
 def errors(text):
-    return list(jsonschema.Draft202012Validator(team_file_schema()).iter_errors(yaml.safe_load(text)))
+    return list(jsonschema.Draft202012Validator(team_file_schema()).iter_errors(as_an_editor_reads(text)))
 
 
 def test_the_published_schema_is_current():
