@@ -1,9 +1,11 @@
 """Reads choices, verdicts and votes."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from ._actions import Choice, Verdict, as_text
+from ._asides import explanation, lines_without_asides, without_asides
 from ._json import NOTHING, find
 from ._names import Names
 from ._text import Unreadable, key, lines_of, sections, split_label, split_thinking
@@ -35,7 +37,7 @@ def read_name(reply: Any, names: Names, labels: Sequence[str] = _ANSWER) -> tupl
         led = names.options and not first.startswith(("{", "[")) and names.leading(first)
         data = find(rest if led else reply, lambda it: _holds_name(it, labels))
         if data is NOTHING:
-            return _from_lines(lines_of(reply), names, labels)
+            return _from_text(lines_of(reply), names, labels)
         reply = data
     if isinstance(reply, (list, tuple)) and len(reply) == 1:
         reply = reply[0]
@@ -54,6 +56,18 @@ def _holds_name(data: Any, labels: Sequence[str]) -> bool:
     if isinstance(data, list):
         return len(data) == 1 and isinstance(data[0], dict) and _holds_name(data[0], labels)
     return bool(fields(data, labels))
+
+
+def _from_text(lines: list[str], names: Names, labels: Sequence[str]) -> tuple[str, str, Mapping[Any, Any]]:
+    try:
+        return _from_lines(lines, names, labels)
+    except Unreadable:
+        # Only now, so that leaving words out cannot change what a clear reply says.
+        if names.options and (shortened := lines_without_asides(lines, names.are_in)) != lines:
+            with suppress(Unreadable):
+                name, rest, other = _from_lines(shortened, names, labels)
+                return name, explanation(rest, shortened, lines), other
+        raise
 
 
 def _from_lines(lines: list[str], names: Names, labels: Sequence[str]) -> tuple[str, str, Mapping[Any, Any]]:
@@ -94,13 +108,17 @@ def read_vote(report: Any, options: Sequence[str]) -> str | None:
     The vote is on a line such as "Vote: Buy" at the report's end, or in a typed report's field `vote`.
     """
     names = Names(options)
-    try:
+    with suppress(Unreadable):
         if isinstance(report, (Choice, Verdict)):
             return names.of(report.name if isinstance(report, Choice) else report.value)
         text = split_thinking(as_text(report))[0]
-        return _vote_line(lines_of(text), names) or _vote_field(text, names)
-    except Unreadable:
-        return None
+        lines = lines_of(text)
+        with suppress(Unreadable):
+            if vote := _vote_line(lines, names) or _vote_field(text, names):
+                return vote
+        if names.options:  # every line keeps its place, since only the last ones count
+            return _vote_line([without_asides(line, names.are_in) or line for line in lines], names)
+    return None
 
 
 def _vote_line(lines: list[str], names: Names) -> str | None:

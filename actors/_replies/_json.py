@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from ...runtime._core import advice
+from ._asides import without_asides
 from ._text import NEGATION, SENTENCE_END, Unreadable, fold, key, quoted
 
 NOTHING: Any = object()
@@ -101,7 +102,8 @@ def find(text: str, wanted: Callable[[Any], bool]) -> Any:
         answer = apart[0]
     if isinstance(answer.data, Unreadable):
         raise answer.data
-    if NEGATION.search(fold(SENTENCE_END.split(text[max(0, answer.start - 200) : answer.start])[-1])):
+    lead = SENTENCE_END.split(text[max(0, answer.start - 200) : answer.start])[-1]
+    if NEGATION.search(fold(without_asides(lead))):
         raise Unreadable("The JSON is negated. Give only the JSON that you mean.")
     return answer.data
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from enum import Enum
 from typing import Any
 
+from ._asides import is_courtesy
 from ._text import NEGATION, SENTENCE_END, Unreadable, fold, key, quoted, split_label, undecorated
 
 _SHORT = 200  # in a longer text, a name may turn up by chance
@@ -98,6 +99,10 @@ class Names:
     def only(self, names: Sequence[str]) -> None:
         if len(different := list(dict.fromkeys(names))) > 1:
             raise self.refusal(f"The reply names both {different[0]} and {different[1]}.")
+
+    def are_in(self, clause: str) -> bool:
+        """Whether it names an option. "No problem" does not name the option "no"."""
+        return any(key(name) != "no" or not is_courtesy(clause) for name in self._mentions(clause))
 
     def _in_prose(self, text: str) -> str:
         names = self._mentions(text)

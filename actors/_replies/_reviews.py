@@ -3,10 +3,12 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from enum import Enum
 from typing import Any
 
 from ._actions import Review, as_text
+from ._asides import explanation, lines_without_asides
 from ._choices import fields, text_field
 from ._json import NOTHING, find
 from ._text import NEGATION, SENTENCE_END, Unreadable, fold, key, lines_of, quoted, split_label
@@ -32,6 +34,7 @@ _CONDITION = re.compile(
     r"\b(?:if|unless|once|after|until|provided|but|only when|pending|false|maybe|means?|(?:the|a|this) word)\b|\?"
 )
 _APPROVAL = re.compile(r"i approve (?:of )?(?:this|the) \w+")
+_DECIDES = re.compile(r"approv|accept|lgtm|revis|reject", re.IGNORECASE)
 _HOW = 'Say "approve", or "revise: " and what to change.'
 
 
@@ -45,7 +48,7 @@ def read_review(reply: Any, options: Sequence[str] = ()) -> Review:
         opening = lines and not lines[0].lstrip().startswith(("{", "[")) and _opening(lines[0])
         data = NOTHING if opening and not opening[0] else find(reply, _is_review)
         if data is NOTHING:
-            return _from_lines(lines)
+            return _from_text(lines)
         reply = data
     if isinstance(reply, Review):
         reply = {"approved": reply.approved, "feedback": reply.feedback, "score": reply.score}
@@ -132,6 +135,18 @@ def _take_scores(lines: list[str]) -> tuple[list[str], list[float]]:
 def _is_only_a_score(rest: str) -> bool:
     """Not the start of a numbered list, or of "3 things are wrong"."""
     return not key(rest) or rest.lstrip("*").startswith((":", " - ", " — "))
+
+
+def _from_text(lines: list[str]) -> Review:
+    try:
+        return _from_lines(lines)
+    except Unreadable:
+        # Only now, so that leaving words out cannot change what a clear review says.
+        if (shortened := lines_without_asides(lines, _DECIDES.search)) != lines:
+            with suppress(Unreadable):
+                review = _from_lines(shortened)
+                return Review(review.approved, explanation(review.feedback, shortened, lines), review.score)
+        raise
 
 
 def _from_lines(lines: list[str]) -> Review:

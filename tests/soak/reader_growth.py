@@ -18,7 +18,17 @@ PIECES += [
     "a\nrevise\n",
     "score: ",
 ]
-PIECES += ["billing\n", "Route: billing\n", ", ", "\t\n", "[ ", "[1"]
+PIECES += [
+    "billing\n",
+    "Route: billing\n",
+    ", ",
+    "\t\n",
+    "[ ",
+    "[1",
+    "no problem, ",
+    "no a, but here is. ",
+    "no, billing\n",
+]
 OPTIONS = ("billing", "billing eu")
 
 
