@@ -28,6 +28,7 @@ _SAMPLE = 100
 _COMMENT = ("#", "//")
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)
 _SURROGATE_PAIR = re.compile(r"\\\\|\\ud[89ab]..\\ud[c-f]..", re.IGNORECASE)  # or a backslash, to step over it
+_NUMBER = re.compile(r"[-+$€£]?\d[\d.,:/% -]*")
 _UNDECODED = re.compile("[\0\udc80-\udcff]")
 
 
@@ -198,7 +199,7 @@ def _records(lines: Iterable[str], delimiter: str) -> Iterator[tuple[int, list[s
             yield line, cells
 
 
-def _layout(head: list[str], columns: set[str]) -> tuple[str, int]:
+def _layout(head: list[str], columns: set[str], report: FileReport) -> tuple[str, int]:
     """The delimiter, and the line of the header."""
     stated = _SEPARATOR_LINE.fullmatch(head[0]) if head else None
     best, layout = (False, 0.0, 0), (",", 0)
@@ -211,7 +212,39 @@ def _layout(head: list[str], columns: set[str]) -> tuple[str, int]:
             fitting = sum(len(cells) == width for _, cells in records[start:]) / len(records[start:])
             if (score := (named, fitting if width > 1 else 0.0, width)) > best:
                 best, layout = score, (delimiter, records[start][0])
+    delimiter, line = layout
+    above = [n for n, text in enumerate(head[: max(line - 1, 0)], 1) if text.strip(f'"{_DELIMITERS} \r\n')]
+    if above and not stated and not _is_below_a_title(head, above, delimiter, line, columns):
+        said = f"The header may be this line, or line {line} below a title. If this is a title, remove all above"
+        fix = f"put each row that holds {delimiter!r} in double quotes"
+        if delimiter not in head[line - 1]:
+            fix = "give its one column a usual name, such as text"
+        raise report.refusal(At(above[0]), f"{said} line {line}. If it is the header, {fix}.")
     return layout
+
+
+def _is_below_a_title(head: list[str], above: list[int], delimiter: str, line: int, columns: set[str]) -> bool:
+    """Or else the line is a row of one column, as "Hello, world" is below "Customer message", and would be lost."""
+    table = head[line - 1 :]
+    names, *rows = [cells for _, cells in _records(table, delimiter) if isinstance(cells, list)]
+    titles = [head[n - 1] for n in above if not head[n - 1].startswith("#")]
+    if delimiter == "\t" or (titles and titles[0].rstrip().endswith(delimiter)):  # as a spreadsheet saves it
+        return True
+    if all(map(_NUMBER.fullmatch, names)):
+        return False
+    numbers = (
+        rows and not _NUMBER.search(name) and all(_NUMBER.fullmatch("".join(row[at : at + 1])) for row in rows)
+        for at, name in enumerate(names)
+    )
+    is_prose = f"{delimiter} " in table[0]
+    signs = [
+        *(folded(name) in columns for name in names),
+        not is_prose if len(names) > 1 else len(titles) == 1,
+        above[-1] < line - 1 and all(text.strip() for text in table[1:2]),  # a blank line, unless each row has one
+        not is_prose and any(numbers),
+        any(f'{delimiter}"' in text or re.search(f'"[{delimiter}]\\S', text) for text in table),
+    ]
+    return not titles or sum(signs) >= 2
 
 
 def _header(records: list[tuple[int, list[str]]], columns: set[str]) -> tuple[int, bool]:
@@ -233,7 +266,7 @@ def _header(records: list[tuple[int, list[str]]], columns: set[str]) -> tuple[in
 
 
 def _table(head: list[str], lines: Iterable[str], report: FileReport, columns: set[str]) -> Iterator[Row]:
-    delimiter, start = _layout(head, columns)
+    delimiter, start = _layout(head, columns, report)
     names: list[str] = []
     for line, cells in _records(("\n" if n < start else text for n, text in enumerate(lines, 1)), delimiter):
         if isinstance(cells, csv.Error):

@@ -1,6 +1,8 @@
 import csv
 import io
+import random
 import tracemalloc
+from contextlib import suppress
 
 import pytest
 from hypothesis import example, given
@@ -98,6 +100,46 @@ def test_one_column_is_not_mistaken_for_a_title(table):
     assert table("text\nOne; two\nThree; four", reader=read_rows)[0].values == {"text": "One; two"}
     assert [line for line, _ in problems(table, "text\nOne, two\nThree, four", reader=read_rows)] == [2, 3]
     assert table("Orders for March\na;b\n1;2\n3;4", reader=read_rows)[0] == Row(3, {"a": "1", "b": "2"})
+
+
+def test_a_table_of_one_column_never_loses_a_row(table):
+    phrases = ["Hello", "Hi there", "Hello, world", "Question, please", "red,blue", "1,200", "One; two", "a|b", "x, 5"]
+    rng, read = random.Random(1), 0
+    for _ in range(400):
+        header = rng.choice(["Customer message", "messages", "Text to route"])
+        rows, gap = rng.choices(rng.sample(phrases, 2), k=rng.randint(1, 5)), rng.choice(["\n", "\r\n", "\n\n"])
+        with suppress(TeamFileError):
+            found = table(gap.join([header, *rows, ""]), reader=read_rows, columns=rng.choice([(), ["question"]]))
+            assert [row.values for row in found] == [{header: row} for row in rows]
+            read += 1
+    assert read > 40
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("Customer message\nHello, world\nBye, now\nThanks, all", "put each row that holds ',' in double quotes"),
+        ("Customer message\n\nOne; two\nThree; four\nFive; six", "put each row that holds ';' in double quotes"),
+        ("Customer message\nHello\ntext\nBye", "or line 3 below a title"),
+        ('"Customer" message\nHello\nBye', "or line 2 below a title"),
+        ("# of items\n1\n2", "or line 2 below a title"),
+    ],
+)
+def test_a_line_that_may_be_a_title_or_the_header_is_refused(text, words, table):
+    assert_problems(problems(table, text, reader=read_rows, columns=["text"]), (1, words))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *["Our staff,\nname,city\nAnn,Oslo", "Our staff\n\nname,city\nAnn,Oslo", "Our staff\nname\tcity\nAnn\tOslo"],
+        *["Our staff\nname,age\nAnn,40", 'Our staff\nname,city\nAnn,"Oslo, Norway"', "# staff\nname, city\nAnn, Oslo"],
+        *["Our staff\nname,text\nAnn,Hi", "Our staff\nAs of May\n\nname;city\nAnn;Oslo"],
+    ],
+)
+def test_a_clear_title_is_skipped(text, table):
+    text += text[text.index("\nAnn") :]
+    assert [row.values["name"] for row in table(text, reader=read_rows, columns=["text"])] == ["Ann", "Ann"]
 
 
 @pytest.mark.parametrize(("name", "line"), [("t.csv", f"{'x' * 500},y\n"), ("t.jsonl", f'{{"a": "{"x" * 500}"}}\n')])
