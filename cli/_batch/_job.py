@@ -8,10 +8,9 @@ import math
 import os
 import re
 import sqlite3
-import unicodedata
 from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from decimal import Decimal
 from functools import partial
 from typing import Any
@@ -27,6 +26,7 @@ from ._code import team_code
 from ._coordinator import Coordinator
 from ._folder import RESULTS, SHEET, BatchFolder, no_run, option_digests, recording_of, sheet_columns
 from ._inputs import Inputs, read_inputs
+from ._matching import match
 from ._report import BatchReport, ResultTally
 from ._workers import open_workers
 
@@ -124,7 +124,7 @@ class ResultWriter:
             line = {"row": row, "request": request, **(result or no_run("The batch reached its cap first.", "budget"))}
             line["recording"] = line["digest"] and recording_of(row)
             if self._expects:
-                line |= {"expected": expected, "score": _match(line["answer"], expected)}
+                line |= {"expected": expected, "score": match(line["answer"], expected)}
             if self._score is not None:
                 line |= _scored(self._score, line["answer"], fields)
             if result is None and "score" in line:  # a row that never ran says nothing about the team
@@ -144,22 +144,6 @@ def _cell(value: Any) -> Any:
         return value
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     return f"'{text}" if _FORMULA.match(text) else text
-
-
-def _match(answer: Any, expected: Any) -> float | None:
-    if expected is None:
-        return None
-    if answer is None:
-        return 0.0
-    if isinstance(expected, str) and not isinstance(answer, str):  # a CSV file has only text
-        with suppress(ValueError, RecursionError):
-            expected = json.loads(expected)
-    return float(answer == expected or _plain(answer) == _plain(expected))
-
-
-def _plain(value: Any) -> str:
-    text = value if isinstance(value, str) else json.dumps(value)
-    return " ".join(unicodedata.normalize("NFC", text.casefold()).split())
 
 
 def _scored(score: Score, answer: Any, fields: Mapping[str, Any]) -> dict[str, Any]:

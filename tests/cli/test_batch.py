@@ -174,6 +174,23 @@ def test_a_column_scores_the_answers():
     assert (report["score"], report["scored"]) == (1 / 3, 3)
 
 
+def test_a_score_overlooks_the_unicode_form_but_not_what_it_means():
+    equal = [("Paris 1", "Ｐａｒｉｓ\u3000１"), ("ﾊﾟﾘ", "パリ"), ("ﬁne", "FINE"), ("①", "1"), ("5㎡", "5m²"), ("𝐀", "a")]
+    equal += [
+        ("½", "1\u20442"),
+        (42, "４２.０"),
+        (["Ａ"], '["a"]'),
+        ({"a": "é"}, {"a": "Ｅ\u0301"}),
+        ('["\\u00e9"]', ["é"]),
+    ]
+    different = [("2²", "22"), ("x²", "x2"), ("10₂", "102"), ("1½", "11\u20442"), ("1½", "11/2"), ("½", "12")]
+    different += [("①②", "12"), ("5㎡", "5m2"), (22, "2²"), ("é", "e"), (["a＂, ＂b"], ["a", "b"])]
+    pairs = equal + different
+    rows = [{"text": str(number), "want": want} for number, (_, want) in enumerate(pairs)]
+    batch(lambda text: pairs[int(text)][0], rows, "out", expect="want")
+    assert column("score") == [1] * len(equal) + [0] * len(different)
+
+
 def test_a_function_scores_a_finished_batch_and_its_errors_are_counted():
     write(
         {"in.csv": "request,over\nab,4\nc,0\n", "checks.py": "ratio = lambda said, row: len(said) / int(row['over'])"}
