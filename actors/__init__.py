@@ -10,13 +10,16 @@ from ._actor._options import ActorFailed, Mailbox, MailboxFull, Restart, Unhandl
 from ._actor._ref import Ask, Ref
 from ._actor._topics import Topic
 from ._agent._agent import Agent
+from ._agent._approval import Approval
 from ._agent._budget import Budget, BudgetExceeded, Usage, spend, spending
+from ._agent._conversation import Conversation
+from ._agent._guardrails import Guardrail
 from ._agent._members import Member, member_names, members_of, with_policies
-from ._agent._outcome import Conversation, Outcome, Stop
+from ._agent._outcome import Outcome, Stop
 from ._agent._pattern import Context, Pattern
 from ._agent._scripted import OneOf, Scripted, ScriptExhausted
 from ._agent._seat import Seat
-from ._agent._tools import Approval, Tool, Toolset, tool
+from ._agent._tools import Tool, Toolset, tool
 from ._agent._view import Note, View
 from ._replies._actions import Call, Choice, Citation, Handoff, Plan, Reply, Review, Subtask, Verdict
 from ._replies._attachments import Attachment
@@ -32,9 +35,9 @@ else:
 
 __all__ = [
     "Actor", "ActorFailed", "Agent", "Approval", "Ask", "Attachment", "Budget", "BudgetExceeded", "Call", "Choice",
-    "Citation", "Context", "Conversation", "External", "Handoff", "MCPTools", "Mailbox", "MailboxFull", "Member",
-    "Model", "ModelError", "Note", "OneOf", "Outcome", "Pattern", "Plan", "Price", "Ref", "Reply", "Restart", "Review",
-    "ScriptExhausted", "Scripted", "Seat", "Stop", "Stopped", "Subtask", "Tool", "Toolset", "Topic", "Unhandled",
-    "Unreadable", "Usage", "Verdict", "View", "member_names", "members_of", "on", "read_reply", "read_vote", "sender",
-    "settle", "spawn", "spend", "spending", "tool", "tracing", "with_policies",
+    "Citation", "Context", "Conversation", "External", "Guardrail", "Handoff", "MCPTools", "Mailbox", "MailboxFull",
+    "Member", "Model", "ModelError", "Note", "OneOf", "Outcome", "Pattern", "Plan", "Price", "Ref", "Reply", "Restart",
+    "Review", "ScriptExhausted", "Scripted", "Seat", "Stop", "Stopped", "Subtask", "Tool", "Toolset", "Topic",
+    "Unhandled", "Unreadable", "Usage", "Verdict", "View", "member_names", "members_of", "on", "read_reply",
+    "read_vote", "sender", "settle", "spawn", "spend", "spending", "tool", "tracing", "with_policies",
 ]  # fmt: skip

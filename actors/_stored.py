@@ -20,6 +20,8 @@ TURN = (
 TOOL = ("tool", "agent", "turn", "started", "id", "name", "arguments", "ok", "result", "usage")
 FINISH = ("finish", "name", "stop", "reason", "answer", "usage")
 ATTACHMENTS, CITATIONS = "attachments", "citations"  # further fields of those three, each only where it has any
+HIDDEN_ERROR = "error"  # a further field of a tool's event, if the agent was not told what went wrong
+GUARDRAIL = ("guardrail", "agent", "name", "on", "id", "decision", "reason", "text")
 RETRY = ("retry", "agent", "model", "wait", "reason")
 INCOMPLETE = ("incomplete", "agent", "text")
 FLAG = ("flag", "text")
@@ -29,17 +31,18 @@ stopped = Form("Stopped", "actor error")
 topic = Form("Topic", "name")
 restart = Form("Restart", "max_restarts within backoff")
 mailbox = Form("Mailbox", "capacity overflow")
-approval = Form("Approval", "expires default")
+approval = Form("Approval", "expires default when?")
+team = Form("Team", "guardrails?")  # what every agent and pattern has gained
 request = Form("Request", "task instruction inputs expects options handoffs attachments?")
 job = Form("Request")  # it carries one
 response = Form("Response", "answer stop")
-note = Form("Note", "sender kind text value call_id attachments?")
+note = Form("Note", "sender kind text value call_id attachments? owner?")
 view = Form(
     "View",
     "agent task persona instruction inputs history since conversation expects options handoffs tools turn attachments?",
 )
 outcome = Form("Outcome", "answer stop reason detail usage member started ended conversation citations?")
-conversation = Form("Conversation", "notes usage")
+conversation = Form("Conversation", "notes usage keep? max_tasks? max_tokens? memory?")
 usage = Form("Usage", "turns model_calls input_tokens output_tokens cached_tokens reasoning_tokens usd agents")
 budget = Form("Budget", "turns model_calls tokens usd seconds")
 

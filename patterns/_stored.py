@@ -87,7 +87,7 @@ _PATTERNS = {
     "Supervisor": "supervisor workers max_turns stall_window critic",
     "Swarm": "members handoffs start share max_handoffs",
 }
-_FIELDS |= {name: f"name description budget {own}" for name, own in _PATTERNS.items()}
+_FIELDS |= {name: f"name description budget {own} guardrails?" for name, own in _PATTERNS.items()}
 # Actors, an enum and others of which only the name is stored.
 _NAMES = (
     *("Board", "Bus", "Cell", "DistanceCell", "Quota", "Reading", "_ChoiceOnly"),

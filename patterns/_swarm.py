@@ -44,7 +44,8 @@ class Swarm(Pattern):
 
     `handoffs` says who may pass to whom; by default, anyone to anyone. `start` holds it first; by default, the
     first member. The receiver sees the task and the note, or with `share="all"` every note and tool result so far.
-    A handoff that is repeated with no new note and no new tool result is a stall.
+    A handoff that is repeated with no new note and no new tool result is a stall. In a conversation that keeps all,
+    the next task goes to whoever held it last.
     """
 
     members: tuple[Member, ...] = field(converter=listed)
@@ -71,12 +72,15 @@ class Swarm(Pattern):
     async def run(self, task: str, context: Context) -> Outcome:
         members = self._by_name()
         seats = {name: context.spawn(member, name=name) for name, member in members.items()}
-        holder = self.start or next(iter(members))
+        holder: str = context.memory.get("holder", "")
+        if holder not in members:
+            holder = self.start or next(iter(members))
         hops: list[Hop] = []
         inputs: list[Note] = []
         seen: set[tuple[object, ...]] = set()
         context.keep(None, lambda: SwarmDetail(holder, tuple(hops)))
         while True:
+            context.memory["holder"] = holder
             targets = {name: summary(members[name]) for name in self._targets_of(holder, members)}
             instruction = f"Answer, or hand off with a note if one of these should:\n{menu(targets)}" if targets else ""
             turn = await context.ask(seats[holder], task, instruction=instruction, inputs=inputs, handoffs=targets)

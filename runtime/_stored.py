@@ -3,6 +3,7 @@
 Users keep those files, so nothing here may change. docs/formats.md and docs/journal-format.md say what it means.
 """
 
+from collections.abc import Callable
 from functools import lru_cache
 from json.encoder import encode_basestring as quote
 from types import CodeType, FunctionType
@@ -26,6 +27,7 @@ class Form:
         self.fields = tuple(field.removesuffix("?") for field in fields.split())
         self.always = {field for field in fields.split() if not field.endswith("?")}
         self.cls: type | None = None
+        self.at_end: Callable[[Any], Any] = lambda value: value  # what a run's last event holds for such a value
 
     def __call__(self, thing: T) -> T:
         if isinstance(thing, FunctionType):
@@ -95,7 +97,7 @@ MODEL_CALL, MODEL_PRICE = "model_call", "model_price"
 
 NOTE = ("", 0)  # the key under which a resume keeps its notes among a journal's results
 
-question = Form("Question", "id text expects effect asked_at expires_at")  # also in a journal's row
+question = Form("Question", "id text expects effect asked_at expires_at tool? arguments?")  # in a journal too
 cancelled = Form("Cancelled")
 attachment = Form("Attachment", "data media_type name")  # the class is the actors' layer's
 BLOB = "$blob"  # the tag of its data

@@ -2,28 +2,29 @@
 
 import asyncio
 import inspect
-import threading
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any
 
 from attrs import evolve, field, frozen
 
 from ...runtime import now
-from ...runtime._core import advice, check_count, describe_error, fail_run, is_fatal, snapshot
+from ...runtime._core import advice, check_count, describe_error, snapshot
 from .. import _stored as stored
-from .._replies._actions import Call, Citation, Handoff, Reply, as_text, shown_in
-from .._replies._attachments import Attachment, unique
+from .._replies._actions import Call, Citation, Handoff, Reply, as_text
 from .._replies._reader import read_reply, reply_schema
 from .._replies._schemas import type_name
 from .._replies._text import Unreadable
-from ._budget import SCOPE, Account, Budget, BudgetExceeded, Scope, Usage, check_budget
+from ._budget import SCOPE, Budget, BudgetExceeded, Scope, Usage, check_budget
+from ._calls import Caller, Calls
+from ._conversation import call_ids, seen_by, unused, with_id
+from ._guardrails import Guardrail, as_guardrails
+from ._job import Job
 from ._outcome import Outcome, Stop
-from ._seat import Job, Team, Worker
-from ._tools import Tool, Toolset, any_outdated, as_tool, call_tool, with_servers
+from ._seat import Team, Worker
+from ._tools import Tool, Toolset, any_outdated, as_tool, with_servers
 from ._view import Note, View
 
 Policy = Callable[[View], Any]
-Calls = tuple[Call | Handoff, ...]
 
 _ONE_TURN = Usage(turns=1)
 
@@ -49,7 +50,7 @@ class Agent(Team):
     """Takes turns until its policy gives an answer, running the tools that the policy calls for.
 
     `description` is for those who choose among agents. `max_turns` bounds one request, and
-    `max_reasks` how often it is asked again after an unreadable reply. `instructions` may be a
+    `max_reasks` how often it is asked again after a reply that is unreadable or sent back. `instructions` may be a
     function, which is called for each request and may await an effect, such as one that reads the date.
     """
 
@@ -63,6 +64,7 @@ class Agent(Team):
     max_turns: int = field(default=10, kw_only=True)
     max_reasks: int = field(default=2, kw_only=True)
     budget: Budget | None = field(default=None, kw_only=True, converter=check_budget)
+    guardrails: tuple[Guardrail, ...] = field(default=(), kw_only=True, converter=as_guardrails, repr=False)
 
     def __attrs_post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name.strip():
@@ -92,6 +94,7 @@ class AgentWorker(Worker):
         self._history: list[Note] = []
         self._recorded: list[Note] = []  # the history, as the transcript holds it
         self._turns = 0
+        self._conversation: tuple[Note, ...] = ()  # as much of it as this agent is shown
 
     @stored.agent_work
     async def run(self, job: Job) -> Outcome:
@@ -100,32 +103,55 @@ class AgentWorker(Worker):
         said = agent.instructions() if callable(agent.instructions) else agent.instructions
         instructions = await said if inspect.isawaitable(said) else said
         tools = await self._find_tools() if agent.tools or self.lent_tools else {}
-        findings: list[list[Note]] = []  # a list for each call, which holds its result once it has one
+        caller, expects = Caller(job, history, self._join_conversation(job), self.record), job.expects or agent.output
         for turns_left in reversed(range(agent.max_turns)):
             if any_outdated(tools):
                 tools = await self._find_tools()
             reply, value = await self._turn(job, with_servers(instructions, tools), tools, since)
-            if reply.calls and reply.complete:
+            if from_tool := reply.calls and reply.complete:
                 handoffs = (it for it in reply.calls if isinstance(it, Handoff) and it.target in job.request.handoffs)
                 handoff = next(handoffs, None)
-                if handoff or turns_left:
-                    await self._run_calls(job, reply.calls, tools, handoff, findings)
-                else:
-                    self._skip(job, reply.calls, "Not run: no turn is left in which to read the result.")
-                if handoff:
-                    return Outcome(handoff)
-                continue
+                if not (handoff or turns_left or _all_final(reply.calls, tools)):
+                    caller.skip(reply.calls, "Not run: no turn is left in which to read the result.", self._turns)
+                    continue
+                await caller.run(reply, tools, handoff, self._turns)
+                if caller.ending or handoff:
+                    return caller.ending or Outcome(handoff)
+                if caller.final is None:
+                    continue
+                value = _answer_in(caller.final, expects)
             try:
                 if not reply.complete:
-                    self._skip(job, reply.calls, "Not run: the reply was cut off.")
+                    caller.skip(reply.calls, "Not run: the reply was cut off.", self._turns)
                     raise Unreadable(advice.GIVE_SHORTER)
-                return Outcome(read_reply(value, job.expects or agent.output, job.request.options))
+                answer = read_reply(value, expects, job.request.options)
             except Unreadable as problem:
-                history.append(Note("reader", "correction", str(problem)))
-                if (reasks := reasks + 1) > agent.max_reasks:
-                    reason = f"{agent.name} gave no readable reply in {reasks} tries. {problem}"
-                    return Outcome(None, Stop.FAILED, reason)
+                correction = Note("reader", "correction", str(problem))
+                ending = Outcome(
+                    None, Stop.FAILED, f"{agent.name} gave no readable reply in {reasks + 1} tries. {problem}"
+                )
+            else:
+                checked = await self.check_answer(job, answer, expects) if job.held else None
+                if checked is None or checked.ending is None:
+                    answer = checked.note.value if checked else answer
+                    (job.provenance.from_tools if from_tool else job.provenance.from_agent)(answer)
+                    return Outcome(answer)
+                if not checked.sent_back:
+                    return checked.ending
+                correction, ending = Note("guardrail", "correction", checked.sent_back), checked.ending
+            history.append(correction)
+            if (reasks := reasks + 1) > agent.max_reasks:
+                return ending
         return Outcome(None, Stop.LIMIT, f"{agent.name} used its {agent.max_turns} turns (max_turns).")
+
+    def _join_conversation(self, job: Job) -> list[Note]:
+        """Gives the list in which to keep what this agent is to be shown again in the next task."""
+        scope, inputs = SCOPE.get(), job.request.inputs
+        path = "/".join(scope.path[1:] or scope.path)
+        self._conversation = seen_by(path, scope.conversation)
+        kept = scope.kept_work.work_of(path) if scope.kept_work else []
+        kept += inputs if any(note.kind == "handoff" for note in inputs) else ()
+        return kept
 
     async def _find_tools(self) -> dict[str, Tool]:
         """Those of its own that the patterns above it allow, and those that its pattern has lent it."""
@@ -152,7 +178,7 @@ class AgentWorker(Worker):
             inputs=request.inputs,
             history=tuple(self._history),
             since=since,
-            conversation=self.scope.conversation,
+            conversation=self._conversation,
             expects=job.expects or agent.output,
             options=request.options,
             handoffs=request.handoffs,
@@ -209,101 +235,26 @@ class AgentWorker(Worker):
         if calls and all(isinstance(call, (Call, Handoff)) for call in calls):
             action = Reply(calls=calls)
         if isinstance(action, Reply):
-            return evolve(action, calls=_numbered(action.calls, self._turns)), action.text
+            return evolve(action, calls=_numbered(action.calls, self._turns, call_ids(self._conversation))), action.text
         return Reply(as_text(action)), action
 
-    async def _run_calls(
-        self, job: Job, calls: Calls, tools: dict[str, Tool], taken: Handoff | None, findings: list[list[Note]]
-    ) -> None:
-        """Gives every call exactly one result in the history. The results are the work so far."""
-        job.kept = lambda: _joined([note for notes in findings for note in notes])
-        tasks = [asyncio.create_task(self._run_call(job, call, tools, taken, findings)) for call in calls]
-        try:
-            self._history += await asyncio.gather(*tasks)
-        except BudgetExceeded as refusal:  # the history may be read again
-            for call, task in zip(calls, tasks, strict=True):
-                ended = task.done() and not task.cancelled() and task.exception() is None
-                self._history.append(task.result() if ended else _error(call, str(refusal)))
-            raise
-        finally:
-            for task in tasks:
-                task.cancel()
 
-    @stored.tool_task
-    async def _run_call(
-        self, job: Job, call: Call | Handoff, tools: dict[str, Tool], taken: Handoff | None, findings: list[list[Note]]
-    ) -> Note:
-        started, account, finding = now(), Account(job.account), list[Note]()
-        SCOPE.set(SCOPE.get()._replace(account=account, attachments=()))  # a team in a tool has its own task
-        findings.append(finding)
-        note = _error(call, "It was cancelled.")
-        try:
-            value = snapshot(await _result(job, call, tools, taken))
-            returns = getattr(tools[call.name].invoke, "returns", Any) if isinstance(call, Call) else Any
-            text = _encodable(as_text(value, returns))
-            note = evolve(note, kind="result", text=text, value=value, attachments=shown_in(text, value))
-            finding += [note] if isinstance(call, Call) else []
-        except Exception as error:
-            note = _error(call, _encodable(describe_error(error)))
-            if is_fatal(error):
-                fail_run(error)  # at once, so that no other call acts after it
-            if is_fatal(error) or (isinstance(error, BudgetExceeded) and job.account.refusal):
-                raise
-        except BaseException as error:
-            if self.cell.kernel.closing or _ends_more_than_the_call(error):
-                raise
-            note = _error(call, _encodable(describe_error(error)))
-        finally:
-            self._record_call(job, call, note, started, job.own_share(account.bills))
-        return note
-
-    def _skip(self, job: Job, calls: Calls, why: str) -> None:
-        for call in calls:
-            self._history.append(note := _error(call, why))
-            self._record_call(job, call, note, now(), Usage())
-
-    def _record_call(self, job: Job, call: Call | Handoff, note: Note, started: float, usage: Usage) -> None:
-        arguments = call.arguments if isinstance(call, Call) else {"target": call.target, "note": call.note}
-        ok, name = note.kind == "result", note.sender
-        values = job.name, self._turns, started, call.id, name, snapshot(arguments), ok, note.text, usage
-        self.record(stored.TOOL, values, note.attachments)
+def _all_final(calls: Calls, tools: dict[str, Tool]) -> bool:
+    return all(isinstance(call, Call) and call.name in tools and tools[call.name].final for call in calls)
 
 
-def _ends_more_than_the_call(error: BaseException) -> bool:
-    """A real cancellation, a crash, or a test's failure, as against what a tool merely raised."""
-    if isinstance(error, BaseExceptionGroup):
-        return any(map(_ends_more_than_the_call, error.exceptions))
-    if isinstance(error, asyncio.CancelledError):
-        return (task := asyncio.current_task()) is None or task.cancelling() > 0
-    if isinstance(error, (SystemExit, KeyboardInterrupt)):
-        return threading.current_thread() is threading.main_thread()  # where signals land
-    return isinstance(error, AssertionError) or any(it.__module__ == "_pytest.outcomes" for it in type(error).__mro__)
+def _answer_in(result: Note, expects: Any) -> Any:
+    if expects is not str:
+        return result.text if result.value is None else result.value
+    return [result.text, *result.attachments] if result.attachments else result.text
 
 
-@stored.tool_result
-async def _result(job: Job, call: Call | Handoff, tools: dict[str, Tool], taken: Handoff | None) -> object:
-    if isinstance(call, Call):
-        if call.name not in tools:
-            raise LookupError(f"There is no tool {call.name!r}. The tools are: {', '.join(tools) or 'none'}.")
-        return await call_tool(tools[call.name], job.name, call.arguments)
-    if call is taken:
-        return f"Handed off to {call.target}."
-    if taken is not None:
-        raise LookupError(f"Only one handoff is taken, and that was to {taken.target}.")
-    raise LookupError(f"Cannot hand off to {call.target!r}. Targets: {', '.join(job.request.handoffs) or 'none'}.")
-
-
-def _joined(results: list[Note]) -> str | list[str | Attachment] | None:
-    text, attachments = "\n".join(it.text for it in results), unique(it for note in results for it in note.attachments)
-    return [text, *attachments] if attachments else text or None
-
-
-def _numbered(calls: Calls, turn: int) -> Calls:
+def _numbered(calls: Calls, turn: int, earlier: set[str]) -> Calls:
     """With an id of its own on every call."""
     by_id: dict[str, Call | Handoff] = {}
     for index, call in enumerate(calls, 1):
         id = call.id if call.id and call.id not in by_id else f"call_{turn}_{index}"
-        by_id[id] = Call.raw(call.name, call.arguments, id) if isinstance(call, Call) else evolve(call, id=id)
+        by_id[id] = with_id(call, unused(id, earlier))
     return tuple(by_id.values())
 
 
@@ -311,12 +262,3 @@ def _in_words(call: Call | Handoff) -> str:
     if isinstance(call, Call):
         return f"call {call.name} {as_text(call.arguments, whole=True)}"
     return f"hand off to {call.target}: {call.note}" if call.note else f"hand off to {call.target}"
-
-
-def _error(call: Call | Handoff, text: str) -> Note:
-    return Note(call.name if isinstance(call, Call) else "handoff", "error", text, None, call.id)
-
-
-def _encodable(text: str) -> str:
-    """Output that was not UTF-8 holds lone surrogates, which no request or log can carry."""
-    return text.encode(errors="backslashreplace").decode()

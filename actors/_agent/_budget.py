@@ -26,7 +26,9 @@ from .. import _stored as stored
 
 if TYPE_CHECKING:
     from .._replies._attachments import Attachment
-    from ._seat import Job
+    from ._conversation import KeptWork
+    from ._guardrails import Guardrail
+    from ._job import Job
     from ._view import Note
 
 FREE = Decimal(0)
@@ -317,6 +319,15 @@ class Scope(NamedTuple):
     conversation: tuple["Note", ...] = ()
     deadline: float = math.inf
     attachments: tuple["Attachment", ...] = ()
+    kept_work: "KeptWork | None" = None  # if the conversation keeps all
+    path: tuple[str, ...] = ()  # the members from the team that was given that conversation down to here
+    guardrails: tuple["Guardrail", ...] = ()  # of the patterns above
+    checked_task: str | None = None  # one that those have passed
+    muted: bool = False  # whether a model's text must not be streamed
+
+    def aside(self) -> "Scope":
+        """For a check or a summary, which costs money like the team's work, but is no part of it."""
+        return self._replace(job=None, kept_work=None, guardrails=(), muted=True)
 
 
 SCOPE: ContextVar[Scope] = run_variable("scope", Scope())

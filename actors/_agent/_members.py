@@ -66,6 +66,8 @@ def with_policies(team: T, policies: Mapping[str, Policy | str]) -> T:
         if isinstance(value, Agent):
             found[value.name] = None
             twin = evolve(value, policy=policies[value.name]) if value.name in policies else value
+            if any(_teams_in(value.tools)):
+                twin = evolve(twin, tools=swap(value.tools))
         elif next(_teams_in(value), None) is None:
             return value
         elif isinstance(value, Mapping):

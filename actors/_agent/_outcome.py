@@ -8,6 +8,7 @@ from attrs import field, frozen
 from .. import _stored as stored
 from .._replies._actions import Citation, as_citations, as_text, shown_in
 from ._budget import Usage
+from ._conversation import Conversation
 from ._view import Note
 
 
@@ -20,15 +21,7 @@ class Stop(StrEnum):
     TIMEOUT = "timeout"
     STALLED = "stalled"
     FAILED = "failed"
-
-
-@stored.conversation
-@frozen
-class Conversation:
-    """The tasks and answers so far, and what they cost. Give it to a team with its next task."""
-
-    notes: tuple[Note, ...] = ()
-    usage: Usage = field(factory=Usage)
+    BLOCKED = "blocked"  # by a guardrail
 
 
 @stored.outcome

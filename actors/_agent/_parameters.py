@@ -66,6 +66,7 @@ def _argument(parameter: Parameter, hint: Any) -> _Argument:
 
 class Parameters:
     def __init__(self, name: str, function: Callable[..., Any]) -> None:
+        self.name = name
         fixed: set[str] = set()  # what a partial has filled in is not the model's to change
         body: Any = function
         while isinstance(body, functools.partial):
@@ -117,6 +118,26 @@ class Parameters:
         if problems:
             raise Unreadable(" ".join(problems))
         return values
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._arguments)
+
+    def typed(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """What `check` gives, with the defaults that the schema shows."""
+        shown = (it for it in self._arguments.values() if "default" in self.schema["properties"][it.keys[0]])
+        return {it.parameter.name: (it.field or it.parameter).default for it in shown} | self.check(arguments)
+
+    def untyped(self, values: dict[str, Any], arguments: dict[str, Any]) -> dict[str, Any]:
+        """Arguments for `values`, which were made from `typed(arguments)`. What has not changed stays as given."""
+        before, given, new = self.typed(arguments), self._as_shown(arguments), {}
+        for name, value in values.items():
+            key = self._arguments[name].keys[0] if name in self._arguments else name
+            if name not in before or before[name] != value:
+                new[key] = value
+            elif key in given:
+                new[key] = given[key]
+        return new
 
     def _as_shown(self, arguments: dict[str, Any]) -> dict[str, Any]:
         for it in self._arguments.values():

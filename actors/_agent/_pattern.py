@@ -19,8 +19,10 @@ from .._replies._reader import read_reply
 from .._replies._schemas import type_name
 from .._replies._text import Unreadable
 from ._budget import SCOPE, Budget, BudgetExceeded, Usage, check_budget
+from ._guardrails import Guardrail, as_guardrails
+from ._job import Job, Request
 from ._outcome import CANCELLED, Outcome, Stop
-from ._seat import Job, Request, Seat, Team, Worker
+from ._seat import Seat, Team, Worker
 from ._tools import Tool, as_tool
 from ._view import Note, View
 
@@ -39,6 +41,7 @@ class Pattern(Team):
     name: str = Factory(lambda self: default_name(self), takes_self=True)
     description: str = ""
     budget: Budget | None = field(default=None, converter=check_budget)
+    guardrails: tuple[Guardrail, ...] = field(default=(), converter=as_guardrails, repr=False)  # for all below it too
 
     # While all members have answered, these can only be slips in the pattern's own code, and fail the run.
     _slips: ClassVar[tuple[type[Exception], ...]] = (AttributeError, NameError, TypeError)
@@ -59,8 +62,8 @@ class Pattern(Team):
 
         def __getattr__(self, name: str) -> Any:
             # A dataclass or a plain subclass never runs this class's __init__.
-            if name in ("name", "description", "budget"):
-                return {"name": default_name(self), "description": "", "budget": None}[name]
+            if name in ("name", "description", "budget", "guardrails"):
+                return {"name": default_name(self), "description": "", "budget": None, "guardrails": ()}[name]
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
     @property
@@ -74,6 +77,28 @@ class PatternWorker(Worker):
 
     @stored.pattern_work
     async def run(self, job: Job) -> Outcome:
+        if job.guard.own or job.guard.inherited:
+            guardrails = (*job.guard.own, *job.guard.inherited)
+            SCOPE.set(SCOPE.get()._replace(guardrails=guardrails, checked_task=job.request.task))
+        outcome = await self._work(job)
+        return await self._passed(job, outcome) if job.held else outcome
+
+    async def _passed(self, job: Job, outcome: Outcome) -> Outcome:
+        """A pattern's answer is not sent back, since its members would do all their acts again."""
+        answer = outcome.answer
+        if answer is None and outcome.stop not in (Stop.DONE, Stop.BLOCKED):
+            answer = job.work_so_far()
+        outcome = evolve(outcome, answer=answer)
+        if answer is None or isinstance(answer, Handoff) or job.passed_below(outcome.text):
+            return outcome
+        checked = await self.check_answer(job, answer, job.expects or str)
+        return (
+            evolve(checked.ending, detail=outcome.detail)
+            if checked.ending
+            else evolve(outcome, answer=checked.note.value)
+        )
+
+    async def _work(self, job: Job) -> Outcome:
         pattern, request = self.member, job.request
         expects, corrections = job.expects or str, list[Note]()
         if shown := [it for note in request.inputs for it in note.attachments]:  # its inputs become part of its task
@@ -177,6 +202,7 @@ class Context:
         self._seats: dict[int, tuple[object, Seat]] = {}
         self._spawned: list[Seat] = []
         self._setback: Outcome | None = None  # the latest outcome that was not done
+        self._memory: dict[str, Any] = {}
 
     @property
     def usage(self) -> Usage:
@@ -186,6 +212,12 @@ class Context:
     def attachments(self) -> tuple[Attachment, ...]:
         """Those that came with the task. Every member gets them without being given them."""
         return self._scope.attachments
+
+    @property
+    def memory(self) -> dict[str, Any]:
+        """Plain data that this pattern finds again in the next task of a conversation that keeps all."""
+        scope = self._scope
+        return scope.kept_work.memory_of("/".join(scope.path[1:])) if scope.kept_work else self._memory
 
     @property
     def out_of_budget(self) -> bool:

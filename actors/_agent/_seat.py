@@ -2,10 +2,10 @@
 
 import asyncio
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from attrs import astuple, evolve, frozen
+from attrs import evolve, frozen
 
 from ...runtime import Unrecordable, now
 from ...runtime._core import current_kernel, describe_error, fail_run, is_fatal, snapshot, stored_name, warn
@@ -13,15 +13,24 @@ from .. import _stored as stored
 from .._actor._actor import Actor, spawn
 from .._actor._handlers import on
 from .._actor._options import ActorFailed
-from .._actor._ref import Carrier, Ref
-from .._replies._actions import Citation, Handoff, shown_in
+from .._actor._ref import Ref
+from .._replies._actions import Citation, shown_in
 from .._replies._attachments import Attachment, Task, split_task, unique
-from ._budget import SCOPE, Account, Bill, Budget, BudgetExceeded, Scope, Usage, total
-from ._outcome import CANCELLED, Conversation, Outcome, Stop
-from ._tools import Tool
+from .._replies._reader import read_reply
+from ._bounds import bounded
+from ._budget import SCOPE, Account, Budget, BudgetExceeded, Scope, Usage
+from ._conversation import Conversation, KeptWork, as_kept
+from ._guardrails import Checked, Guard, Guardrail
+from ._job import Job, Request
+from ._outcome import Outcome, Stop
+from ._provenance import Provenance
 from ._view import Note
 
+if TYPE_CHECKING:
+    from ._tools import Tool
 
+
+@stored.team
 class Team:
     """The one shape of agents and patterns: give it a task, get an `Outcome`."""
 
@@ -32,41 +41,56 @@ class Team:
         @property
         def name(self) -> str: ...
         @property
+        def description(self) -> str: ...
+        @property
         def budget(self) -> Budget | None: ...
+        @property
+        def guardrails(self) -> tuple[Guardrail, ...]: ...
 
     @property
     def _worker_class(self) -> type["Worker"]:
         raise NotImplementedError
 
     @stored.team_call
-    async def __call__(self, task: Task, conversation: Conversation | None = None) -> Outcome:
+    async def __call__(
+        self, task: Task, conversation: Conversation | None = None, *, summariser: Callable[[str], Any] | None = None
+    ) -> Outcome:
+        """`summariser` is a member. It sums up what the conversation's bounds would otherwise drop."""
         current_kernel(f"Calling {self.name}")
         text, attachments = split_task(task, self.name)
         if conversation is not None and not isinstance(conversation, Conversation):
             raise TypeError(
                 f"Give {self.name} an earlier outcome's .conversation, not a {type(conversation).__name__}."
             )
-        seat = Seat(self, self.name, SCOPE.get(), conversation=conversation)
+        earlier, scope = conversation or Conversation(), SCOPE.get()
+        _check_summariser(summariser, earlier)
+        kept_work = KeptWork(earlier) if earlier.keep == "all" else None
+        if conversation is not None:
+            scope = scope._replace(conversation=conversation.notes, kept_work=kept_work, path=())
+        seat = Seat(self, self.name, scope, spent=None if conversation is None else conversation.usage)
         try:
-            outcome = await seat._ask(Request(text, attachments=attachments), max(0.0, SCOPE.get().deadline - now()))
+            outcome = await seat._ask(Request(text, attachments=attachments), max(0.0, scope.deadline - now()))
         finally:
             seat._vacate()
-        notes, usage = (Note("user", "task", text, attachments=attachments), outcome.note("answer")), outcome.usage
-        if conversation is not None:
-            notes, usage = conversation.notes + notes, conversation.usage + usage  # type: ignore[assignment]
-        return evolve(outcome, conversation=Conversation(notes, usage))
+        asked = seat._provenance.task_note(text, attachments)
+        answered = seat._provenance.answer_note(outcome, keeps_all=kept_work is not None)
+        if conversation is None:
+            return evolve(outcome, conversation=Conversation((asked, answered), outcome.usage))
+        if kept_work is None:
+            after = evolve(conversation, notes=(*conversation.notes, asked, answered))
+        else:
+            notes = (*conversation.notes, asked, *kept_work.notes(), as_kept(answered))
+            after = evolve(conversation, notes=notes, memory=kept_work.memory())
+        after = await bounded(after, summariser, account := seat._new_account())
+        usage = outcome.usage + account.close() if account.bills else outcome.usage
+        return evolve(outcome, usage=usage, conversation=evolve(after, usage=conversation.usage + usage))
 
 
-@stored.request
-@frozen
-class Request:
-    task: str
-    instruction: str = ""
-    inputs: tuple[Note, ...] = ()
-    expects: str | None = None  # the type's name, since `list[str]` cannot be recorded; the job has the type
-    options: tuple[str, ...] = ()
-    handoffs: tuple[str, ...] = ()
-    attachments: tuple[Attachment, ...] = ()
+def _check_summariser(summariser: object, conversation: Conversation) -> None:
+    if summariser is not None and not callable(summariser):
+        raise TypeError(f"A summariser is an Agent, a pattern or a function from text to text, not {summariser!r}.")
+    if summariser is not None and conversation.max_tasks is None and conversation.max_tokens is None:
+        raise ValueError("A summariser needs a conversation with a bound, as in Conversation(max_tokens=8000).")
 
 
 @stored.response
@@ -82,19 +106,14 @@ class Seat:
     """A member with a history, a budget and tools of its own. Get one from `context.spawn`."""
 
     def __init__(
-        self,
-        member: Team,
-        name: str,
-        scope: Scope,
-        tools: Sequence[Tool] = (),
-        conversation: Conversation | None = None,
+        self, member: Team, name: str, scope: Scope, tools: Sequence["Tool"] = (), spent: Usage | None = None
     ) -> None:
         self.name, self._member, self._tools, self._account = name, member, tools, scope.account
-        self._scope = scope if conversation is None else scope._replace(conversation=conversation.notes)
+        self._scope, self._provenance = scope, scope.job.provenance if scope.job else Provenance()
         if member.budget is not None:
             self._account = Account(scope.account, member.budget, name)
-            if conversation is not None:
-                self._account.carry_over(conversation.usage)
+            if spent is not None:
+                self._account.carry_over(spent)
         self._kernel = current_kernel("context.spawn()")
         self._idle: list[Ref] = []
 
@@ -103,7 +122,7 @@ class Seat:
         budget = self._member.budget
         if budget is not None and budget.seconds is not None:
             timeout = min(timeout, budget.seconds)
-        job = Job(self.name, request, expects, Account(self._account), self._scope.job)
+        job = Job(self.name, request, expects, self._new_account(), self._scope.job, self._provenance)
         worker = self._free_worker(remember)
         try:
             if timeout <= 0:
@@ -128,6 +147,9 @@ class Seat:
         worker.stop()
         return outcome
 
+    def _new_account(self) -> Account:
+        return Account(self._account)
+
     def _free_worker(self, reuse: bool) -> Ref:
         """A member that is asked while it is at work gets a second actor, so that the two overlap."""
         while reuse and self._idle:
@@ -145,108 +167,10 @@ class Seat:
             worker.stop()
 
 
-@stored.job
-class Job(Carrier):
-    """One request to one member, and the work so far, which its asker can read if it has to cut it short."""
-
-    __slots__ = (
-        "_children", "_cited", "_cited_below", "_interrupted", "_parent", "_started", "account", "detail", "expects",
-        "kept", "name", "outcome",
-    )  # fmt: skip
-
-    request: Request
-
-    def __init__(self, name: str, request: Request, expects: Any, account: Account, parent: "Job | None") -> None:
-        self.name, self.request, self.account, self._parent, self._started = name, request, account, parent, now()
-        self.expects = expects  # None leaves it to the member
-        self.kept: Any = None  # this and `detail` may be functions that build them
-        self.detail: Any = None
-        self.outcome: Outcome | None = None
-        self._children: list[Job] = []  # those that were asked for work, not for a choice or a review
-        self._interrupted: dict[BaseException, Outcome] | None = None
-        self._cited: tuple[Citation, ...] = ()
-        self._cited_below: tuple[Citation, ...] = ()
-        if parent is not None and expects in (None, str):
-            parent._children.append(self)
-
-    def own_share(self, bills: list[Bill]) -> Usage:
-        """Without what a team that was called from here spent, since its own turns record that."""
-        return total([bill.usage for bill in bills if bill.job is self])
-
-    def cite(self, citations: tuple[Citation, ...]) -> None:
-        """The jobs above hear at once, since one may be cut short before this ends."""
-        self._cited += citations
-        above = self._parent
-        while above is not None:
-            above._cited_below += citations
-            above = above._parent
-
-    def _citations(self) -> tuple[Citation, ...]:
-        """Those from below are sorted, since even the order of asking can depend on who finished first."""
-        return tuple(dict.fromkeys([*self._cited, *sorted(self._cited_below, key=astuple)]))
-
-    def finish(self, result: Outcome, overrule: bool = False) -> Outcome:
-        """The member's own result, with what the library knows filled in. The first stands, unless overruled."""
-        if overrule:
-            self.outcome = None
-        if self.outcome is None:
-            answer, stop, reason, detail = result.answer, result.stop, result.reason, result.detail
-            if self.account.refusal:
-                stop, reason = Stop.BUDGET, self.account.refusal
-            try:
-                if answer is None and stop is not Stop.DONE:
-                    answer = self._best_work()
-                if detail is None:
-                    detail = _built(self.detail)
-            except Exception as error:
-                if is_fatal(error):
-                    fail_run(error)
-                stop = Stop.FAILED if stop is Stop.DONE else stop
-                reason = f"{reason} What {self.name} kept is lost. {describe_error(error)}".lstrip()
-            if result.citations:
-                self.cite(snapshot(result.citations))
-            usage, citations = self.account.close(), self._citations()
-            self.outcome = Outcome(
-                answer, stop, reason, detail, usage, self.name, self._started, now(), None, citations
-            )
-            self.kept = self.detail = None  # they hold the member's whole state
-            self._children.clear()
-        return self.outcome
-
-    def _best_work(self) -> Any:
-        answer = _built(self.kept) if self.outcome is None else self.outcome.answer
-        if answer is None and self.outcome is None:
-            answer = next(
-                (found for child in reversed(self._children) if (found := child._best_work()) is not None), None
-            )
-        return None if isinstance(answer, Handoff) else answer
-
-    def interrupt(self) -> Outcome:
-        """Ends a job that was cancelled, for the reason for which the job above it ended."""
-        above = self._parent
-        while above is not None and above.outcome is None:
-            above = above._parent
-        if above is not None and above.outcome is not None and above.outcome.stop is Stop.TIMEOUT:
-            return self.finish(Outcome(None, Stop.TIMEOUT, above.outcome.reason))
-        return self.finish(CANCELLED)
-
-    def note_interrupted(self, cancellation: BaseException, outcome: Outcome) -> None:
-        """Keeps what a member that this job asked had done and spent, for the `gather` that cancelled it."""
-        self._interrupted = self._interrupted or {}
-        self._interrupted[cancellation] = outcome
-
-    def interrupted_by(self, cancellation: BaseException) -> Outcome:
-        return self._interrupted.pop(cancellation, CANCELLED) if self._interrupted else CANCELLED
-
-
-def _built(kept: Any) -> Any:
-    return snapshot(kept() if callable(kept) else kept)
-
-
 class Worker(Actor):
     """The actor behind an agent, or a pattern's coordinator."""
 
-    def __init__(self, member: Any, scope: Scope, tools: Sequence[Tool]) -> None:
+    def __init__(self, member: Any, scope: Scope, tools: Sequence["Tool"]) -> None:
         self.member, self.scope, self.lent_tools = member, scope, tools
         self.cell = current_kernel("A team").current
         self.shared: dict[Hashable, Any] = {}  # see `Context.shared`
@@ -259,10 +183,12 @@ class Worker(Actor):
     async def work(self, job: Job) -> Response:
         cell, scope = self.cell, self.scope
         attachments = unique(scope.attachments + given) if (given := job.request.attachments) else scope.attachments
-        SCOPE.set(Scope(job.name, job.account, job, scope.allowed, scope.conversation, scope.deadline, attachments))
+        path = (*scope.path, job.name) if scope.kept_work else ()
+        SCOPE.set(scope._replace(name=job.name, account=job.account, job=job, attachments=attachments, path=path))
         cell.kernel.record(cell, stored.START, cell.cause, (job.name, stored_name(type(self.member)).lstrip("_")))
         try:
-            outcome = job.finish(await self.run(job))
+            guarded = self.member.guardrails or scope.guardrails
+            outcome = job.finish((guarded and await self._admit(job)) or await self.run(job))
             response = snapshot(Response(outcome.answer, outcome.stop))
         except asyncio.CancelledError:
             self._record_finish(job.interrupt())
@@ -277,6 +203,30 @@ class Worker(Actor):
             response = Response(outcome.answer, outcome.stop)
         self._record_finish(outcome)
         return response
+
+    async def _admit(self, job: Job) -> Outcome | None:
+        """Puts the job under its guardrails. Gives its outcome if they refuse the task."""
+        scope, task, own = SCOPE.get(), job.request.task, self.member.guardrails
+        # A user's pattern may have a field of that name for something else.
+        own = tuple(it for it in own if isinstance(it, Guardrail)) if isinstance(own, (list, tuple)) else ()
+        job.guard = guard = Guard(job.name, own, scope.guardrails)
+        job.held = guard.on_answer(job.expects).covers("answer")
+        note = Note("user", "task", task, attachments=scope.attachments)
+        checked = await (guard.own_only() if task == scope.checked_task else guard).check("task", note, _task_note)
+        if checked.ending or checked.note.text != task:
+            job.provenance.rewritten(task, None if checked.ending else checked.note.text)
+            job.request = evolve(job.request, task=checked.note.text)
+        SCOPE.set(scope._replace(muted=scope.muted or guard.covers("answer")))
+        return checked.ending
+
+    async def check_answer(self, job: Job, answer: Any, expects: Any) -> Checked:
+        def note_of(value: Any) -> Note:
+            return evolve(Outcome(value, member=job.name).note("answer"), value=value)
+
+        def reread(value: Any) -> Note:
+            return note_of(read_reply(value, expects, job.request.options))
+
+        return await job.guard.on_answer(job.expects).check("answer", note_of(answer), reread)
 
     def _record_finish(self, outcome: Outcome) -> None:
         reason, text = snapshot(outcome.reason), outcome.text
@@ -296,3 +246,9 @@ class Worker(Actor):
         if citations:
             fields, values = (*fields, stored.CITATIONS), (*values, citations)
         self.cell.record(fields, *values)
+
+
+def _task_note(text: Any) -> Note:
+    if not isinstance(text, str):
+        raise TypeError(f"A task is rewritten as text, not as a {type(text).__name__}.")
+    return Note("user", "task", text, attachments=SCOPE.get().attachments)

@@ -5,32 +5,20 @@ import inspect
 import warnings
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from typing import Any, overload
+from typing import Any, Literal, TypedDict, Unpack, get_args, overload
 
 from attrs import field, frozen
 
 from ...runtime import Effect
-from ...runtime._core import ask_approval, check_seconds, generated, stood_in
-from .. import _stored as stored
-from .._replies._actions import as_text
+from ...runtime._core import generated, snapshot, stood_in
 from .._replies._json import parse
 from .._replies._text import Unreadable
+from ._approval import Approval, as_approval
 from ._parameters import Parameters, misnamed
+from ._seat import Team
+from ._subagent import Subagent
 
-
-@stored.approval
-@frozen
-class Approval:
-    """A person must allow each call. If nobody has answered in `expires` seconds, `default` stands."""
-
-    expires: float | None = None
-    default: bool = False
-
-    def __attrs_post_init__(self) -> None:
-        if self.expires is not None:
-            check_seconds("expires", self.expires)
-        if not isinstance(self.default, bool):
-            raise TypeError(f"default must be True or False, not {self.default!r}.")
+Errors = Literal["show", "hide", "stop"]
 
 
 @frozen(eq=False)
@@ -40,6 +28,8 @@ class Tool:
     `schema` is the JSON Schema of the arguments, and `invoke` runs the tool with them.
 
     `check` raises `ValueError` for wrong arguments, before a person is asked. Without it, only their names are checked.
+    The result of a `final` tool is the agent's answer. `errors` says whether the agent is shown the text of an
+    exception, is told only that the tool failed, or stops.
     """
 
     name: str
@@ -48,8 +38,14 @@ class Tool:
     invoke: Callable[[dict[str, Any]], Awaitable[Any]] = field(repr=False)
     approval: Approval | None = None
     check: Callable[[dict[str, Any]], object] | None = field(default=None, kw_only=True, repr=False)
+    final: bool = field(default=False, kw_only=True, repr=False)
+    errors: Errors = field(default="show", kw_only=True, repr=False)
 
     def __attrs_post_init__(self) -> None:
+        if not isinstance(self.final, bool):
+            raise TypeError(f"final must be True or False, not {self.final!r}.")
+        if self.errors not in get_args(Errors):
+            raise ValueError(f"errors is one of {', '.join(get_args(Errors))}, not {self.errors!r}.")
         if self.approval and getattr(self.invoke, "is_plain", False):
             warnings.warn(
                 f"{self.name} needs approval, but is not marked @effect, so every simulation, replay and resume "
@@ -58,21 +54,7 @@ class Tool:
             )
 
 
-async def call_tool(tool: Tool, agent: str, arguments: dict[str, Any] | str) -> Any:
-    try:
-        checked = _checked(tool, arguments)
-    except ValueError as problem:
-        raise ValueError(f"{tool.name} was not run, because of its arguments. {problem}") from None
-    if tool.approval:
-        # As they were given, so that the person sees hidden fields too, and no default that differs after a resume.
-        text = f"May {agent} call {tool.name} with {as_text(checked, whole=True)}?"
-        plan = getattr(tool.invoke, "plan", None)
-        if not await _granted(tool.approval, text, plan and plan(checked)):
-            raise PermissionError(f"{tool.name} was not run: it needs a person's approval, and did not get it.")
-    return await tool.invoke(checked)
-
-
-def _checked(tool: Tool, arguments: dict[str, Any] | str) -> dict[str, Any]:
+def checked_arguments(tool: Tool, arguments: dict[str, Any] | str) -> dict[str, Any]:
     data = parse(arguments.strip() or "{}") if isinstance(arguments, str) else arguments
     data = {} if data is None else data
     if not isinstance(data, dict):
@@ -84,11 +66,20 @@ def _checked(tool: Tool, arguments: dict[str, Any] | str) -> dict[str, Any]:
     return data
 
 
-async def _granted(approval: Approval, text: str, call: Callable[[], Any] | None) -> bool:
-    try:
-        return await ask_approval(text, approval.expires, call)
-    except TimeoutError:
-        return approval.default
+def typed_arguments(tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:
+    """As the tool will get them, with its defaults, so that a rule is not misled by "900" for 900."""
+    if parameters := getattr(tool.invoke, "parameters", None):
+        return dict(parameters.typed(arguments))
+    described = tool.schema.get("properties", {}).items()
+    return snapshot(
+        {name: it["default"] for name, it in described if isinstance(it, dict) and "default" in it} | arguments
+    )
+
+
+def from_typed(tool: Tool, values: dict[str, Any], arguments: dict[str, Any]) -> dict[str, Any]:
+    """The arguments, with the changes that `values` has made to their typed form."""
+    parameters = getattr(tool.invoke, "parameters", None)
+    return dict(parameters.untyped(values, arguments)) if parameters else values
 
 
 class Toolset:
@@ -109,35 +100,52 @@ def with_servers(instructions: str, tools: dict[str, Tool]) -> str:
     return "\n\n".join(filter(None, [instructions, *theirs])) if any(theirs) else instructions
 
 
+class ToolOptions(TypedDict, total=False):
+    name: str | None
+    description: str | None
+    approval: Approval | bool | Callable[..., Any]
+    final: bool
+    errors: Errors
+
+
 @overload
-def tool(
-    function: Callable[..., Any],
-    /,
-    *,
-    name: str | None = None,
-    description: str | None = None,
-    approval: Approval | bool = False,
-) -> Tool: ...
+def tool(function: Callable[..., Any], /, **options: Unpack[ToolOptions]) -> Tool: ...
 @overload
-def tool(
-    *, name: str | None = None, description: str | None = None, approval: Approval | bool = False
-) -> Callable[[Callable[..., Any]], Tool]: ...
+def tool(**options: Unpack[ToolOptions]) -> Callable[[Callable[..., Any]], Tool]: ...
 def tool(
     function: Callable[..., Any] | None = None,
     /,
     *,
     name: str | None = None,
     description: str | None = None,
-    approval: Approval | bool = False,
+    approval: Approval | bool | Callable[..., Any] = False,
+    final: bool = False,
+    errors: Errors = "show",
 ) -> Any:
-    """A tool made from a typed function or an effect. Its docstring describes it and its parameters."""
+    """A tool made from a typed function, an effect, an agent or a pattern.
+
+    A function's docstring describes it and its parameters. An `approval` that is a function is an `Approval`'s `when`.
+    """
     if function is None:
-        return functools.partial(tool, name=name, description=description, approval=approval)
+        return functools.partial(
+            tool, name=name, description=description, approval=approval, final=final, errors=errors
+        )
     if not callable(function):
         raise TypeError(f"A tool is a typed function or an effect, not {function!r}.")
-    if not isinstance(approval, (Approval, bool)):
-        raise TypeError(f"approval must be True, False or an Approval, not {approval!r}.")
-    name = name or _name_of(function)
+    invoke: Any = (
+        Subagent(function, name or function.name)
+        if isinstance(function, Team)
+        else _invoker(function, name or _name_of(function))
+    )
+    parameters = invoke.parameters
+    gate = as_approval(approval, parameters.name, parameters.names)
+    about = description or parameters.description
+    return Tool(
+        parameters.name, about, parameters.schema, invoke, gate, check=parameters.check, final=final, errors=errors
+    )
+
+
+def _invoker(function: Callable[..., Any], name: str) -> Callable[[dict[str, Any]], Awaitable[Any]]:
     parameters = Parameters(name, function)
 
     async def invoke(arguments: dict[str, Any]) -> Any:
@@ -154,12 +162,11 @@ def tool(
         args, kwargs, _ = parameters.bind(arguments)
         return functools.partial(function, *args, **kwargs)
 
-    vars(invoke)["returns"] = parameters.returns
+    vars(invoke).update(parameters=parameters, returns=parameters.returns)
     inner = _unwrapped(function)
     vars(invoke)["is_plain"] = not (isinstance(inner, Effect) or inspect.iscoroutinefunction(inner))
     vars(invoke)["plan"] = plan if isinstance(inner, Effect) and inner.identity else None
-    gate = Approval() if approval is True else approval or None
-    return Tool(name, description or parameters.description, parameters.schema, invoke, gate, check=parameters.check)
+    return invoke
 
 
 def _unwrapped(function: Callable[..., Any]) -> Callable[..., Any]:

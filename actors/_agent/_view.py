@@ -23,6 +23,7 @@ class Note:
     value: Any = None
     call_id: str = ""  # on a tool's result
     attachments: tuple[Attachment, ...] = field(default=(), converter=as_attachments, repr=False)
+    owner: str = field(default="", kw_only=True, repr=False)  # in a conversation, the one agent that is shown it
 
     def __str__(self) -> str:
         return f"[{self.kind} from {self.sender}]\n{with_labels(self.text, self.attachments)}"
@@ -44,7 +45,7 @@ class View:
     inputs: tuple[Note, ...] = ()
     history: tuple[Note, ...] = ()
     since: int = 0
-    conversation: tuple[Note, ...] = ()  # earlier tasks and answers
+    conversation: tuple[Note, ...] = ()  # earlier tasks and answers, and its own calls if those are kept
     expects: Any = str
     options: tuple[str, ...] = ()
     handoffs: tuple[str, ...] = ()

@@ -11,7 +11,8 @@ from attrs import Factory, define, field, frozen
 from ...runtime import Effect, Secret
 from ...runtime._core import Reads, Updates, advice, check_seconds, current_kernel
 from .. import _stored as stored
-from .._agent._tools import Approval, Tool, Toolset
+from .._agent._approval import Approval
+from .._agent._tools import Tool, Toolset
 from .._models._secrets import check_url
 from .._replies._attachments import Attachment
 from ._connection import Listing, connection_to

@@ -10,6 +10,7 @@ from attrs import evolve
 
 from ...runtime import current_effect, effect
 from ...runtime._core import Traits, advice
+from .._agent._budget import SCOPE
 from .._replies._attachments import Attachment
 from ._address import Address, address_of, key_in, provider_of
 from ._api import Query
@@ -130,7 +131,8 @@ class Endpoint:
             (Endpoint, model, address, responses), lambda: _backend(model, address, responses)
         )
         self._key, self._url = self._key or key_in(backend.model), backend.url
-        emit = KeyFilter(self._key, query.meter.passing(current_effect().emit) if model.stream else lambda _: None)
+        shown = model.stream and not SCOPE.get().muted
+        emit = KeyFilter(self._key, query.meter.passing(current_effect().emit) if shown else lambda _: None)
         async with model._limit or nullcontext(), asyncio.timeout(model.timeout):
             asked = evolve(query, settings=_for_responses(query.settings)) if responses else query
             completion, tally = await backend.api.complete(asked, emit)

@@ -119,10 +119,7 @@ def tokens_in(size: int) -> int:
 
 
 def prompt_of(view: View, model: "Model") -> Prompt:
-    earlier = [
-        Message("assistant", note.text) if note.kind == "answer" else _user(note.text, note.attachments)
-        for note in view.conversation
-    ]
+    earlier = [_earlier(note, view, model.name) for note in view.conversation]
     if earlier and earlier[0].role != "user":
         earlier.insert(0, _OPENER)
     if view.since:
@@ -148,6 +145,12 @@ def prompt_of(view: View, model: "Model") -> Prompt:
 
 def _user(text: str, attachments: tuple[Attachment, ...] = ()) -> Message:
     return Message("user", with_labels(text, attachments), attachments=attachments)  # so that it knows their names
+
+
+def _earlier(note: Note, view: View, model: str) -> Message:
+    if note.kind == "answer":
+        return Message("assistant", note.text)
+    return _message(note, view, model) if note.owner else _user(note.text, note.attachments)
 
 
 def _messages(notes: Iterable[Note], view: View, model: str) -> tuple[Message, ...]:
@@ -200,7 +203,7 @@ def _handoff_tool(view: View) -> ToolSpec:
 def reply_of(completion: Completion, prompt: Prompt, view: View, model: str, complete: bool) -> Reply:
     names = {_wire_name(tool.name): tool.name for tool in view.tools}
     # Some servers number their calls from one in every reply; a call without an id is given a new one.
-    used = {note.call_id for note in view.history}
+    used = {note.call_id for note in (*view.conversation, *view.history)}
     calls: list[Call | Handoff] = []
     for call in completion.calls:
         id = "" if call.id in used else call.id

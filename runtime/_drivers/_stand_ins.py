@@ -108,7 +108,7 @@ class Simulator(Driver):
         bound = request.bound
         self._bodies.enter(request, lambda chunk: self._send(chunk, 0))
         try:
-            answer = function(*bound.args, **bound.kwargs)
+            answer = function(*bound.args, **bound.kwargs, **_details_for(function, request))
         except Exception as error:
             if isinstance(error, TypeError) and error.__traceback__ and not error.__traceback__.tb_next:
                 misfit = f"The stand-in for {request.effect.name} must take its arguments, {bound.signature}: {error}"
@@ -188,6 +188,15 @@ class Simulator(Driver):
             + (f" Is the stand-in {close!r} misspelt?" if close else "")
         )
         return advice.with_fields(error, did=did)
+
+
+def _details_for(function: Callable[..., Any], request: EffectRequest) -> dict[str, Any]:
+    """An approval's `tool` and `arguments`, where its stand-in has such parameters after the text."""
+    if not (isinstance(request.effect, Asking) and inspect.isfunction(function)):
+        return {}
+    details, parameters = request.effect.details(), list(inspect.signature(function).parameters.values())[1:]
+    wanted = (it.name for it in parameters if it.name in ("tool", "arguments") and it.default in (it.empty, None))
+    return {name: details.get(name) for name in wanted}
 
 
 async def _awaited(awaitable: Awaitable[Any]) -> Any:

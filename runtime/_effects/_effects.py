@@ -13,7 +13,7 @@ from collections.abc import Callable, Coroutine
 from contextvars import ContextVar
 from typing import Any, Generic, ParamSpec, Protocol, TypeVar, overload
 
-from attrs import frozen
+from attrs import field, frozen
 
 from .. import _advice as advice
 from .. import _stored as stored
@@ -258,6 +258,9 @@ class Question:
 
     If an effect that is unsafe to repeat was in flight in a crash, `effect` is its name, and the
     answer is False (it did not happen, so run it) or {"result": what it gave}.
+
+    An approval has the `tool` and its `arguments`, as JSON data. Besides True and False, it takes
+    {"arguments": all of them, edited} or {"reason": why it is refused}.
     """
 
     id: str
@@ -266,6 +269,8 @@ class Question:
     effect: str | None = None
     asked_at: dt.datetime | None = None
     expires_at: dt.datetime | None = None
+    tool: str | None = field(default=None, repr=False, eq=False)  # the text says both
+    arguments: dict[str, Any] | None = field(default=None, repr=False, eq=False)
 
 
 class Receiving(Effect[..., Any]):
@@ -305,11 +310,16 @@ class Asking(Receiving):
 
     def question(self, request: EffectRequest, asked_at: dt.datetime | None = None) -> Question:
         expires_at = None if asked_at is None or self.expires is None else asked_at + dt.timedelta(0, self.expires)
-        return Question(request.id, request.arguments["text"], self.expects, self.about, asked_at, expires_at)
+        text = request.arguments["text"]
+        return Question(request.id, text, self.expects, self.about, asked_at, expires_at, **self.details())
 
     def expiry(self, request: EffectRequest) -> Input:
         error = TimeoutError(f"Nobody answered in {self.expires or math.inf:g} s: {request.arguments['text']}")
         return request.failure(error)
+
+    def details(self) -> dict[str, Any]:
+        """What its `Question` has beside the text, and a stand-in may ask for by name."""
+        return {}
 
 
 class _Reporting(Asking):
@@ -336,7 +346,7 @@ def _hears() -> Any:
     """The signature of `receive`."""
 
 
-def _refuse_in_body(what: str) -> None:
+def refuse_in_body(what: str) -> None:
     if in_body():
         raise CallboardError(f"{what} cannot be used in an effect's body. Call it before the effect.")
 
@@ -355,21 +365,9 @@ async def question(text: str, expects: Any = str, /, *, expires: float | None = 
         raise TypeError(f"Give the answer's type, such as bool or Literal['yes', 'no'], not {expects!r}.")
     if expires is not None:
         check_seconds("expires", expires)
-    _refuse_in_body("question()")
+    refuse_in_body("question()")
     adapter_of(expects)  # refuses a constraint that nothing would enforce, before a person is asked
     return await Asking(stored.QUESTION, expects, expires)(text)
-
-
-async def ask_approval(text: str, expires: float | None, call: Callable[[], Any] | None) -> bool:
-    """`call` is a partial of an effect that has an `identity`, if the answer is to hold for that identity alone."""
-    _refuse_in_body("question()")
-    asking, args, kwargs = Asking(stored.QUESTION, bool, expires), tuple[Any, ...](), dict[str, Any]()
-    while isinstance(call, functools.partial):
-        args, kwargs, call = (*call.args, *args), call.keywords | kwargs, call.func
-    if isinstance(call, Effect):
-        [identity] = call._identity_of(call._signature.bind(*args, **kwargs).arguments)
-        asking.identity = lambda _: identity
-    return await asking(text)  # type: ignore[no-any-return]
 
 
 async def _what_happened(boundary: Boundary, lost: EffectRequest) -> Any:
@@ -392,7 +390,7 @@ async def receive(expects: type[T], /) -> T: ...
 async def receive(expects: Any, /) -> Any: ...
 async def receive(expects: Any = Any, /) -> Any:
     """Waits for the next message of this type that is sent in from outside, with `Remote.send`."""
-    _refuse_in_body("receive()")
+    refuse_in_body("receive()")
     adapter_of(expects)
     return await Receiving(_hears, stored.RECEIVE, expects)()
 

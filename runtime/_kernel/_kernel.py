@@ -15,7 +15,7 @@ from .. import _stored as stored
 from .._errors import CallboardError, Cancelled, describe_error
 from .._run_variables import starting_context
 from .._transcript import Recorder
-from .._values import forget_measures, snapshot_or_opaque
+from .._values import forget_measures, recorded_result
 from ._clock import Clock, nanoseconds
 from ._interface import KernelAPI, Owner, Scheduler, Step
 from ._internals import discard, running_loop
@@ -230,7 +230,7 @@ class Kernel:
         self._drop_steps()
         self.loop.report_unseen_errors()
         if self.error is None:
-            self.root.record(stored.END, "done", snapshot_or_opaque(self.result))
+            self.root.record(stored.END, "done", recorded_result(self.result))
         else:
             self.result = None
             self.root.record(stored.ERROR_END, status_of(self.error), describe_error(self.error))

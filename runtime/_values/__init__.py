@@ -7,6 +7,7 @@ from ._classes import beside, label, labelled
 from ._codec import BlobEncoder, SharingEncoder, encode, plain, verbatim
 from ._convert import convert
 from ._defaults import blank, is_as_recorded, put_back
+from ._ending import recorded_result
 from ._reader import decode, decode_loosely
 from ._results import encode_result, read_result
 from ._shapes import Token, local_names, shape_of, type_hints
@@ -15,8 +16,8 @@ from ._state import Lost, set_state, state_of
 
 __all__ = [
     "Blob", "BlobEncoder", "BlobReader", "EncodedBlob", "Lost", "MAX_PARTS", "SharingEncoder", "Token", "adapter_of",
-    "attachment_label", "beside", "blank", "by_digest", "check_recordable", "convert",
-    "decode", "decode_loosely", "encode", "encode_result", "forget_measures", "is_attachment",
-    "is_as_recorded", "label", "labelled", "local_names", "plain", "put_back", "read_result", "set_state", "shape_of",
-    "snapshot", "snapshot_or_opaque", "state_of", "type_hints", "verbatim",
+    "attachment_label", "beside", "blank", "by_digest", "check_recordable", "convert", "decode", "decode_loosely",
+    "encode", "encode_result", "forget_measures", "is_as_recorded", "is_attachment", "label", "labelled", "local_names",
+    "plain", "put_back", "read_result", "recorded_result", "set_state", "shape_of", "snapshot", "snapshot_or_opaque",
+    "state_of", "type_hints", "verbatim",
 ]  # fmt: skip

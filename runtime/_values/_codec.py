@@ -14,7 +14,7 @@ from pathlib import PurePath
 from typing import Any
 from uuid import UUID
 
-from .._stored import BLOB, form_of, stored_name
+from .._stored import BLOB, form_of, later_fields, stored_name
 from ._blobs import Blob, BlobReader, EncodedBlob, read_blob
 from ._shapes import Token, getter, shape_of
 from ._snapshot import snapshot
@@ -194,7 +194,7 @@ def _record_writer(cls: type) -> Writer:
     assert shape is not None, f"{cls.__name__} did not go through snapshot"
     if form and not form.fields and (hasattr(cls, "__to_record__") or not hasattr(cls, "__attrs_attrs__")):
         form = None  # it gives only the name
-    names, defaults = form.layout(cls) if form else (shape.fields, {})
+    names, defaults = form.layout(cls) if form else (shape.fields, later_fields(cls))
     opening, split = f'{{"$":{quote(stored_name(cls))}', getter(names) if form else shape.split
     template = opening.replace("%", "%%") + "".join(f",{quote(name)}:%s" for name in names) + "}"
 

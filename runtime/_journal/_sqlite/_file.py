@@ -257,7 +257,8 @@ def checksum(line: str) -> int:
 
 
 def _questions_text(questions: Sequence[Question]) -> str:
-    rows = [{name: getattr(question, name) for name in stored.question.fields} for question in questions]
+    form = stored.question
+    rows = [{name: getattr(it, name) for name in form.fields if it.tool or name in form.always} for it in questions]
     return json.dumps(rows, default=dt.datetime.isoformat)
 
 

@@ -1,0 +1,287 @@
+"""An agent's tool calls, each through its stages: guardrails, a person's approval, the tool, and guardrails again."""
+
+import asyncio
+import functools
+import json
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from attrs import define, evolve
+
+from ...runtime import now
+from ...runtime._core import Approving, current_kernel, describe_error, fail_run, is_fatal, snapshot
+from .. import _stored as stored
+from .._replies._actions import Call, Handoff, Reply, as_text, shown_in
+from .._replies._attachments import Attachment, unique
+from ._approval import is_needed
+from ._budget import SCOPE, Account, BudgetExceeded, Usage
+from ._job import Job
+from ._outcome import Outcome, Stop
+from ._tools import Tool, checked_arguments, from_typed, typed_arguments
+from ._view import Note
+
+Calls = tuple[Call | Handoff, ...]
+
+_UNFINISHED = "The work was stopped before this call had a result, so it may or may not have been carried out."
+
+
+@define
+class _Pending:
+    """One call on its way."""
+
+    call: Call | Handoff  # as it stands, after any change
+    note: Note  # its result so far
+    refusal: Exception | None = None
+    changed_by: str = ""
+    invoked: bool = False
+    hidden_error: str = ""
+
+    def change(self, arguments: dict[str, Any], by: str) -> None:
+        self.call, self.changed_by = Call.raw(self.note.sender, arguments, self.call.id), by
+
+    def told(self) -> Note:
+        """Its result for the agent, which would otherwise believe in the arguments that it gave."""
+        if not (self.changed_by and self.invoked and isinstance(self.call, Call)):
+            return self.note
+        arguments = as_text(self.call.arguments, whole=True)
+        return evolve(self.note, text=f"{self.changed_by} changed the arguments to {arguments}.\n{self.note.text}")
+
+
+class Caller:
+    """Runs the calls of one job, and gives each exactly one result in the agent's `history`.
+
+    `kept` gets the same notes for the conversation. After a turn's calls, `ending` is set if one of them
+    has stopped the agent, and `final` if one gave its answer.
+    """
+
+    def __init__(self, job: Job, history: list[Note], kept: list[Note], record: Callable[..., None]) -> None:
+        self._job, self._history, self._kept, self._record = job, history, kept, record
+        self._findings: list[list[Note]] = []  # a list for each call, which holds its result once it has one
+        self._kernel = current_kernel("A tool")
+        self.ending: Outcome | None = None
+        self.final: Note | None = None
+
+    async def run(self, reply: Reply, tools: dict[str, Tool], taken: Handoff | None, turn: int) -> None:
+        job, self._tools, self._taken, self._turn = self._job, tools, taken, turn
+        job.kept = self._work_so_far
+        calls = [_Pending(call, _error(call, "It was cancelled.")) for call in reply.calls]
+        for pending in calls if job.guard.covers("call") else ():  # all, before any can act
+            await self._screen(pending)
+            if self.ending:
+                return self.skip(reply.calls, "Not run: a guardrail stopped the work.", turn)
+        first = len(self._kept) + 1
+        self._kept += [self._history[-1], *(_error(call, _UNFINISHED) for call in reply.calls)]
+        tasks = [asyncio.create_task(self._run_one(it, place)) for place, it in enumerate(calls, first)]
+        try:
+            self._history += await asyncio.gather(*tasks)
+        except BudgetExceeded as refusal:  # the history may be read again
+            for call, task in zip(reply.calls, tasks, strict=True):
+                ended = task.done() and not task.cancelled() and task.exception() is None
+                self._history.append(task.result() if ended else _error(call, str(refusal)))
+            raise
+        finally:
+            for task in tasks:
+                task.cancel()
+        results = (it.note for it in calls if it.invoked and it.note.kind == "result")
+        self.final = next((note for note in results if tools[note.sender].final), None)
+
+    def skip(self, calls: Calls, why: str, turn: int) -> None:
+        self._turn = turn
+        for call in calls:
+            self._history.append(note := _error(call, why))
+            self._record_call(_Pending(call, note), now(), Usage())
+
+    def _work_so_far(self) -> Any:
+        """What the tools have given, or else a team that one of them is asking."""
+        job, results = self._job, [note for notes in self._findings for note in notes]
+        unchecked = job.guard.covers("result")
+        return job.provenance.from_tools(_joined(results) or (None if unchecked else job.work_below()))
+
+    @stored.tool_task
+    async def _run_one(self, pending: _Pending, place: int) -> Note:
+        job, started, account, finding = self._job, now(), Account(self._job.account), list[Note]()
+        scope = SCOPE.get()  # a team in a tool has its own task
+        SCOPE.set(scope._replace(account=account, attachments=(), muted=scope.muted or job.guard.covers("result")))
+        self._findings.append(finding)
+        try:
+            note = await self._attempt(pending)
+            pending.note = await self._screen_result(note) if pending.invoked and job.guard.covers("result") else note
+            finding += [pending.note] if pending.invoked and pending.note.kind == "result" else []
+            self._kept[place] = pending.told()
+        finally:
+            self._record_call(pending, started, job.own_share(account.bills))
+        return pending.told()
+
+    async def _attempt(self, pending: _Pending) -> Note:
+        try:
+            value = snapshot(await self._result(pending))
+            invoke = self._tools[pending.note.sender].invoke if pending.invoked else None
+            return _result_note(pending.note, value, getattr(invoke, "returns", Any))
+        except Exception as error:
+            if is_fatal(error):
+                fail_run(error)  # at once, so that no other call acts after it
+            if is_fatal(error) or (isinstance(error, BudgetExceeded) and self._job.account.refusal):
+                pending.note = _error(pending.call, _encodable(describe_error(error)))
+                raise
+            return self._failure(pending, error)
+        except BaseException as error:
+            if self._kernel.closing or _ends_more_than_the_call(error):
+                raise
+            return self._failure(pending, error)
+
+    def _failure(self, pending: _Pending, error: BaseException) -> Note:
+        text, name = _encodable(describe_error(error)), pending.note.sender
+        errors = self._tools[name].errors if pending.invoked else "show"
+        if errors == "stop":
+            self.ending = self.ending or Outcome(None, Stop.FAILED, f"{name} failed. {text}")
+        if errors != "show":
+            pending.hidden_error, text = text, f"{name} failed."
+        return _error(pending.call, text)
+
+    @stored.tool_result
+    async def _result(self, pending: _Pending) -> object:
+        call, tools, taken = pending.call, self._tools, self._taken
+        if isinstance(call, Call):
+            if call.name not in tools:
+                raise LookupError(f"There is no tool {call.name!r}. The tools are: {', '.join(tools) or 'none'}.")
+            arguments = await self._approved(pending, tools[call.name])
+            pending.invoked = True
+            return await tools[call.name].invoke(arguments)
+        if call is taken:
+            return f"Handed off to {call.target}."
+        if taken is not None:
+            raise LookupError(f"Only one handoff is taken, and that was to {taken.target}.")
+        targets = ", ".join(self._job.request.handoffs) or "none"
+        raise LookupError(f"Cannot hand off to {call.target!r}. Targets: {targets}.")
+
+    # People.
+
+    async def _approved(self, pending: _Pending, tool: Tool) -> dict[str, Any]:
+        """The arguments with which the tool may run. Raises if it may not."""
+        arguments, approval = _arguments(pending, tool), tool.approval
+        if approval is None or (
+            approval.when and not await is_needed(approval.when, tool.name, typed_arguments(tool, arguments))
+        ):
+            return arguments
+        while (edited := await self._ask(tool, arguments)) is not None:
+            pending.change(edited, "A person")
+            await self._screen(pending)
+            if (arguments := _arguments(pending, tool)) == edited:  # or else the person has yet to see these
+                break
+        return arguments
+
+    async def _ask(self, tool: Tool, arguments: dict[str, Any]) -> dict[str, Any] | None:
+        """Gives the arguments if the person has changed them."""
+        assert tool.approval is not None
+        # As they were given, so that the person sees hidden fields too, and no default that differs after a resume.
+        given = as_text(arguments, whole=True)
+        shown, check = json.loads(given), functools.partial(checked_arguments, tool)
+        ask = Approving(tool.name, shown, check, tool.approval.expires)
+        if plan := getattr(tool.invoke, "plan", None):
+            ask.hold_for(plan(arguments))
+        try:
+            answer = await ask(f"May {self._job.name} call {tool.name} with {given}?")
+        except TimeoutError:
+            answer = tool.approval.default
+        match answer:
+            case True:
+                return None
+            case {"arguments": dict(edited)}:
+                return None if as_text(edited) == given else edited
+            case {"reason": reason} if reason.strip():
+                raise PermissionError(f"{tool.name} was not run: a person refused it, and said: {reason}")
+        raise PermissionError(f"{tool.name} was not run: it needs a person's approval, and did not get it.")
+
+    # Guardrails.
+
+    async def _screen(self, pending: _Pending) -> None:
+        call = pending.call
+        if not isinstance(call, Call) or (tool := self._tools.get(call.name)) is None:
+            return
+
+        def note_of(arguments: dict[str, Any]) -> Note:
+            return Note(tool.name, "call", as_text(arguments, whole=True), typed_arguments(tool, arguments), call.id)
+
+        try:
+            arguments = _arguments(pending, tool)
+        except Exception as error:
+            pending.refusal = error
+            return
+
+        def reread(value: Any) -> Note:
+            nonlocal arguments
+            given = from_typed(tool, value, arguments) if isinstance(value, dict) else value
+            return note_of(arguments := checked_arguments(tool, given))
+
+        note = note_of(arguments)
+        checked = await self._job.guard.check("call", note, reread)
+        if checked.ending:
+            self.ending = self.ending or (None if checked.sent_back else checked.ending)
+            pending.refusal = PermissionError(
+                f"{tool.name} was not run: {checked.sent_back or 'the work was stopped.'}"
+            )
+        elif checked.note.text != note.text:
+            pending.change(arguments, "A guardrail")
+
+    async def _screen_result(self, note: Note) -> Note:
+        def reread(value: Any) -> Note:
+            new = _result_note(note, value, Any)
+            return evolve(new, kind=note.kind, attachments=new.attachments or shown_in(new.text, note.attachments))
+
+        checked = await self._job.guard.check("result", note, reread)
+        if checked.ending is None:
+            return checked.note
+        self.ending = self.ending or (None if checked.sent_back else checked.ending)
+        text = f"{note.sender} was called, but what it gave is withheld. {checked.sent_back}".strip()
+        return Note(note.sender, "error", text, None, note.call_id)
+
+    def _record_call(self, pending: _Pending, started: float, usage: Usage) -> None:
+        call, note, fields = pending.call, pending.told(), stored.TOOL
+        arguments = call.arguments if isinstance(call, Call) else {"target": call.target, "note": call.note}
+        ok = note.kind == "result"
+        values = self._job.name, self._turn, started, call.id, note.sender, snapshot(arguments), ok, note.text, usage
+        if pending.hidden_error:
+            self._record((*fields, stored.HIDDEN_ERROR), (*values, pending.hidden_error), note.attachments)
+        else:
+            self._record(fields, values, note.attachments)
+
+
+def _arguments(pending: _Pending, tool: Tool) -> dict[str, Any]:
+    assert isinstance(pending.call, Call)
+    if pending.refusal:
+        raise pending.refusal
+    try:
+        return checked_arguments(tool, pending.call.arguments)
+    except ValueError as problem:
+        raise ValueError(f"{tool.name} was not run, because of its arguments. {problem}") from None
+
+
+def _ends_more_than_the_call(error: BaseException) -> bool:
+    """A real cancellation, a crash, or a test's failure, as against what a tool merely raised."""
+    if isinstance(error, BaseExceptionGroup):
+        return any(map(_ends_more_than_the_call, error.exceptions))
+    if isinstance(error, asyncio.CancelledError):
+        return (task := asyncio.current_task()) is None or task.cancelling() > 0
+    if isinstance(error, (SystemExit, KeyboardInterrupt)):
+        return threading.current_thread() is threading.main_thread()  # where signals land
+    return isinstance(error, AssertionError) or any(it.__module__ == "_pytest.outcomes" for it in type(error).__mro__)
+
+
+def _joined(results: list[Note]) -> str | list[str | Attachment] | None:
+    text, attachments = "\n".join(it.text for it in results), unique(it for note in results for it in note.attachments)
+    return [text, *attachments] if attachments else text or None
+
+
+def _result_note(note: Note, value: Any, annotation: Any) -> Note:
+    text = _encodable(as_text(value, annotation))
+    return evolve(note, kind="result", text=text, value=value, attachments=shown_in(text, value))
+
+
+def _error(call: Call | Handoff, text: str) -> Note:
+    return Note(call.name if isinstance(call, Call) else "handoff", "error", text, None, call.id)
+
+
+def _encodable(text: str) -> str:
+    """Output that was not UTF-8 holds lone surrogates, which no request or log can carry."""
+    return text.encode(errors="backslashreplace").decode()

@@ -1,0 +1,116 @@
+"""A conversation, and what one task adds to it."""
+
+import json
+from collections.abc import Iterable
+from typing import Any, ClassVar, Literal
+
+from attrs import evolve, field, frozen
+
+from ...runtime._core import check_count, snapshot
+from .. import _stored as stored
+from .._replies._actions import Call, Handoff, Reply, as_text
+from ._budget import Usage
+from ._view import Note
+
+
+@stored.conversation
+@frozen
+class Conversation:
+    """The tasks and answers so far, and what they cost. Give it to a team with its next task.
+
+    With `keep="all"` it also has each agent's tool calls and results, and each pattern's `memory`.
+    Beyond `max_tasks` or `max_tokens`, its oldest tasks are dropped with all that belongs to them.
+    """
+
+    notes: tuple[Note, ...] = ()
+    usage: Usage = field(factory=Usage)
+    keep: Literal["answers", "all"] = field(default="answers", kw_only=True, repr=False)
+    max_tasks: int | None = field(default=None, kw_only=True, repr=False)
+    max_tokens: int | None = field(default=None, kw_only=True, repr=False)
+    memory: tuple[tuple[str, str, Any], ...] = field(default=(), kw_only=True, repr=False)  # pattern, key and value
+
+    _note_values: ClassVar[Reply]  # `decode` makes only the classes that an annotation leads to
+
+    def __attrs_post_init__(self) -> None:
+        if self.keep not in ("answers", "all"):
+            raise ValueError(f"keep is 'answers' or 'all', not {self.keep!r}.")
+        for name in ("max_tasks", "max_tokens"):
+            if getattr(self, name) is not None:
+                check_count(name, getattr(self, name))
+
+
+class KeptWork:
+    """What members do on one task of a conversation that keeps all. Each is known by its path below the team."""
+
+    def __init__(self, earlier: Conversation) -> None:
+        self._earlier = earlier
+        self._work: list[tuple[str, list[Note]]] = []
+        self._memories: dict[str, dict[str, Any]] = {}
+
+    def work_of(self, agent: str) -> list[Note]:
+        """Where one job keeps its notes. They may be read at any moment, so each call needs a result from the start."""
+        self._work.append((agent, notes := list[Note]()))
+        return notes
+
+    def memory_of(self, pattern: str) -> dict[str, Any]:
+        if pattern not in self._memories:
+            self._memories[pattern] = {key: snapshot(it) for owner, key, it in self._earlier.memory if owner == pattern}
+        return self._memories[pattern]
+
+    def memory(self) -> tuple[tuple[str, str, Any], ...]:
+        untouched = [entry for entry in self._earlier.memory if entry[0] not in self._memories]
+        own = [(owner, key, snapshot(it)) for owner, memory in self._memories.items() for key, it in memory.items()]
+        return tuple(sorted([*untouched, *own], key=lambda entry: entry[:2]))
+
+    def notes(self) -> list[Note]:
+        """By agent, so that who finished first does not show."""
+        kept: list[Note] = []
+        for agent in sorted({agent for agent, _ in self._work}):
+            notes = [as_kept(note, agent) for owner, job in self._work if owner == agent for note in job]
+            kept += _with_own_ids(notes, call_ids(seen_by(agent, self._earlier.notes)))
+        return kept
+
+
+def seen_by(agent: str, notes: tuple[Note, ...]) -> tuple[Note, ...]:
+    return tuple(note for note in notes if note.owner in ("", agent))
+
+
+def call_ids(notes: Iterable[Note]) -> set[str]:
+    return {note.call_id for note in notes if note.call_id}
+
+
+def unused(id: str, taken: set[str]) -> str:
+    stem, count = id, 1
+    while id in taken:
+        id = f"{stem}_{(count := count + 1)}"
+    return id
+
+
+def as_kept(note: Note, owner: str = "") -> Note:
+    """Without the user's classes, so that the conversation can be read back without them."""
+    if note.kind == "reply" and isinstance(reply := note.value, Reply):
+        return evolve(note, owner=owner, value=evolve(reply, calls=map(_as_data, reply.calls)))
+    return evolve(note, owner=owner, value=None)
+
+
+def _as_data(call: Call | Handoff) -> Call | Handoff:
+    if isinstance(call, Handoff) or isinstance(call.arguments, str):
+        return call
+    return Call.raw(call.name, json.loads(as_text(call.arguments, whole=True)), call.id)
+
+
+def with_id(call: Call | Handoff, id: str) -> Call | Handoff:
+    return Call.raw(call.name, call.arguments, id) if isinstance(call, Call) else evolve(call, id=id)
+
+
+def _with_own_ids(notes: list[Note], taken: set[str]) -> Iterable[Note]:
+    """Jobs of one agent that overlapped have numbered their calls alike, which providers refuse."""
+    ids: dict[str, str] = {}
+    for note in notes:
+        if isinstance(reply := note.value, Reply):
+            for call in reply.calls:
+                ids[call.id] = unused(call.id, taken)
+                taken.add(ids[call.id])
+            if any(ids[call.id] != call.id for call in reply.calls):  # and what is opaque may name the old ids
+                note = evolve(note, value=Reply(reply.text, [with_id(call, ids[call.id]) for call in reply.calls]))
+        yield evolve(note, call_id=ids.get(note.call_id, ""))

@@ -1,0 +1,155 @@
+"""Guardrails: checks on what goes into an agent, and on what comes out."""
+
+import inspect
+from collections.abc import Callable, Iterable, Sequence, Set
+from typing import Any, Literal, NamedTuple, get_args
+
+from attrs import Factory, field, frozen
+
+from ...runtime import CallboardError
+from ...runtime._core import describe_error, is_fatal, record_event, snapshot
+from .. import _stored as stored
+from .._replies._actions import Choice, Plan, Review, Verdict
+from ._budget import SCOPE
+from ._outcome import Outcome, Stop
+from ._view import Note
+
+Place = Literal["task", "call", "result", "answer"]
+
+_DECISIONS = (Choice, Plan, Review, Verdict)  # what members tell their pattern, and not its user
+
+
+@frozen
+class Ruling:
+    """What a check returns if it does not pass what it was shown."""
+
+    kind: Literal["rewrite", "send_back", "stop"]
+    reason: str
+    value: Any = None
+
+
+def _places(on: Place | Iterable[Place]) -> tuple[Place, ...]:
+    places = tuple(on) if isinstance(on, Iterable) and not isinstance(on, str) else (on,)
+    if not places or any(it not in get_args(Place) for it in places):
+        raise ValueError(f"on is one of {', '.join(get_args(Place))}, or a list of them, not {on!r}.")
+    return tuple(it for it in get_args(Place) if it in places)
+
+
+def _reason(reason: str) -> str:
+    if not isinstance(reason, str) or not reason.strip():
+        raise TypeError(f"Give a reason in words, not {reason!r}.")
+    return reason
+
+
+@frozen(eq=False)
+class Guardrail:
+    """A check, plain or async, on a task, on each tool call or result, or on an answer.
+
+    It is given a `Note`, and returns None to pass it, or what `rewrite`, `send_back` or `stop` gives.
+    """
+
+    check: Callable[[Note], Any] = field()
+    on: tuple[Place, ...] = field(default="answer", converter=_places)
+    name: str = field(default=Factory(lambda it: getattr(it.check, "__name__", "guardrail"), True), kw_only=True)
+
+    def __attrs_post_init__(self) -> None:
+        if not callable(self.check) or hasattr(self.check, "guardrails"):
+            raise TypeError(
+                f"A check is a function of a Note, not a {type(self.check).__name__}. "
+                "To have an agent judge, await it in an async def."
+            )
+
+    @staticmethod
+    def rewrite(value: Any, reason: str = "") -> Ruling:
+        """Goes on with this in its place: text, a typed answer or result, or all of a call's arguments."""
+        if value is None:
+            raise TypeError("Give rewrite() what is to take the place of the original, not None.")
+        return Ruling("rewrite", reason and _reason(reason), value)
+
+    @staticmethod
+    def send_back(reason: str) -> Ruling:
+        """The agent reads the reason in place of a result, or answers again. Anything else is stopped."""
+        return Ruling("send_back", _reason(reason))
+
+    @staticmethod
+    def stop(reason: str) -> Ruling:
+        """The agent stops as "blocked", with no answer."""
+        return Ruling("stop", _reason(reason))
+
+
+def as_guardrails(guardrails: Iterable[Guardrail]) -> tuple[Guardrail, ...]:
+    listed = tuple(guardrails) if isinstance(guardrails, Iterable) and not isinstance(guardrails, Set) else None
+    if listed is None or not all(isinstance(it, Guardrail) for it in listed):
+        raise TypeError(f"guardrails must be a list, as in [Guardrail(check, on='answer')], not {guardrails!r}.")
+    return listed
+
+
+class Checked(NamedTuple):
+    """A note as the guardrails left it. Unless they passed it, `ending` is how the member stops if it must."""
+
+    note: Note
+    ending: Outcome | None = None
+    sent_back: str = ""  # the reason, if the member may try again
+
+
+@frozen
+class Guard:
+    """The guardrails of one job: its member's own, and then those of the patterns above it."""
+
+    member: str = ""
+    own: tuple[Guardrail, ...] = ()
+    inherited: tuple[Guardrail, ...] = ()
+
+    def covers(self, place: Place) -> bool:
+        return any(place in it.on for it in (*self.own, *self.inherited))
+
+    def on_answer(self, expects: Any) -> "Guard":
+        return self.own_only() if expects in _DECISIONS else self
+
+    def own_only(self) -> "Guard":
+        return Guard(self.member, self.own)
+
+    async def check(self, place: Place, note: Note, reread: Callable[[Any], Note]) -> Checked:
+        """`reread` makes a note of a rewritten value. A check that fails has passed nothing."""
+        for guardrail in _on(place, (*self.own, *self.inherited)):
+            try:
+                ruling = await _ruling(guardrail, note)
+                note = reread(snapshot(ruling.value)) if ruling and ruling.kind == "rewrite" else note
+            except Exception as error:
+                if is_fatal(error):
+                    raise
+                self._record(guardrail, place, note, Ruling("stop", f"It failed. {describe_error(error)}"))
+                reason = f"The guardrail {guardrail.name} failed on the {place}. {describe_error(error)}"
+                return Checked(note, Outcome(None, Stop.FAILED, reason))
+            self._record(guardrail, place, note, ruling)
+            if ruling and ruling.kind != "rewrite":
+                reason = f"The guardrail {guardrail.name} refused the {place}: {ruling.reason}"
+                return Checked(note, Outcome(None, Stop.BLOCKED, reason), ruling.reason * (ruling.kind == "send_back"))
+        return Checked(note)
+
+    def _record(self, guardrail: Guardrail, place: Place, note: Note, ruling: Ruling | None) -> None:
+        decision, reason = (ruling.kind, ruling.reason) if ruling else ("pass", "")
+        text = note.text if decision == "rewrite" else None
+        record_event(stored.GUARDRAIL, self.member, guardrail.name, place, note.call_id, decision, reason, text)
+
+
+UNGUARDED = Guard()
+
+
+def _on(place: Place, guardrails: Sequence[Guardrail]) -> list[Guardrail]:
+    return [it for it in dict.fromkeys(guardrails) if place in it.on]
+
+
+async def _ruling(guardrail: Guardrail, note: Note) -> Ruling | None:
+    token = SCOPE.set(SCOPE.get().aside())  # or an agent that judges would be checked by itself
+    try:
+        ruling = guardrail.check(snapshot(note))
+        ruling = await ruling if inspect.isawaitable(ruling) else ruling
+    finally:
+        SCOPE.reset(token)
+    if ruling is not None and not isinstance(ruling, Ruling):
+        raise CallboardError(
+            f"It returned a {type(ruling).__name__}. Return None to pass, or else "
+            "Guardrail.rewrite(value), Guardrail.send_back(reason) or Guardrail.stop(reason)."
+        )
+    return ruling

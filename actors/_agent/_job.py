@@ -1,0 +1,138 @@
+"""One request to one member, and the work on it so far."""
+
+from typing import Any
+
+from attrs import astuple, frozen
+
+from ...runtime import now
+from ...runtime._core import describe_error, fail_run, is_fatal, snapshot
+from .. import _stored as stored
+from .._actor._ref import Carrier
+from .._replies._actions import Citation, Handoff
+from .._replies._attachments import Attachment
+from ._budget import Account, Bill, Usage, total
+from ._guardrails import UNGUARDED
+from ._outcome import CANCELLED, Outcome, Stop
+from ._provenance import Provenance
+from ._view import Note
+
+
+@stored.request
+@frozen
+class Request:
+    task: str
+    instruction: str = ""
+    inputs: tuple[Note, ...] = ()
+    expects: str | None = None  # the type's name, since `list[str]` cannot be recorded; the job has the type
+    options: tuple[str, ...] = ()
+    handoffs: tuple[str, ...] = ()
+    attachments: tuple[Attachment, ...] = ()
+
+
+@stored.job
+class Job(Carrier):
+    """One request to one member, and the work so far, which its asker can read if it has to cut it short."""
+
+    __slots__ = (
+        "_children", "_cited", "_cited_below", "_interrupted", "_parent", "_started", "account", "detail", "expects",
+        "guard", "held", "kept", "name", "outcome", "provenance",
+    )  # fmt: skip
+
+    request: Request
+
+    def __init__(
+        self, name: str, request: Request, expects: Any, account: Account, parent: "Job | None", provenance: Provenance
+    ) -> None:
+        self.name, self.request, self.account, self._parent, self._started = name, request, account, parent, now()
+        self.expects = expects  # None leaves it to the member
+        self.kept: Any = None  # this and `detail` may be functions that build them
+        self.detail: Any = None
+        self.provenance, self.guard = provenance, UNGUARDED
+        self.held = False  # whether only what a guardrail has passed may stand as its answer
+        self.outcome: Outcome | None = None
+        self._children: list[Job] = []  # those that were asked for work, not for a choice or a review
+        self._interrupted: dict[BaseException, Outcome] | None = None
+        self._cited: tuple[Citation, ...] = ()
+        self._cited_below: tuple[Citation, ...] = ()
+        if parent is not None and expects in (None, str):
+            parent._children.append(self)
+
+    def own_share(self, bills: list[Bill]) -> Usage:
+        """Without what a team that was called from here spent, since its own turns record that."""
+        return total([bill.usage for bill in bills if bill.job is self])
+
+    def cite(self, citations: tuple[Citation, ...]) -> None:
+        """The jobs above hear at once, since one may be cut short before this ends."""
+        self._cited += citations
+        above = self._parent
+        while above is not None:
+            above._cited_below += citations
+            above = above._parent
+
+    def _citations(self) -> tuple[Citation, ...]:
+        """Those from below are sorted, since even the order of asking can depend on who finished first."""
+        return tuple(dict.fromkeys([*self._cited, *sorted(self._cited_below, key=astuple)]))
+
+    def finish(self, result: Outcome, overrule: bool = False) -> Outcome:
+        """The member's own result, with what the library knows filled in. The first stands, unless overruled."""
+        if overrule:
+            self.outcome = None
+        if self.outcome is None:
+            answer, stop, reason, detail = result.answer, result.stop, result.reason, result.detail
+            if self.account.refusal:
+                stop, reason = Stop.BUDGET, self.account.refusal
+            try:
+                if answer is None and stop is not Stop.DONE and result.stop is not Stop.BLOCKED:
+                    answer = self._best_work()
+                if detail is None:
+                    detail = _built(self.detail)
+            except Exception as error:
+                if is_fatal(error):
+                    fail_run(error)
+                stop = Stop.FAILED if stop is Stop.DONE else stop
+                reason = f"{reason} What {self.name} kept is lost. {describe_error(error)}".lstrip()
+            if result.citations:
+                self.cite(snapshot(result.citations))
+            usage, citations = self.account.close(), self._citations()
+            self.outcome = Outcome(
+                answer, stop, reason, detail, usage, self.name, self._started, now(), None, citations
+            )
+            self.kept = self.detail = None  # they hold the member's whole state
+            self._children.clear()
+        return self.outcome
+
+    def _best_work(self) -> Any:
+        answer = self.outcome.answer if self.outcome else None if self.held else self.work_so_far()
+        return None if isinstance(answer, Handoff) else answer
+
+    def work_so_far(self) -> Any:
+        answer = _built(self.kept)
+        return self.work_below() if answer is None else answer
+
+    def work_below(self) -> Any:
+        return next((found for child in reversed(self._children) if (found := child._best_work()) is not None), None)
+
+    def passed_below(self, text: str) -> bool:
+        """Whether a member gave this as its answer, and so has had it checked."""
+        return any(it.held and it.outcome and it.outcome.done and it.outcome.text == text for it in self._children)
+
+    def interrupt(self) -> Outcome:
+        """Ends a job that was cancelled, for the reason for which the job above it ended."""
+        above = self._parent
+        while above is not None and above.outcome is None:
+            above = above._parent
+        if above is not None and above.outcome is not None and above.outcome.stop is Stop.TIMEOUT:
+            return self.finish(Outcome(None, Stop.TIMEOUT, above.outcome.reason))
+        return self.finish(CANCELLED)
+
+    def note_interrupted(self, cancellation: BaseException, outcome: Outcome) -> None:
+        """Keeps what a member that this job asked had done and spent, for the `gather` that cancelled it."""
+        self._interrupted = self._interrupted or {}
+        self._interrupted[cancellation] = outcome
+
+    def interrupted_by(self, cancellation: BaseException) -> Outcome:
+        return self._interrupted.pop(cancellation, CANCELLED) if self._interrupted else CANCELLED
+
+
+def _built(kept: Any) -> Any:
+    return snapshot(kept() if callable(kept) else kept)
