@@ -43,6 +43,15 @@ def of_tool(call: dict[str, Any]) -> Attributes:
     }
 
 
+def of_guardrail(decision: dict[str, Any]) -> Attributes:
+    own = {f"callboard.guardrail.{name}": decision[name] for name in ("name", "on", "decision")}
+    return {**own, "gen_ai.tool.call.id": decision["id"] or None}
+
+
+def guardrail_content(decision: dict[str, Any]) -> Attributes:
+    return {f"callboard.guardrail.{name}": decision[name] for name in ("reason", "text") if decision[name]}
+
+
 def of_request(asked: dict[str, Any]) -> Attributes:
     (prefix, _, model), settings = asked["model"].partition(":"), asked["settings"]
     numbers = {name: value for name, value in settings.items() if type(value) in (int, float)}

@@ -1,15 +1,27 @@
 """A live run's events as OpenTelemetry spans, under the GenAI conventions."""
 
 import json
+import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...runtime import Event
+from .. import _stored as stored
 from ._errors import extra
 from ._secrets import encodable
-from ._span_attributes import of_member, of_reply, of_request, of_stream, of_tool, reply_content, request_content
+from ._span_attributes import (
+    guardrail_content,
+    of_guardrail,
+    of_member,
+    of_reply,
+    of_request,
+    of_stream,
+    of_tool,
+    reply_content,
+    request_content,
+)
 
 
 @contextmanager
@@ -17,7 +29,7 @@ def tracing(name: str = "run", *, provider: Any = None, content: bool = False) -
     """Gives the `on_event` of one `live` call, which makes spans of its members, turns, model calls and tools.
 
     `provider` is a tracer provider, by default the global one. Prompts, replies, tools' arguments
-    and results, and the text of errors are left out unless `content` is true.
+    and results, guardrails' reasons and the text of errors are left out unless `content` is true.
     """
     trace = extra("opentelemetry.trace", "otel")
     spans = _Spans(trace, trace.get_tracer("callboard", tracer_provider=provider), name, content)
@@ -27,12 +39,22 @@ def tracing(name: str = "run", *, provider: Any = None, content: bool = False) -
         spans.close()
 
 
+class _Held(NamedTuple):
+    """The events of a member that an agent has asked. Only a tool call's end shows if they belong below it."""
+
+    task: str
+    events: list[Event]
+
+
 class _Spans:
     def __init__(self, trace: Any, tracer: Any, name: str, content: bool) -> None:
         self._trace, self._tracer, self._name, self._content = trace, tracer, name, content
         self._outer = trace.get_current_span()
         self._open: dict[tuple[str, str], Any] = {}  # by what it is a span of, and its actor's path or effect's id
         self._silent: dict[str, int] = {}  # when each model call began that has yet to stream
+        self._agents: set[str] = set()  # the paths of those at work
+        self._held: dict[str, _Held] = {}  # by the member's path
+        self._tool_of: dict[str, Any] = {}  # the span of the call, while a member's events are being released
         self._origin = self._seq = self._now = 0
 
     def add(self, event: Event) -> None:
@@ -43,12 +65,38 @@ class _Spans:
             self._open["run", ""] = self._start(
                 f"invoke_workflow {self._name}", self._outer, event.time_ns, of_member("workflow", self._name)
             )
-        self._seq, self._now = event.seq, event.time_ns
-        if handler := _HANDLERS.get(event.kind):
+        self._seq = event.seq
+        self._follow(event)
+
+    def _follow(self, event: Event) -> None:
+        self._now, path = event.time_ns, event.actor
+        while path and path not in self._held:
+            path = path.rpartition("/")[0]
+        if path:
+            self._held[path].events.append(event)
+        elif event.kind == "message" and event.actor.rpartition("/")[0] in self._agents:
+            if (task := _task_in(event)) is not None:
+                self._held[event.actor] = _Held(task, [])
+        elif handler := _HANDLERS.get(event.kind):
             handler(self, event)
+
+    def _release(self, path: str, tool: Any = None) -> None:
+        now, self._tool_of[path] = self._now, tool
+        for event in self._held.pop(path).events:
+            self._follow(event)
+        self._now = now
+        del self._tool_of[path]
+
+    def _release_all(self) -> None:
+        while self._held:
+            self._release(next(iter(self._held)))
+
+    def _asked_by(self, agent: str) -> list[str]:
+        return [path for path in self._held if path.rpartition("/")[0] == agent]
 
     def close(self) -> None:
         """Ends what is open in a run that waits or was broken off."""
+        self._release_all()
         while self._open:
             self._end(self._open.popitem()[1], {"callboard.unfinished": True})
 
@@ -86,14 +134,21 @@ class _Spans:
     def member_started(self, event: Event) -> None:
         name, kind = event.data["name"], "agent" if event.data["type"] == "Agent" else "workflow"
         attributes = {**of_member(kind, name), "callboard.actor": event.actor, "callboard.type": event.data["type"]}
-        span = self._start(f"invoke_{kind} {name}", self._member(event.actor), event.time_ns, attributes)
-        self._open["member", event.actor] = span
+        parent = self._tool_of.get(event.actor) or self._member(event.actor)
+        self._open["member", event.actor] = self._start(f"invoke_{kind} {name}", parent, event.time_ns, attributes)
+        if kind == "agent":
+            self._agents.add(event.actor)
 
     def member_finished(self, event: Event) -> None:
+        self._agents.discard(event.actor)
+        for path in self._asked_by(event.actor):
+            self._release(path)
         stop, span = event.data["stop"], self._open.pop(("member", event.actor), None)
         self._end(span, {"callboard.stop": stop}, stop if stop in ("failed", "timeout") else None, event.data["reason"])
 
     def turn_ended(self, event: Event) -> None:
+        for path in self._asked_by(event.actor):
+            self._release(path)
         data, span = event.data, self._turn(event.actor, round(event.data["started"] * 1e9))
         del self._open["turn", event.actor]
         span.update_name(f"turn {data['agent']}")
@@ -108,9 +163,27 @@ class _Spans:
         span = self._start(f"execute_tool {data['name']}", parent, started, of_tool(data))
         content = {"gen_ai.tool.call.arguments": data["arguments"]}
         content |= {"gen_ai.tool.call.result": data["result"]} if data["ok"] else {}
-        self._end(
-            span, self._private(content), None if data["ok"] else _type_in(data["result"], "_OTHER"), data["result"]
-        )
+        if path := self._member_called(event):
+            self._release(path, span)
+        error = data.get("error", data["result"])  # the real one, if the agent was not told it
+        self._end(span, self._private(content), None if data["ok"] else _type_in(error, "_OTHER"), error)
+
+    def _member_called(self, call: Event) -> str | None:
+        """The one that was given the call's task. Of several, one with the tool's name, then the first to end."""
+        arguments, name = call.data["arguments"], call.data["name"]
+
+        def rank(path: str) -> tuple[bool, float]:
+            own = {it.kind: it for it in self._held[path].events if it.actor == path}
+            named = "start" in own and own["start"].data["name"] == name
+            return not named, own["finish"].seq if "finish" in own else math.inf
+
+        task = arguments.get("task") if isinstance(arguments, dict) else None
+        return min((it for it in self._asked_by(call.actor) if self._held[it].task == task), key=rank, default=None)
+
+    def guardrail_decided(self, event: Event) -> None:
+        if event.data.keys() == set(stored.GUARDRAIL[1:]):  # a user's own event may have this kind
+            attributes = of_guardrail(event.data) | self._private(guardrail_content(event.data))
+            self._member(event.actor).add_event("callboard.guardrail", _stated(attributes), self._origin + self._now)
 
     def effect_began(self, event: Event) -> None:
         if event.encoded["name"] != "model_call" or "max_output_tokens" not in event.encoded["arguments"]:
@@ -139,6 +212,7 @@ class _Spans:
         self._end(span, of_reply(reply) | self._private(reply_content(reply)))
 
     def run_ended(self, event: Event) -> None:
+        self._release_all()
         run, error = self._open.pop(("run", "")), event.data.get("error")
         self.close()
         self._end(run, {}, error and _type_in(error, "_OTHER"), error)
@@ -149,12 +223,19 @@ _HANDLERS = {
     "finish": _Spans.member_finished,
     "turn": _Spans.turn_ended,
     "tool": _Spans.tool_ended,
+    "guardrail": _Spans.guardrail_decided,
     "effect": _Spans.effect_began,
     "chunk": _Spans.chunk_came,
     "result": _Spans.effect_ended,
     "abandon": _Spans.effect_ended,
     "end": _Spans.run_ended,
 }
+
+
+def _task_in(event: Event) -> str | None:
+    """If it is a message that asks a member."""
+    message = event.data.get("message")
+    return message.get("task") if isinstance(message, dict) and message.get("$") == "Request" else None
 
 
 def _stated(attributes: dict[str, Any]) -> dict[str, Any]:

@@ -10,12 +10,13 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from opentelemetry.semconv._incubating.attributes import gen_ai_attributes
 from opentelemetry.trace import SpanKind, StatusCode
+from support import guarded
 from support.model_server import Say, Status
 from support.models import Together, run
 
-from callboard.actors import Agent, Attachment, Model, Scripted, Usage, tool, tracing
+from callboard.actors import Agent, Attachment, Call, Model, Scripted, Usage, tool, tracing
 from callboard.actors._models._prompt import Completion, Message, Prompt, ToolCall, ToolSpec
-from callboard.runtime import current_effect, effect, live
+from callboard.runtime import current_effect, effect, live, simulate
 
 
 @pytest.fixture
@@ -217,3 +218,48 @@ def test_a_models_effort_is_its_reasoning_level(server, exporter, tracer):
         run(Agent("a", Model("openai:small", effort="low")), on_event=spans)
     (call,) = (span for span in exporter.get_finished_spans() if span.kind is SpanKind.CLIENT)
     assert call.attributes["gen_ai.request.reasoning.level"] == "low"
+
+
+def traced_clerk(tracer, exporter, **options):
+    with tracing(provider=tracer, **options) as spans:
+        for event in simulate(guarded.clerk(), "Refund A1", stand_ins={"question": guarded.answer}).transcript:
+            spans(event)
+    return exporter.get_finished_spans()
+
+
+def test_an_agent_that_is_a_tool_is_below_its_call(tracer, exporter):
+    spans = traced_clerk(tracer, exporter)
+    names = {span.context.span_id: span.name for span in spans}
+    members = [(span.name, names[span.parent.span_id]) for span in spans if span.name.startswith("invoke_agent")]
+    assert sorted(members) == [
+        ("invoke_agent clerk", "invoke_workflow run"),
+        *[("invoke_agent judge", "invoke_agent clerk")] * 2,  # which a guardrail asked
+        ("invoke_agent researcher", "execute_tool researcher"),
+        ("invoke_agent writer", "execute_tool draft"),
+    ]
+    by_name = {span.name: span for span in spans}
+    assert names[by_name["execute_tool lookup"].parent.span_id] == "invoke_agent researcher"
+    assert by_name["invoke_agent writer"].end_time - by_name["invoke_agent writer"].start_time == 2 * 10**9
+    assert not any("callboard.unfinished" in span.attributes for span in spans)
+
+
+@pytest.mark.parametrize("content", [False, True])
+def test_guardrails_and_hidden_errors_are_traced_and_their_words_are_content(content, tracer, exporter):
+    spans = {span.name: span for span in traced_clerk(tracer, exporter, content=content)}
+    clerk, lookup = spans["invoke_agent clerk"], spans["execute_tool lookup"]
+    decisions = [event.attributes["callboard.guardrail.decision"] for event in clerk.events]
+    assert decisions == ["rewrite", "pass", "pass", "send_back", "stop"]
+    assert (clerk.attributes["callboard.stop"], clerk.status.is_ok) == ("blocked", True)
+    assert lookup.attributes["error.type"] == "OSError"
+    everything = "".join(span.to_json() for span in spans.values())
+    for words in ("private password", "A private number.", "Card **** paid.", "A private matter.", "Too late."):
+        assert (words in everything) == content
+
+
+def test_a_tool_that_waits_has_its_agents_spans_unfinished(tracer, exporter, tmp_path):
+    inner = Agent("inner", Scripted([Call("refund", order="A1")]), tools=[tool(refund, approval=True)])
+    with tracing(provider=tracer) as spans:
+        outer = Agent("outer", Scripted([Call("inner", task="Go")]), tools=[inner])
+        asyncio.run(live(outer, "Go", on_event=spans, journal=tmp_path / "runs.db", run_id="A"))
+    unfinished = [span.name for span in exporter.get_finished_spans() if "callboard.unfinished" in span.attributes]
+    assert unfinished == ["invoke_agent inner", "invoke_agent outer", "invoke_workflow run"]
