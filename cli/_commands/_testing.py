@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 _STRATEGIES = ("mix", "uniform", "pct", "pos", "exhaustive")
 _FAULTS = ("all", "late", "slow", "error", "timeout", "unreadable", "cut_off", "crash", "resume")
-_STOPS = ("done", "limit", "budget", "timeout", "stalled", "failed")
+_STOPS = ("done", "limit", "budget", "timeout", "stalled", "blocked", "failed")
 _LISTED = 10
 
 

@@ -1,14 +1,14 @@
 """Shows a run as it goes, on standard error: who is speaking, the streamed text and the spending."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, TextIO
 
-from ...runtime import Event
+from ...runtime import Event, Transcript
 from .._teams._results import UsageTally
 from .._text import clipped, indented, one_line, safe, spent
-from ._story import Line, speaker, tell
+from ._story import Line, Story
 from ._terminal import is_rich, say
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ class Screen:
     """Follows a run, and shows nothing."""
 
     def __init__(self) -> None:
-        self.tally = UsageTally()
+        self.tally, self.story = UsageTally(), Story()
         self.speaking: dict[str, tuple[str, str]] = {}  # by actor: the name, and the text so far
         self._calls: set[str] = set()
         self._last: Line | None = None
@@ -31,17 +31,19 @@ class Screen:
 
     def follow(self, event: Event) -> None:
         self.tally.add(event)
+        self.story.follow(event)
         actor, kind = event.actor, event.kind
         if kind == "effect" and event.data["name"] in ("model_call", "external"):
             self._calls.add(event.data["id"])
-            self.speaking[actor] = speaker(event), ""
+            self.speaking[actor] = self.story.name(event), ""
             self.began(actor)
         elif kind == "chunk" and event.data["id"] in self._calls and actor in self.speaking:
-            self.speaking[actor] = speaker(event), self.speaking[actor][1] + event.data["value"]
+            self.speaking[actor] = self.story.name(event), self.speaking[actor][1] + event.data["value"]
             self.streamed(actor)
-        elif (line := tell(event)) and not self._repeats(event, line):
+        elif (line := self.story.tell(event)) and not self._repeats(event, line):
             self._last = line
-            self.add(line._replace(text=clipped(line.text, _TOOL_RESULT)) if kind == "tool" else line, event)
+            long = kind in ("tool", "guardrail")
+            self.add(line._replace(text=clipped(line.text, _TOOL_RESULT)) if long else line, event)
         if kind in ("turn", "retry", "incomplete"):
             self.speaking.pop(actor, None)
 
@@ -189,10 +191,10 @@ class RichScreen(Screen):
         self._flush()
 
 
-def screen_for(quiet: bool, earlier: Iterable[Event] = ()) -> Screen:
+def screen_for(quiet: bool, earlier: Collection[Event] | Transcript = ()) -> Screen:
     """What was spent in `earlier`, before a resume, counts too."""
     screen = Screen() if quiet else RichScreen() if is_rich(sys.stderr) else PlainScreen()
-    screen.tally = UsageTally(earlier)
+    screen.tally, screen.story = UsageTally(earlier), Story(earlier)
     return screen
 
 

@@ -1,7 +1,11 @@
 """A run's events, told as a conversation."""
 
+import json
+import re
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from decimal import Decimal
+from itertools import accumulate
 from math import isfinite
 from typing import Any, NamedTuple
 
@@ -14,7 +18,13 @@ from .._text import count, dollars, indented, one_line
 Data = dict[str, Any]
 
 # To ask for one of these is no mistake, though the run has none.
-_KINDS = ("turn", "tool", "route", "vote", "board", "flag", "retry", "failure", "effect", "result", "dead_letter")
+_KINDS = (
+    "turn", "tool", "guardrail", "route", "vote", "board", "flag", "retry", "failure", "effect", "result",
+    "dead_letter",
+)  # fmt: skip
+_APPROVAL = re.compile(r"May .{1,200} call \S+ with \{")  # of a question, only the text is recorded
+_GUARDED = {"task": "its task", "call": "a tool call", "result": "a tool's result", "answer": "its answer"}
+_DECISIONS = {"rewrite": "had {} rewritten", "send_back": "had {} sent back", "stop": "was stopped at {}"}
 
 
 class Line(NamedTuple):
@@ -46,7 +56,8 @@ def _turn(who: str, data: Data) -> Line:
     if usage["usd"]:
         parts.append(dollars(usage["usd"]))
     if data["history"] and (last := data["history"][-1])["kind"] == "correction":
-        parts.append(f"its last reply was {'cut off' if advice.CUT_OFF in last['text'] else 'unreadable'}")
+        fault = "cut off" if advice.CUT_OFF in last["text"] else "unreadable"
+        parts.append(f"its last reply was {'sent back' if last['sender'] == 'guardrail' else fault}")
     if data["reply"] is None:
         return Line(who, f"({', '.join(parts)}) gave no reply", in_flags(data["error"] or ""), warns=True)
     return Line(who, f"({', '.join(parts)})", data["reply"])
@@ -54,7 +65,16 @@ def _turn(who: str, data: Data) -> Line:
 
 def _tool(who: str, data: Data) -> Line:
     verb = "got from" if data["ok"] else "got an error from"
-    return Line(who, f"{verb} {data['name']}", data["result"], warns=not data["ok"])
+    text = f"{data['error']}\nIt was told only: {data['result']}" if "error" in data else data["result"]
+    return Line(who, f"{verb} {data['name']}", text, warns=not data["ok"])
+
+
+def _guardrail(who: str, data: Data) -> Line | None:
+    if data["decision"] == "pass":
+        return None
+    remark = f"{_DECISIONS[data['decision']].format(_GUARDED[data['on']])} by the guardrail {data['name']}"
+    text = data["reason"] if data["text"] is None else f"{data['reason']}\nIt is now: {data['text']}".lstrip()
+    return Line(who, remark, text, warns=data["decision"] != "rewrite")
 
 
 def _vote(who: str, data: Data) -> Line:
@@ -73,16 +93,25 @@ def _is_question(data: Data) -> bool:
     return str(data["id"]).rsplit(":", 2)[1] == "question"
 
 
-def _answered(who: str, data: Data) -> Line:
+def _answered(who: str, data: Data, is_approval: bool = True) -> Line:
     if "error" in data:
         return Line(who, "got no answer in time", warns=True)
     value = data["value"]
+    if is_approval and isinstance(value, dict) and list(value) == ["arguments"]:
+        return Line(who, "was answered: yes, with these arguments", _as_json(value["arguments"]))
+    if is_approval and isinstance(value, dict) and list(value) == ["reason"]:
+        return Line(who, "was answered: no", value["reason"])
     return Line(who, f"was answered: {('no', 'yes')[value] if isinstance(value, bool) else as_words(value)}")
+
+
+def _as_json(value: Any) -> str:
+    return json.dumps(_plain(value), ensure_ascii=False)
 
 
 _TELLERS: dict[str, Callable[[str, Data], Line | None]] = {
     "turn": _turn,
     "tool": _tool,
+    "guardrail": _guardrail,
     "vote": _vote,
     "finish": _finish,
     "route": lambda who, data: Line(who, f"{'fell back on' if data['fallback'] else 'routed to'} {data['choice']}"),
@@ -105,6 +134,35 @@ def tell(event: Event) -> Line | None:
         return line and line._replace(text=as_words(line.text))
     except (LookupError, TypeError, ValueError, AttributeError):  # a user's own event may have a kind of ours
         return verbatim(event)
+
+
+class Story:
+    """Tells events in the light of those before them, all of which it must have followed."""
+
+    def __init__(self, earlier: Iterable[Event] = ()) -> None:
+        self._agents: dict[str, str] = {}  # their names, by actor
+        self._other_questions: set[str] = set()  # the ids of those that are not approvals
+        for event in earlier:
+            self.follow(event)
+
+    def follow(self, event: Event) -> None:
+        if event.kind == "start" and event.data.get("type") == "Agent":
+            self._agents[event.actor] = speaker(event)
+        elif event.kind == "effect" and event.data.get("name") == "question":
+            with suppress(LookupError, TypeError, AttributeError):
+                if not _APPROVAL.match(event.data["arguments"]["text"]):
+                    self._other_questions.add(event.data["id"])
+
+    def name(self, event: Event) -> str:
+        """With the agents that it works for, as in "lead > researcher"."""
+        above = accumulate(event.actor.split("/")[:-1], "{}/{}".format)
+        return " > ".join([*(self._agents[path] for path in above if path in self._agents), speaker(event)])
+
+    def tell(self, event: Event) -> Line | None:
+        line = tell(event)
+        if line and event.kind == "result" and str(event.data.get("id")) in self._other_questions:
+            line = _answered(line.who, event.data, is_approval=False)
+        return line and line._replace(who=self.name(event))
 
 
 def verbatim(event: Event) -> Line:

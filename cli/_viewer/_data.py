@@ -177,6 +177,7 @@ def flagged(events: Sequence[Event]) -> list[int]:
             kind in _ALWAYS_FLAGGED
             or (kind == "finish" and data.get("stop", "done") != "done")
             or (kind == "tool" and data.get("ok") is False)
+            or (kind == "guardrail" and data.get("decision") in ("send_back", "stop"))
             or (kind == "result" and "error" in data)
         ):
             found.append(event.seq)

@@ -73,10 +73,11 @@ function whatItSaw(data) {
 }
 
 function toolCard(run, tool) {
-  const { data, effects = [] } = tool, ok = data.get("ok").raw;
+  const { data, effects = [] } = tool, ok = data.get("ok").raw, hidden = data.get("error").text;
   return h("div.card", h("h5", h("bdi", clip(data.get("name").text, 200)), ` · ${seconds(tool.time - data.get("started").number)}`),
     h("div.field", h("span.key", "with"), tree(data.get("arguments"))),
-    h(ok ? "div.field" : "div.field.bad", h("span.key", ok ? "gave" : "failed"), prose(data.get("result").text)),
+    h(ok ? "div.field" : "div.field.bad", h("span.key", ok ? "gave" : "failed"), prose(hidden || data.get("result").text)),
+    hidden && h("div.field", h("span.key", "it was told"), prose(data.get("result").text)),
     attachmentsOf(data),
     some(effects, (effect) => attemptLink(run, effect)));
 }

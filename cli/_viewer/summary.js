@@ -10,7 +10,8 @@ function ending(run) {
   const status = run.end.data.get("status").text, why = run.end.data.get("error").text;
   if (status !== "done") return status === "cancelled" ? { tone: "warn", words: "Cancelled", why } : { tone: "bad", words: "Failed", why };
   const result = run.end.data.get("result");
-  if (result.type !== "Outcome") return { tone: "good", words: "Done", why: "", answer: result };
+  const ofTheCommand = run.header.get("args").items[0]?.type === "RunSettings" && !result.get("stop").isNothing;
+  if (result.type !== "Outcome" && !(ofTheCommand && result.get("stop").text !== "done")) return { tone: "good", words: "Done", why: "", answer: result };
   const stop = result.get("stop").text;
   const tone = stop === "done" ? "good" : stop === "failed" ? "bad" : "warn";
   return { tone, words: stopWords(stop), why: result.get("reason").text, answer: result.get("answer") };

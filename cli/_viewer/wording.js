@@ -2,14 +2,22 @@
 
 const STOPS = new Map([
   ["done", "Done"], ["limit", "Hit its limit"], ["budget", "Out of budget"], ["timeout", "Timed out"],
-  ["stalled", "Stalled"], ["failed", "Failed"],
+  ["stalled", "Stalled"], ["blocked", "Blocked"], ["failed", "Failed"],
 ]);
 const stopWords = (stop) => STOPS.get(stop) ?? clip(stop, 40);
+
+const GUARDED = new Map([["task", "its task"], ["call", "a tool call"], ["result", "a tool’s result"], ["answer", "its answer"]]);
+const DECISIONS = new Map([["pass", "had % passed"], ["rewrite", "had % rewritten"], ["send_back", "had % sent back"], ["stop", "was stopped at %"]]);
 
 // Each gives [what the actor did, the text that goes with it]. `field` gives the text of one of the event's fields.
 const WORDING = new Map(Object.entries({
   turn: (field, event) => (field("error") ? ["could not answer", field("error")] : [`turn ${field("turn")}`, spoken(event)]),
-  tool: (field, { data }) => [`${data.get("ok").raw ? "used" : "got an error from"} ${field("name")}`, field("result")],
+  tool: (field, { data }) => [`${data.get("ok").raw ? "used" : "got an error from"} ${field("name")}`, field("error") || field("result")],
+  guardrail: (field, event) => {
+    if (!DECISIONS.has(field("decision")) || !GUARDED.has(field("on"))) return [event.kind, event.data.brief()]; // a user's own event
+    const did = `${DECISIONS.get(field("decision")).replace("%", GUARDED.get(field("on")))} by the guardrail ${field("name")}`;
+    return [did, [field("reason"), field("text") && `It is now: ${field("text")}`].filter(Boolean).join(" · ")];
+  },
   start: (field, event) => ["was asked", taskOf(event)],
   finish: (field) => (field("stop") === "done" ? ["finished", field("answer")] : [stopWords(field("stop")).toLowerCase(), field("reason")]),
   message: (field, { data }) => [`got a message from ${lastName(field("sender"))}`, gist(data.get("message"))],
@@ -29,7 +37,7 @@ const WORDING = new Map(Object.entries({
   result: (field, event) => {
     const error = event.data.get("error");
     if (!error.isNothing) return [`got an error from ${effectName(event)}`, `${error.get("type").text}: ${error.get("text").text}`];
-    return [event.opener && isQuestion(event.opener) ? "got a person’s answer" : `got a result from ${effectName(event)}`, gist(event.data.get("value"))];
+    return event.opener && isQuestion(event.opener) ? personsAnswer(event) : [`got a result from ${effectName(event)}`, gist(event.data.get("value"))];
   },
   retry: (field, { data }) => [`tries ${field("model")} again after ${seconds(data.get("wait").number)}`, field("reason")],
   incomplete: (field) => ["was cut off in mid-reply", field("text")],
@@ -49,6 +57,16 @@ function wording(event) {
   const words = WORDING.get(event.kind);
   const [did, text] = words ? words((name) => event.data.get(name).text, event) : [event.kind, event.data.brief()];
   return { did: clip(did, 120), text };
+}
+
+/** Of a question only the text is recorded, so that must tell an approval from a user’s own question. */
+function personsAnswer({ data, opener }) {
+  const value = data.get("value"), [name, part] = value.fields[0] ?? [];
+  if (/^May .{1,200} call \S+ with \{/.test(opener.data.get("arguments").get("text").text)) {
+    if (name === "arguments") return ["got a person’s approval, with these arguments", part.text];
+    if (name === "reason") return ["got a person’s refusal", part.text];
+  }
+  return ["got a person’s answer", gist(value)];
 }
 
 function effectName(event) {

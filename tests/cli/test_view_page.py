@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import anyio
 import pytest
 from playwright.sync_api import expect
-from support import scenes
+from support import guarded, scenes
 from support.browser import chromium, find_chromium
 from support.model_server import ModelServer, Say, Status
 from support.pictures import PDF, png
@@ -488,3 +488,32 @@ def test_the_commands_result_does_not_list_its_sources_again(show):
     summary = part(show(simulate(program, RunSettings("Rate?"))), "Summary")
     expect(summary.locator(".answer")).to_contain_text("7%.")
     assert summary.inner_text().count("Rates") == 1
+
+
+def test_guardrails_approvals_and_a_hidden_error_are_told(show):
+    page = show(simulate(guarded.clerk(), "Refund A1", stand_ins={"question": guarded.answer}))
+    expect(part(page, "Summary").locator(".pill")).to_have_text("Blocked")
+    told = page.evaluate(
+        "DATA.runs.map((it) => new Run(it))[0].events.map(wording).map((it) => `${it.did}: ${it.text}`)"
+    )
+    assert {
+        "got a person’s approval, with these arguments: {order=“A1”, cents=400}",
+        "got a person’s refusal: Too late.",
+        "was stopped at its answer by the guardrail manners: A private matter.",
+    } <= set(told)
+    page.get_by_role("searchbox").fill("cards")
+    assert said(page) == ["A private number. · It is now: Card **** paid."]  # and neither pass
+    page.get_by_role("searchbox").fill("call lookup")
+    page.locator(".row").click()
+    assert under(page, "Tool calls").locator(".field").all_text_contents()[1:] == [
+        "failedOSError: private password", "it was toldlookup failed.",
+    ]  # fmt: skip
+    assert page.locator('.who[title="main/clerk/writer"]').evaluate("it => it.style.getPropertyValue('--depth')") == "1"
+
+
+def test_a_run_of_the_command_shows_its_teams_stop(show):
+    async def program(settings):
+        return {"answer": None, "stop": "blocked", "reason": "Off topic."}
+
+    summary = part(show(simulate(program, RunSettings("Hi"))), "Summary")
+    assert summary.locator(".pill, .why").all_text_contents() == ["Blocked", "Off topic."]
