@@ -36,6 +36,8 @@ class _Pending:
     changed_by: str = ""
     invoked: bool = False
     hidden_error: str = ""
+    ending: Outcome | None = None  # if it stops the agent
+    waiting: asyncio.Timeout | None = None  # while a person is asked
 
     def change(self, arguments: dict[str, Any], by: str) -> None:
         self.call, self.changed_by = Call.raw(self.note.sender, arguments, self.call.id), by
@@ -59,13 +61,17 @@ class Caller:
         self._job, self._history, self._kept, self._record = job, history, kept, record
         self._findings: list[list[Note]] = []  # a list for each call, which holds its result once it has one
         self._kernel = current_kernel("A tool")
-        self.ending: Outcome | None = None
+        self._calls: list[_Pending] = []  # of the latest turn
         self.final: Note | None = None
+
+    @property
+    def ending(self) -> Outcome | None:
+        return next((it.ending for it in self._calls if it.ending), None)
 
     async def run(self, reply: Reply, tools: dict[str, Tool], taken: Handoff | None, turn: int) -> None:
         job, self._tools, self._taken, self._turn = self._job, tools, taken, turn
         job.kept = self._work_so_far
-        calls = [_Pending(call, _error(call, "It was cancelled.")) for call in reply.calls]
+        calls = self._calls = [_Pending(call, _error(call, "It was cancelled.")) for call in reply.calls]
         for pending in calls if job.guard.covers("call") else ():  # all, before any can act
             await self._screen(pending)
             if self.ending:
@@ -92,6 +98,13 @@ class Caller:
             self._history.append(note := _error(call, why))
             self._record_call(_Pending(call, note), now(), Usage())
 
+    def _end(self, pending: _Pending, ending: Outcome) -> None:
+        """Calls that have begun to act are left to finish, but nobody is kept at a question that no longer matters."""
+        pending.ending = ending
+        for other in self._calls:
+            if other.waiting and not other.waiting.expired():
+                other.waiting.reschedule(asyncio.get_running_loop().time())
+
     def _work_so_far(self) -> Any:
         """What the tools have given, or else a team that one of them is asking."""
         job, results = self._job, [note for notes in self._findings for note in notes]
@@ -106,7 +119,9 @@ class Caller:
         self._findings.append(finding)
         try:
             note = await self._attempt(pending)
-            pending.note = await self._screen_result(note) if pending.invoked and job.guard.covers("result") else note
+            if pending.invoked and job.guard.covers("result"):
+                note = await self._screen_result(pending, note)
+            pending.note = note
             finding += [pending.note] if pending.invoked and pending.note.kind == "result" else []
             self._kept[place] = pending.told()
         finally:
@@ -134,7 +149,7 @@ class Caller:
         text, name = _encodable(describe_error(error)), pending.note.sender
         errors = self._tools[name].errors if pending.invoked else "show"
         if errors == "stop":
-            self.ending = self.ending or Outcome(None, Stop.FAILED, f"{name} failed. {text}")
+            self._end(pending, Outcome(None, Stop.FAILED, f"{name} failed. {text}"))
         if errors != "show":
             pending.hidden_error, text = text, f"{name} failed."
         return _error(pending.call, text)
@@ -146,6 +161,7 @@ class Caller:
             if call.name not in tools:
                 raise LookupError(f"There is no tool {call.name!r}. The tools are: {', '.join(tools) or 'none'}.")
             arguments = await self._approved(pending, tools[call.name])
+            self._refuse_after_ending(call.name)
             pending.invoked = True
             return await tools[call.name].invoke(arguments)
         if call is taken:
@@ -154,6 +170,10 @@ class Caller:
             raise LookupError(f"Only one handoff is taken, and that was to {taken.target}.")
         targets = ", ".join(self._job.request.handoffs) or "none"
         raise LookupError(f"Cannot hand off to {call.target!r}. Targets: {targets}.")
+
+    def _refuse_after_ending(self, tool: str) -> None:
+        if self.ending:
+            raise PermissionError(f"{tool} was not run: the work was stopped.")
 
     # People.
 
@@ -164,14 +184,14 @@ class Caller:
             approval.when and not await is_needed(approval.when, tool.name, typed_arguments(tool, arguments))
         ):
             return arguments
-        while (edited := await self._ask(tool, arguments)) is not None:
+        while (edited := await self._ask(pending, tool, arguments)) is not None:
             pending.change(edited, "A person")
             await self._screen(pending)
             if (arguments := _arguments(pending, tool)) == edited:  # or else the person has yet to see these
                 break
         return arguments
 
-    async def _ask(self, tool: Tool, arguments: dict[str, Any]) -> dict[str, Any] | None:
+    async def _ask(self, pending: _Pending, tool: Tool, arguments: dict[str, Any]) -> dict[str, Any] | None:
         """Gives the arguments if the person has changed them."""
         assert tool.approval is not None
         # As they were given, so that the person sees hidden fields too, and no default that differs after a resume.
@@ -180,10 +200,15 @@ class Caller:
         ask = Approving(tool.name, shown, check, tool.approval.expires)
         if plan := getattr(tool.invoke, "plan", None):
             ask.hold_for(plan(arguments))
+        self._refuse_after_ending(tool.name)
         try:
-            answer = await ask(f"May {self._job.name} call {tool.name} with {given}?")
+            async with asyncio.timeout(None) as pending.waiting:
+                answer = await ask(f"May {self._job.name} call {tool.name} with {given}?")
         except TimeoutError:
             answer = tool.approval.default
+        finally:
+            pending.waiting = None
+        self._refuse_after_ending(tool.name)
         match answer:
             case True:
                 return None
@@ -216,15 +241,14 @@ class Caller:
 
         note = note_of(arguments)
         checked = await self._job.guard.check("call", note, reread)
-        if checked.ending:
-            self.ending = self.ending or (None if checked.sent_back else checked.ending)
-            pending.refusal = PermissionError(
-                f"{tool.name} was not run: {checked.sent_back or 'the work was stopped.'}"
-            )
+        if checked.sent_back:
+            pending.refusal = PermissionError(f"{tool.name} was not run: {checked.sent_back}")
+        elif checked.ending:
+            self._end(pending, checked.ending)
         elif checked.note.text != note.text:
             pending.change(arguments, "A guardrail")
 
-    async def _screen_result(self, note: Note) -> Note:
+    async def _screen_result(self, pending: _Pending, note: Note) -> Note:
         def reread(value: Any) -> Note:
             new = _result_note(note, value, Any)
             return evolve(new, kind=note.kind, attachments=new.attachments or shown_in(new.text, note.attachments))
@@ -232,7 +256,8 @@ class Caller:
         checked = await self._job.guard.check("result", note, reread)
         if checked.ending is None:
             return checked.note
-        self.ending = self.ending or (None if checked.sent_back else checked.ending)
+        if not checked.sent_back:
+            self._end(pending, checked.ending)
         text = f"{note.sender} was called, but what it gave is withheld. {checked.sent_back}".strip()
         return Note(note.sender, "error", text, None, note.call_id)
 

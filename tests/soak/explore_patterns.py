@@ -1,4 +1,4 @@
-"""Explores every pattern with every fault. Arguments: the runs for each pattern (10,000), and a seed."""
+"""Explores every pattern with every fault, alone and in a guarded chat. Arguments: the runs for each pattern (10,000), and a seed."""
 
 import sys
 from concurrent.futures import ProcessPoolExecutor
@@ -6,11 +6,13 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
+from support.chats import explore_chat
 from support.explored import KINDS, SETTINGS, explore_pattern
 
 
 def soak(kind, runs, seed):
     reports = {it: explore_pattern(kind, it, runs=runs // len(SETTINGS), seed=seed, check=False) for it in SETTINGS}
+    reports["chat"] = explore_chat(kind, runs=runs // len(SETTINGS), seed=seed, check=False)
     failures = [f"{setting}: {report}" for setting, report in reports.items() if report.failure]
     return sum(report.runs for report in reports.values()), failures
 
