@@ -23,11 +23,14 @@ test: $(VENV)/.dev
 test-manual: $(VENV)/.dev
 	$(PY) -m pytest -n auto --dist worksteal -m manual tests/test_docs.py
 
+# The variable keeps pyright from asking the network for a newer version.
 lint: $(VENV)/.dev build/typing
 	$(PY) -m ruff check .
 	$(PY) -m ruff format --check .
 	$(PY) -m mypy -p callboard
 	MYPYPATH=examples:benchmarks $(PY) -m mypy examples/*.py benchmarks/*.py
+	$(PY) -m mypy tests/typing/*.py
+	PYRIGHT_PYTHON_IGNORE_WARNINGS=1 $(PY) -m pyright --pythonpath $(PY) --project tests/typing
 
 format: $(VENV)/.dev
 	$(PY) -m ruff check --fix .
@@ -149,7 +152,7 @@ build/lowest.txt: pyproject.toml
 	mkdir -p build
 	sed -n '/^dependencies/,/^dev/p' $< | sed 's/\[[a-z]*\]//g' | grep -o '[a-z-]*>=[0-9.]*' | sed 's/>=/==/' | sort -u > $@
 
-# mypy cannot see through an editable install, so it gets the layout as links.
+# The type checkers cannot see through an editable install, so they get the layout as links.
 build/typing: Makefile
 	rm -rf $@ && mkdir -p $@/callboard
 	ln -s ../../../package/__init__.py $@/callboard

@@ -35,7 +35,7 @@ class BlackboardControllerDetail:
 
 @stored
 @frozen
-class BlackboardController(Pattern):
+class BlackboardController(Pattern[Any, BlackboardControllerDetail]):
     """A controller reads the whole board, and chooses who acts next.
 
     The controller replies with a specialist's name or "done". The latest contribution is the answer.

@@ -1,3 +1,5 @@
+from typing import Any
+
 from attrs import frozen
 
 from ..actors import Context, Member, Note, Outcome, Pattern, Review, Stop, member_names
@@ -29,7 +31,7 @@ class CritiqueDetail:
 
 @stored
 @frozen
-class CritiqueRevise(Pattern):
+class CritiqueRevise(Pattern[Any, CritiqueDetail]):
     """The writer drafts, and the critic says `approve` or `revise: <feedback>`. A round is one draft and its review.
 
     The answer is the last draft. If the critic has not approved it after `max_rounds`, the stop is `limit`.

@@ -2,7 +2,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
-from typing import Literal
+from typing import Any, Literal
 
 from attrs import field, frozen
 
@@ -42,7 +42,7 @@ def _stances(stances: Mapping[str, str]) -> Mapping[str, str]:
 
 @stored
 @frozen
-class Debate(Pattern):
+class Debate(Pattern[Any, DebateDetail]):
     """In each round all participants speak at once, and each sees every earlier round. Then, by `decide`:
 
     - "verdict", the default with a moderator: the moderator writes the answer.

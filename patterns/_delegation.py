@@ -153,7 +153,7 @@ class DelegationDetail:
 
 @stored
 @frozen
-class Delegation(Pattern):
+class Delegation(Pattern[Any, DelegationDetail]):
     """A controller splits the task among sandboxed specialists, who work at once.
 
     The controller plans, with a line "<specialist>: <subtask>" for each part, and later writes the answer.

@@ -78,7 +78,7 @@ def _label(value: Any) -> str:
 
 @stored
 @frozen
-class Ensemble(Pattern):
+class Ensemble(Pattern[Any, EnsembleDetail]):
     """Asks all members at once. None sees another's work; the aggregator sees all of it, in declared order.
 
     With a `scale`, such as `{"Strong Buy": "Buy", "Buy": "Buy", "Sell": "Sell"}`, each report ends

@@ -30,7 +30,7 @@ class OrchestratorDetail:
 
 @stored
 @frozen
-class Orchestrator(Pattern):
+class Orchestrator(Pattern[Any, OrchestratorDetail]):
     """A planner splits the task, executors claim its subtasks, and a critic reviews each.
 
     The answer is the subtasks' results, in the order of the plan.

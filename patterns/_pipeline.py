@@ -1,3 +1,5 @@
+from typing import Any
+
 from attrs import field, frozen
 
 from ..actors import Attachment, Context, Member, Outcome, Pattern
@@ -16,7 +18,7 @@ class PipelineDetail:
 
 @stored
 @frozen
-class Pipeline(Pattern):
+class Pipeline(Pattern[Any, PipelineDetail]):
     """Gives the task to the first step, and each step's answer to the next as its task.
 
     A step that stops at a cap of its own passes on its work so far. One that fails, or has nothing, ends the line.

@@ -1,7 +1,7 @@
 """Ready-made strategies for a `MetaController`. One agent is enough to play every part in all of them."""
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, TypeVar, overload
 
 from attrs import evolve, frozen
 
@@ -11,6 +11,8 @@ from ._debate import Debate
 from ._parts._building import RangeOf, TurnRange, all_of, repeated, shared_names
 from ._parts._stops import carrying, cause, ended_by, flag_if_stopped, stopped_by, usable
 from ._stored import flag, stored
+
+D = TypeVar("D")
 
 
 @stored
@@ -40,7 +42,7 @@ class PlanningDetail:
 
 @stored
 @frozen
-class Planning(Pattern):
+class Planning(Pattern[Any, PlanningDetail]):
     planner: Member
     worker: Member
     writer: Member
@@ -103,6 +105,10 @@ class ForAndAgainst(Debate):
         return ["for", "against", "judge"]
 
 
+@overload
+def direct_answer(member: Pattern[Any, D]) -> Pattern[Any, D]: ...
+@overload
+def direct_answer(member: Member) -> Pattern: ...
 def direct_answer(member: Member) -> Pattern:
     """One turn, without tools."""
     alone = evolve(member, tools=()) if isinstance(member, Agent) else member
@@ -110,6 +116,10 @@ def direct_answer(member: Member) -> Pattern:
     return Solo(alone, "Answer directly and briefly.", (), name="direct_answer", description=description)
 
 
+@overload
+def search_agent(member: Pattern[Any, D]) -> Pattern[Any, D]: ...
+@overload
+def search_agent(member: Member, tools: Iterable[Tool | Toolset | Callable[..., Any]] = ()) -> Pattern: ...
 def search_agent(member: Member, tools: Iterable[Tool | Toolset | Callable[..., Any]] = ()) -> Pattern:
     """A tool loop, with `tools` beside the agent's own."""
     extra = tuple(tools)
@@ -126,7 +136,7 @@ def search_agent(member: Member, tools: Iterable[Tool | Toolset | Callable[..., 
 
 def multi_step_planning(
     planner: Member, worker: Member | None = None, writer: Member | None = None, *, max_steps: int = 4
-) -> Pattern:
+) -> Planning:
     """A plan, its steps answered at once, and a synthesis: at most `max_steps` + 2 turns.
 
     The planner plays any part that is not given. Steps beyond `max_steps` are joined to the last, not dropped.
@@ -136,7 +146,7 @@ def multi_step_planning(
     return Planning(*parts, max_steps, name="multi_step_planning", description=description)
 
 
-def debate(advocate: Member, opponent: Member | None = None, judge: Member | None = None) -> Pattern:
+def debate(advocate: Member, opponent: Member | None = None, judge: Member | None = None) -> Debate:
     """The case for and the case against, at once, and a verdict: 3 turns. The advocate plays any part not given."""
     return ForAndAgainst(
         [advocate, opponent or advocate],

@@ -40,7 +40,7 @@ class MapDetail:
 
 @stored
 @frozen
-class Supervisor(Pattern):
+class Supervisor(Pattern[Any, SupervisorDetail]):
     """The supervisor reads all work so far, and replies "<worker>: <note>" or "done". The latest result is the answer.
 
     A worker sees only the task and its note. It is stalled once `stall_window` handoffs in a row
@@ -64,7 +64,7 @@ class Supervisor(Pattern):
         check_known("The target of the handoff", target, member_names(self.workers))
         return Handoff(target, note)
 
-    async def map(self, task: str | Attachment | Sequence[str | Attachment]) -> Outcome:
+    async def map(self, task: str | Attachment | Sequence[str | Attachment]) -> Outcome[Any, MapDetail]:
         """Gives one task to all workers at once. The critic, or else the supervisor, scores each, and the best wins."""
         return await Map(self.workers, self.critic or self.supervisor, name=self.name, budget=self.budget)(task)
 
@@ -122,7 +122,7 @@ def _title(worker: str, note: str) -> str:
 
 @stored
 @frozen
-class Map(Pattern):
+class Map(Pattern[Any, MapDetail]):
     """The highest score wins, and of equals the first worker. A review without a score counts as 1 or 0."""
 
     workers: tuple[Member, ...]

@@ -1,6 +1,6 @@
 from collections.abc import Iterable, Mapping, Sequence
 from types import MappingProxyType
-from typing import Literal
+from typing import Any, Literal
 
 from attrs import evolve, field, frozen
 
@@ -39,7 +39,7 @@ def _targets(handoffs: Mapping[str, Iterable[str]] | None) -> Mapping[str, tuple
 
 @stored
 @frozen
-class Swarm(Pattern):
+class Swarm(Pattern[Any, SwarmDetail]):
     """The member that holds the conversation answers it, or passes it on with a `Handoff`.
 
     `handoffs` says who may pass to whom; by default, anyone to anyone. `start` holds it first; by default, the

@@ -2,9 +2,9 @@
 
 import inspect
 import re
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from functools import cache
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Concatenate, ParamSpec, TypeVar, overload
 
 from attrs import define
 
@@ -15,6 +15,12 @@ from ._cell import ActorCell
 from ._handlers import Handlers
 from ._options import Mailbox, OnFailure, Restart
 from ._ref import Ref
+
+P = ParamSpec("P")
+A = TypeVar("A")
+B = TypeVar("B")
+C = TypeVar("C")
+D = TypeVar("D")
 
 
 class Actor:
@@ -55,7 +61,41 @@ class Actor:
         self.ref._cell.unstash_messages()
 
 
+# No keyword may follow a ParamSpec's args, so the options stand before them, once for each count of arguments.
+# `mailbox` is first, since an argument too many is least likely to pass for one.
+# fmt: off
+@overload
 def spawn(
+    cls: Callable[P, Actor], /,
+    mailbox: Mailbox | None = ..., on_failure: OnFailure = ..., name: str | None = ..., *_: P.args, **kwargs: P.kwargs,
+) -> Ref: ...
+@overload
+def spawn(
+    cls: Callable[Concatenate[A, P], Actor], a: A, /,
+    mailbox: Mailbox | None = ..., on_failure: OnFailure = ..., name: str | None = ..., *_: P.args, **kwargs: P.kwargs,
+) -> Ref: ...
+@overload
+def spawn(
+    cls: Callable[Concatenate[A, B, P], Actor], a: A, b: B, /,
+    mailbox: Mailbox | None = ..., on_failure: OnFailure = ..., name: str | None = ..., *_: P.args, **kwargs: P.kwargs,
+) -> Ref: ...
+@overload
+def spawn(
+    cls: Callable[Concatenate[A, B, C, P], Actor], a: A, b: B, c: C, /,
+    mailbox: Mailbox | None = ..., on_failure: OnFailure = ..., name: str | None = ..., *_: P.args, **kwargs: P.kwargs,
+) -> Ref: ...
+@overload
+def spawn(
+    cls: Callable[Concatenate[A, B, C, D, P], Actor], a: A, b: B, c: C, d: D, /,
+    mailbox: Mailbox | None = ..., on_failure: OnFailure = ..., name: str | None = ..., *_: P.args, **kwargs: P.kwargs,
+) -> Ref: ...
+@overload
+def spawn(
+    cls: type[Actor], a: Any, b: Any, c: Any, d: Any, e: Any, /, *args: Any,
+    mailbox: Mailbox | None = ..., on_failure: OnFailure = ..., name: str | None = ..., **kwargs: Any,
+) -> Ref: ...
+# fmt: on
+def spawn(  # type: ignore[misc]
     cls: type[Actor],
     /,
     *args: Any,

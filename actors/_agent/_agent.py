@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any
 
 from attrs import evolve, field, frozen
+from typing_extensions import TypeForm
 
 from ...runtime import now
 from ...runtime._core import advice, check_count, describe_error, snapshot
@@ -17,6 +18,7 @@ from .._replies._text import Unreadable
 from ._budget import SCOPE, Budget, BudgetExceeded, Scope, Usage, check_budget
 from ._calls import Caller, Calls
 from ._conversation import call_ids, seen_by, unused, with_id
+from ._generics import A, unstated
 from ._guardrails import Guardrail, as_guardrails
 from ._job import Job
 from ._outcome import Outcome, Stop
@@ -46,7 +48,7 @@ def _tools(tools: Iterable[Tool | Toolset | Callable[..., Any]]) -> tuple[Tool |
 
 
 @frozen
-class Agent(Team):
+class Agent(Team[A]):
     """Takes turns until its policy gives an answer, running the tools that the policy calls for.
 
     `description` is for those who choose among agents. `max_turns` bounds one request, and
@@ -60,7 +62,7 @@ class Agent(Team):
     description: str = field(default="", kw_only=True)
     instructions: str | Callable[[], str | Awaitable[str]] = field(default="", kw_only=True)
     tools: tuple[Tool | Toolset, ...] = field(default=(), kw_only=True, converter=_tools)
-    output: Any = field(default=str, kw_only=True)
+    output: TypeForm[A] = field(default=unstated(str), kw_only=True)  # with str, a policy's own value passes as it is
     max_turns: int = field(default=10, kw_only=True)
     max_reasks: int = field(default=2, kw_only=True)
     budget: Budget | None = field(default=None, kw_only=True, converter=check_budget)

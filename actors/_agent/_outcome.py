@@ -1,7 +1,7 @@
 """What every agent and pattern gives back."""
 
 from enum import StrEnum
-from typing import Any
+from typing import Generic
 
 from attrs import field, frozen
 
@@ -9,6 +9,7 @@ from .. import _stored as stored
 from .._replies._actions import Citation, as_citations, as_text, shown_in
 from ._budget import Usage
 from ._conversation import Conversation
+from ._generics import A, D, or_none
 from ._view import Note
 
 
@@ -26,16 +27,18 @@ class Stop(StrEnum):
 
 @stored.outcome
 @frozen
-class Outcome:
+class Outcome(Generic[A, D]):
     """What an agent or a pattern gives back.
 
     `answer` is the best work so far if it stopped early, and None if there was none. `reason` says why.
     """
 
-    answer: Any
+    answer: A = field(converter=or_none)
+    """Look at `done` first: only then is it sure to have its type, the first in `Outcome[Report, Detail]`."""
     stop: Stop = field(default=Stop.DONE, converter=Stop)
     reason: str = ""
-    detail: Any = None
+    detail: D = field(default=None, converter=or_none)
+    """A pattern's own record, or an agent's notes. It is None if the member stopped before it began."""
     usage: Usage = Usage()  # noqa: RUF009 (frozen)
     member: str = ""
     started: float = 0.0

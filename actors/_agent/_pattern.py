@@ -5,10 +5,11 @@ import functools
 import inspect
 import math
 from collections.abc import Callable, Coroutine, Hashable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypedDict, TypeVar, Unpack, overload
 
 from attrs import Factory, evolve, field, frozen
 from attrs.exceptions import FrozenInstanceError
+from typing_extensions import TypeForm
 
 from ...runtime._core import check_seconds, current_kernel, describe_error, fail_run, stored_name
 from .. import _stored as stored
@@ -19,6 +20,7 @@ from .._replies._reader import read_reply
 from .._replies._schemas import type_name
 from .._replies._text import Unreadable
 from ._budget import SCOPE, Budget, BudgetExceeded, Usage, check_budget
+from ._generics import A, D
 from ._guardrails import Guardrail, as_guardrails
 from ._job import Job, Request
 from ._outcome import CANCELLED, Outcome, Stop
@@ -35,8 +37,11 @@ _REASKS = 2
 
 
 @frozen(kw_only=True)
-class Pattern(Team):
-    """A way to coordinate members. Extend it with `@attrs.frozen`, and write `run`."""
+class Pattern(Team[A, D]):
+    """A way to coordinate members. Extend it with `@attrs.frozen`, and write `run`.
+
+    Extend `Pattern[Report, Detail]` to state the types of its answer and its detail.
+    """
 
     name: str = Factory(lambda self: default_name(self), takes_self=True)
     description: str = ""
@@ -54,7 +59,7 @@ class Pattern(Team):
         if "__init__" in own and "__attrs_attrs__" not in own:
             cls.__init__ = _explained(own["__init__"])  # type: ignore[method-assign]
 
-    async def run(self, task: str, context: "Context") -> Any:
+    async def run(self, task: str, context: "Context") -> A | Outcome[A, D]:
         """Gives the answer, or an `Outcome` to say more."""
         raise NotImplementedError(f"{type(self).__name__} needs an `async def run(self, task, context)`.")
 
@@ -194,6 +199,16 @@ def _names(parameter: str, names: Iterable[str]) -> tuple[str, ...]:
     return tuple(map(as_text, listed))
 
 
+class _Asking(TypedDict, total=False):
+    """The options of `ask` that have no bearing on the answer's type."""
+
+    instruction: str
+    inputs: Iterable[Note]
+    options: Iterable[str]
+    timeout: float | None
+    remember: bool
+
+
 class Context:
     """Spawns a pattern's members, asks them, and keeps its usage and its work so far."""
 
@@ -251,6 +266,24 @@ class Context:
                 kernel.current = caller
         return things[key]
 
+    @overload
+    def spawn(
+        self,
+        member: Team[A, D],
+        *,
+        name: str | None = None,
+        tools: Iterable[Tool | Callable[..., Any]] = (),
+        allow: Iterable[str] | None = None,
+    ) -> Seat[A, D]: ...
+    @overload
+    def spawn(
+        self,
+        member: "Member",
+        *,
+        name: str | None = None,
+        tools: Iterable[Tool | Callable[..., Any]] = (),
+        allow: Iterable[str] | None = None,
+    ) -> Seat: ...
     def spawn(
         self,
         member: "Member",
@@ -270,6 +303,37 @@ class Context:
         self._spawned.append(Seat(team, name or team.name, scope, [as_tool(tool) for tool in tools]))
         return self._spawned[-1]
 
+    # In pairs: for a team or its seat, and for a function. With `handoffs`, the answer may be a Handoff.
+    @overload
+    async def ask(
+        self, member: Team[A, D] | Seat[A, D], task: Task, *, expects: None = None, **asking: Unpack[_Asking]
+    ) -> Outcome[A, D]: ...
+    @overload
+    async def ask(
+        self, member: "Member", task: Task, *, expects: None = None, **asking: Unpack[_Asking]
+    ) -> Outcome: ...
+    @overload
+    async def ask(
+        self, member: Team[Any, D] | Seat[Any, D], task: Task, *, expects: TypeForm[T], **asking: Unpack[_Asking]
+    ) -> Outcome[T, D]: ...
+    @overload
+    async def ask(
+        self, member: "Member", task: Task, *, expects: TypeForm[T], **asking: Unpack[_Asking]
+    ) -> Outcome[T]: ...
+    @overload
+    async def ask(
+        self,
+        member: Team[Any, D] | Seat[Any, D],
+        task: Task,
+        *,
+        handoffs: Iterable[str],
+        expects: Any = None,
+        **asking: Unpack[_Asking],
+    ) -> Outcome[Any, D]: ...
+    @overload
+    async def ask(
+        self, member: "Member", task: Task, *, handoffs: Iterable[str], expects: Any = None, **asking: Unpack[_Asking]
+    ) -> Outcome: ...
     async def ask(
         self,
         member: "Member | Seat",
@@ -311,10 +375,10 @@ class Context:
 
     async def gather(
         self,
-        asks: Iterable[Coroutine[Any, Any, Outcome]],
+        asks: Iterable[Coroutine[Any, Any, Outcome[A, D]]],
         *,
-        until: Callable[[Sequence[Outcome]], bool] | None = None,
-    ) -> list[Outcome]:
+        until: Callable[[Sequence[Outcome[A, D]]], bool] | None = None,
+    ) -> list[Outcome[A, D]]:
         """Runs the asks at the same time, and gives their outcomes in the order given.
 
         `until` sees those that have ended so far. Once it is true, the rest are cancelled, and count as failed.

@@ -20,6 +20,7 @@ from .._replies._reader import read_reply
 from ._bounds import bounded
 from ._budget import SCOPE, Account, Budget, BudgetExceeded, Scope, Usage
 from ._conversation import Conversation, KeptWork, as_kept
+from ._generics import A, D, Erased
 from ._guardrails import Checked, Guard, Guardrail
 from ._job import Job, Request
 from ._outcome import Outcome, Stop
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
 
 
 @stored.team
-class Team:
+class Team(Erased[A, D]):
     """The one shape of agents and patterns: give it a task, get an `Outcome`."""
 
     __slots__ = ()
@@ -54,7 +55,7 @@ class Team:
     @stored.team_call
     async def __call__(
         self, task: Task, conversation: Conversation | None = None, *, summariser: Callable[[str], Any] | None = None
-    ) -> Outcome:
+    ) -> Outcome[A, D]:
         """`summariser` is a member. It sums up what the conversation's bounds would otherwise drop."""
         current_kernel(f"Calling {self.name}")
         text, attachments = split_task(task, self.name)
@@ -102,11 +103,11 @@ class Response:
     stop: Stop
 
 
-class Seat:
+class Seat(Erased[A, D]):
     """A member with a history, a budget and tools of its own. Get one from `context.spawn`."""
 
     def __init__(
-        self, member: Team, name: str, scope: Scope, tools: Sequence["Tool"] = (), spent: Usage | None = None
+        self, member: Team[A, D], name: str, scope: Scope, tools: Sequence["Tool"] = (), spent: Usage | None = None
     ) -> None:
         self.name, self._member, self._tools, self._account = name, member, tools, scope.account
         self._scope, self._provenance = scope, scope.job.provenance if scope.job else Provenance()

@@ -3,7 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Awaitable, Callable
-from typing import Any, TypeVar, overload
+from typing import Any, TypeVar, TypeVarTuple, overload
 
 from .. import _advice as advice
 from .._effects import INPUT_KINDS, Boundary, Driver, EffectRequest, open_questions
@@ -15,26 +15,32 @@ from ._recorded import Recording, adopt_generated, argument_changes, as_transcri
 from ._run import Run, Status, conclude, copies
 
 T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
 
 
 @overload
 def replay(
     transcript: Recording,
-    main: Callable[..., Awaitable[T]],
+    main: Callable[[*Ts], Awaitable[T]],
     /,
-    *args: Any,
+    *args: *Ts,
     check: bool = True,
     max_steps: int | None = MAX_STEPS,
 ) -> Run[T]: ...
 @overload
 def replay(
-    transcript: Recording, main: Callable[..., T], /, *args: Any, check: bool = True, max_steps: int | None = MAX_STEPS
+    transcript: Recording,
+    main: Callable[[*Ts], T],
+    /,
+    *args: *Ts,
+    check: bool = True,
+    max_steps: int | None = MAX_STEPS,
 ) -> Run[T]: ...
 def replay(
     transcript: Recording,
-    main: Callable[..., Any],
+    main: Callable[[*Ts], Any],
     /,
-    *args: Any,
+    *args: *Ts,
     check: bool = True,
     max_steps: int | None = MAX_STEPS,
 ) -> Run[Any]:

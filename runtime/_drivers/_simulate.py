@@ -4,7 +4,7 @@ import asyncio
 import os
 import threading
 from collections.abc import Awaitable, Callable
-from typing import Any, TypedDict, TypeVar, Unpack, overload
+from typing import Any, TypedDict, TypeVar, TypeVarTuple, Unpack, overload
 
 from .._effects import BodyRunner, EffectRequest, Input
 from .._kernel import MAX_STEPS, Kernel
@@ -14,6 +14,7 @@ from ._run import Run, conclude, simulate_again
 from ._stand_ins import Simulator, StandIns
 
 T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
 
 
 class SimulateOptions(TypedDict, total=False):
@@ -29,13 +30,13 @@ class SimulateOptions(TypedDict, total=False):
 
 
 @overload
-def simulate(main: Callable[..., Awaitable[T]], /, *args: Any, **options: Unpack[SimulateOptions]) -> Run[T]: ...
+def simulate(main: Callable[[*Ts], Awaitable[T]], /, *args: *Ts, **options: Unpack[SimulateOptions]) -> Run[T]: ...
 @overload
-def simulate(main: Callable[..., T], /, *args: Any, **options: Unpack[SimulateOptions]) -> Run[T]: ...
+def simulate(main: Callable[[*Ts], T], /, *args: *Ts, **options: Unpack[SimulateOptions]) -> Run[T]: ...
 def simulate(
-    main: Callable[..., Any],
+    main: Callable[[*Ts], Any],
     /,
-    *args: Any,
+    *args: *Ts,
     seed: int = 0,
     schedule: str | None = None,
     check: bool = True,

@@ -7,7 +7,7 @@ import traceback
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVarTuple
 
 from attrs import evolve
 
@@ -33,6 +33,8 @@ from ._uniform import Uniform
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
+Ts = TypeVarTuple("Ts")
+
 _CHUNK = 100  # runs that a worker gets at a time
 _CHUNKS_AHEAD = 64
 _QUIET_SECONDS = 2.0
@@ -41,9 +43,9 @@ _STATE = "Keep no state from one run to the next: make it inside main. run_twice
 
 
 def explore(
-    main: Callable[..., Any],
+    main: Callable[[*Ts], object],
     /,
-    *args: Any,
+    *args: *Ts,
     runs: int = 1000,
     seed: int = 0,
     check: bool = True,

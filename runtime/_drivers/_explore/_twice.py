@@ -11,7 +11,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import FrameType
-from typing import Any
+from typing import Any, TypeVarTuple
 
 from ..._errors import CallboardError
 from ..._kernel import MAX_STEPS, running_kernel
@@ -19,6 +19,8 @@ from ..._transcript import Transcript
 from .._recorded import Reuse, recordings
 from .._stand_ins import StandIns
 from ._program import Program
+
+Ts = TypeVarTuple("Ts")
 
 _CLOCK = "reads the wall clock. Use now(), or an @effect"
 _RANDOM = "draws from a stream that the run does not own. Use rng()"
@@ -40,9 +42,9 @@ class Nondeterminism(CallboardError):
 
 
 def run_twice(
-    main: Callable[..., Any],
+    main: Callable[[*Ts], object],
     /,
-    *args: Any,
+    *args: *Ts,
     seed: int = 0,
     stand_ins: StandIns | None = None,
     reuse: Reuse | None = None,
