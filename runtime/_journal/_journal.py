@@ -9,6 +9,7 @@ from typing import Self, get_args
 from .._errors import RecordingError
 from .._transcript import Transcript
 from ._sqlite._store import SqliteStore
+from ._stops import STOPS
 from ._store import History, Store, StoredRun, StoredStatus
 
 
@@ -28,11 +29,13 @@ class Journal:
         self.path = os.path.realpath(path)
         self._store: Store = SqliteStore(self.path)
 
-    def runs(self, status: StoredStatus | None = None) -> list[StoredRun]:
-        """Every run, or those with one status, oldest first."""
+    def runs(self, status: StoredStatus | None = None, stop: str | None = None) -> list[StoredRun]:
+        """Every run, or those with one status and one stop, oldest first. A run that is "done" may have any stop."""
         if status is not None and status not in get_args(StoredStatus):
             raise ValueError(f"status is one of {', '.join(get_args(StoredStatus))}, not {status!r}.")
-        return self._store.runs(status)
+        if stop is not None and stop not in STOPS:
+            raise ValueError(f"stop is one of {', '.join(STOPS)}, not {stop!r}.")
+        return [run for run in self._store.runs(status) if stop in (None, run.stop)]
 
     def run(self, run_id: str) -> StoredRun:
         for run in self._store.runs(run_id=checked_id(run_id)):

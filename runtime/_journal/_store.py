@@ -12,14 +12,15 @@ from .._effects import Key, Question
 from .._transcript import Transcript
 
 StoredStatus = Literal["running", "interrupted", "waiting", "done", "failed", "cancelled"]
-FINAL = ("done", "cancelled")  # a failed run can be resumed by mended code
+FINAL = ("done", "cancelled")  # but for a retry. A failed run can be resumed by mended code
 
 
 @frozen
 class StoredRun:
     """A run in a journal. It is "interrupted" if it was running and has no owner now.
 
-    `main` is the name of its function or team, and `args` are as `encode` gives them.
+    `main` is the name of its function or team, and `args` are as `encode` gives them. `stop` and `reason` are
+    those of its outcome, or of the last team that main called; `stop` is None unless the run is done or failed.
     """
 
     id: str
@@ -31,6 +32,8 @@ class StoredRun:
     error: str | None
     started_at: dt.datetime
     updated_at: dt.datetime
+    stop: str | None = None
+    reason: str = ""
 
 
 @frozen
@@ -77,6 +80,9 @@ class Claim(Protocol):
 
     async def load(self) -> History | None:
         """What earlier owners wrote; None for a new run. It is called once, before any write."""
+
+    def reopen(self) -> None:
+        """Before a write to a run whose status is final. Raises `RunInUse` if this claim is only to read it."""
 
     def append(self, batch: EventBatch) -> asyncio.Future[None]:
         """The first creates the run. A final status ends the need for its stored results."""

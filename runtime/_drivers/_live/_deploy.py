@@ -2,15 +2,18 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from contextlib import closing
 
 from ..._effects import BodyRunner, EffectRequest, Input
 from ..._errors import Cancelled
+from ..._journal import StoredRun
 from ..._kernel import Kernel
 from ..._transcript import Event
 from . import _refusals as refusals
 from ._past import Note, Past, as_attempt, rehearsed
 from ._rehearsal import Course, Rehearsal, Script, rehearse
 from ._resume import Recovery
+from ._retry import RetrySearch, Rewinding
 from ._turns import Pacer
 
 
@@ -25,6 +28,16 @@ class Deploy:
         self._course: Course | None = None
         self._acts: list[str] = []
         self._model_calls = 0
+
+    async def rewind(self, run: StoredRun) -> bool:
+        """Renews `recovery`, so that the model calls that stopped the run are made again. False if none did."""
+        search, pacer = RetrySearch(self._script, self._past, run), Pacer()
+        with closing(search.steps()) as steps:
+            for _ in steps:
+                await pacer.pause()
+        if search.found is not None:
+            self.recovery = Rewinding(self._past, self._script.accepted, search.found)
+        return search.found is not None
 
     async def rehearse(self) -> Kernel:
         """For code that has not reached every recorded act. Gives a kernel for the real run, and renews `recovery`."""

@@ -27,7 +27,7 @@ from ._inbox import Inbox, OnQuestion, Remote, inbox_of
 from ._log import EventLog
 from ._main_call import MainCall, checked_accept
 from ._past import past_of
-from ._refusals import Refusal, refuse_failure
+from ._refusals import Refusal, nothing_to_retry, refuse_failure
 from ._rehearsal import Script
 from ._stray_io import watch_for_stray_io
 from ._turns import take_turn
@@ -51,6 +51,7 @@ class LiveOptions(TypedDict, total=False):
     check: bool
     max_steps: int | None
     accept: Iterable[str]
+    retry: bool
 
 
 @overload
@@ -73,6 +74,7 @@ async def live(
     check: bool = True,
     max_steps: int | None = MAX_STEPS,
     accept: Iterable[str] = (),
+    retry: bool = False,
 ) -> Run[Any]:
     """Runs `main(*args)` for real, in the caller's event loop, and records what comes in.
 
@@ -80,7 +82,8 @@ async def live(
     for people returns as "waiting", to be given `answers` later. Effects' bodies get `deps`.
     `on_event` is called with each new event, `on_question` answers questions at once, and
     `record` is a file to which the transcript is written as it grows. `accept` overrules a `ResumeError`,
-    for the recorded effects that it names.
+    for the recorded effects that it names. With `retry`, the model calls whose failure stopped the run are made
+    again, and it goes on from there.
     """
     inbox = inbox_of(remote)
     try:
@@ -89,10 +92,11 @@ async def live(
         await take_turn()
         journal = journal if journal is None or isinstance(journal, Journal) else Journal(journal)
         _check_options(journal, run_id, answers, on_event, record)
+        _check_retry(retry, journal, run_id)
         name = os.urandom(12).hex() if run_id is None else checked_id(run_id)
         program = MainCall(main, args, name, seed, max_steps)
         call = _LiveCall(program, journal, record, answers or {}, checked_accept(accept), inbox, deps, on_event)
-        return evolve(await call.run(on_question, check), id=name)
+        return evolve(await call.run(on_question, check, retry), id=name)
     finally:
         inbox.close()
         inbox.publish(None)
@@ -122,6 +126,13 @@ def _check_options(
         raise ValueError("record and journal name the same file. Give the transcript a file of its own.")
 
 
+def _check_retry(retry: object, journal: Journal | None, run_id: str | None) -> None:
+    if not isinstance(retry, bool):
+        raise TypeError(f"retry is True or False, not {retry!r}. For a number of attempts, use Model(retries=).")
+    if retry and (journal is None or run_id is None):
+        raise ValueError("retry is for a run that has stopped. Give the journal and the run_id that it was given.")
+
+
 @define
 class _LiveCall:
     program: MainCall
@@ -139,7 +150,7 @@ class _LiveCall:
     log: EventLog = field(init=False)
     driver: LiveDriver = field(init=False)
 
-    async def run(self, on_question: OnQuestion | None, check: bool) -> Run[Any]:
+    async def run(self, on_question: OnQuestion | None, check: bool, retry: bool) -> Run[Any]:
         program, inbox, deploy = self.program, self.inbox, None
         self.kernel, self.bodies = program.start(), BodyRunner(program.run_id, self.deps)
         try:
@@ -153,9 +164,12 @@ class _LiveCall:
         try:
             if history := self.claim and await self.claim.load():
                 deploy = await self._deploy(history)
-                if history.run.status in FINAL:
+                rewound = retry and await self._rewind(history, deploy)
+                if history.run.status in FINAL and not rewound:
                     return await self._stored_result(history, deploy)
-                await self._resume(history, deploy)
+                await self._resume(history, deploy, rewound)
+            elif retry:  # under a misspelt id, every act would be done again
+                raise ResumeError(f"{self.journal!r} has no run {program.run_id!r} to retry. List its runs for the id.")
             else:
                 inbox.take_answers(self.answers, lambda _: None, coming=False)
             self.log.start()
@@ -189,7 +203,17 @@ class _LiveCall:
         past = await in_thread(partial(past_of, history)) if len(history.walls) > _LONG else past_of(history)
         return Deploy(script, past, self.bodies, partial(self.claim.store_result, NOTE))
 
-    async def _resume(self, history: History, deploy: Deploy) -> None:
+    async def _rewind(self, history: History, deploy: Deploy) -> bool:
+        assert self.claim is not None
+        run = history.run
+        if run.status != "cancelled" and await deploy.rewind(run):
+            self.claim.reopen()
+            return True
+        if run.status in (*FINAL, "failed") or (run.status == "waiting" and not self.answers):
+            warnings.warn(nothing_to_retry(run), stacklevel=4)
+        return False
+
+    async def _resume(self, history: History, deploy: Deploy, rewound: bool) -> None:
         self.inbox.remember(history.run.questions)
         if unknown := sorted(self.accepted - deploy.recovery.past.calls.keys()):
             warnings.warn(f"accept names {unknown}, which this run has not recorded. Give error.ids.", stacklevel=4)
@@ -200,7 +224,7 @@ class _LiveCall:
             self.kernel = await deploy.rehearse()
             self._attach()
             await self.driver.catch_up(deploy)
-        refuse_failure(self.kernel, history, same := self.log.rejoin(history))
+        refuse_failure(self.kernel, history, same := self.log.rejoin(history, rewound))
         self.inbox.take_answers(self.answers, deploy.recovery.past.attempt, coming=not same or deploy.recovery.owes())
         await deploy.note_debts()
 

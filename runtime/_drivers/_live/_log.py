@@ -51,7 +51,7 @@ class EventLog:
         self.gather()
         return self._recorder.finish().events
 
-    def rejoin(self, history: History) -> bool:
+    def rejoin(self, history: History, rewound: bool) -> bool:
         """After the run has caught up. False if its lines are not the journal's, and start a revision."""
         self.gather()
         lines = self._unwritten
@@ -62,9 +62,12 @@ class EventLog:
             return True
         self._revision += 1
         times, read = [event.time_ns for event in before], EventReader(self._state.header).read
-        places = (bisect_left(times, read(line).time_ns) for line in lines)
+        events = [read(line) for line in lines]
+        places = (bisect_left(times, event.time_ns) for event in events)
         self._earlier_walls = [history.walls[place] for place in places if place < len(times)]
         self._shown_before = Counter(_identity(event) for event in before if event.kind != "end")
+        if rewound:  # the turn that ends now is not the one that failed
+            self._shown_before &= Counter(map(_identity, events))
         return False
 
     def start(self) -> None:
@@ -82,8 +85,9 @@ class EventLog:
         if self._claim is not None:
             header = self._state.header if self._state else self._recorder.header
             state = RunState(header, self._revision, status, questions, error)
-            if lines or state != self._state:
-                batch = EventBatch(state, state != self._state, self._seq + 1, lines, time.time(), self._earlier_walls)
+            changed = state != self._state or _tools(state) != _tools(self._state)
+            if lines or changed:
+                batch = EventBatch(state, changed, self._seq + 1, lines, time.time(), self._earlier_walls)
                 self._state, self._seq, self._earlier_walls = state, self._seq + len(lines), []
                 self._in_flight = batch
                 await self._claim.append(batch)
@@ -131,6 +135,11 @@ class EventLog:
                 continue
             for follower in self._followers:
                 follower(event)
+
+
+def _tools(state: RunState) -> list[str | None]:
+    """Questions are equal without them, and a row of the first release has none."""
+    return [question.tool for question in state.questions]
 
 
 def _identity(event: Event) -> tuple[Any, ...]:

@@ -1,7 +1,7 @@
 """Which recorded call a request is. docs/production.md has the rules."""
 
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from ..._effects import EffectRequest, Receiving
 from ..._errors import AnswerError, RecordingError
@@ -20,6 +20,8 @@ class Matcher:
         self._left: dict[tuple[str, str], deque[RecordedCall]] = {}  # by caller and effect
         for call in (past.due | past.calls).values():
             self.add(call)
+        self._discarded: dict[tuple[str, str], dict[RecordedCall, None]] = {}
+        self.discard(it for it in past.calls.values() if it.id not in past.due and it.request.start.seq and it.failed)
         self._reached: dict[str, Place] = {}  # how far each caller has come
         self._previous: dict[tuple[str, str], Place] = {}  # and how far among the calls of each effect
         self._highest: dict[str, int] = {}
@@ -31,8 +33,15 @@ class Matcher:
     def add(self, call: RecordedCall) -> None:
         self._left.setdefault((call.request.start.actor, call.request.name), deque()).append(call)
 
+    def discard(self, calls: Iterable[RecordedCall]) -> None:
+        """A model call that failed and was left out is really made if it is wanted again. An act's error stands."""
+        for call in calls:
+            self._discarded.setdefault((call.request.start.actor, call.request.name), {})[call] = None
+
     def match(self, request: EffectRequest) -> RecordedCall | None:
         caller, key = request.owner.path, (request.owner.path, request.effect.name)
+        if not request.acts and (discarded := self._discarded.pop(key, None)):
+            self._left[key] = deque(call for call in self._left[key] if call not in discarded)
         if not (left := self._left.get(key)):
             return None
         asked = Asked(request)

@@ -29,6 +29,11 @@ class RecordedCall:
     def last(self) -> Attempt:
         return self.attempts[max(self.attempts)]
 
+    @property
+    def failed(self) -> bool:
+        """Whether it ended in an error, or was given up."""
+        return self.last.end is not None and not self.last.finished
+
     def __str__(self) -> str:
         return f"{self.request} as {self.id}"
 
@@ -66,6 +71,7 @@ class Past:
         self.calls: dict[str, RecordedCall] = {}
         self.owed: list[str] = []
         self.model_calls = ModelCalls()
+        self.free = {stored.MODEL_PRICE}  # the names of those that only look something up
         self.highest: dict[str, int] = {}  # the last occurrence that has been used, by the rest of an id
         self._results: dict[Key, dict[str, Any]] = {}
         for row in rows:

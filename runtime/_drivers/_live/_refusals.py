@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from ..._advice import ACCEPT
 from ..._effects import EffectRequest
 from ..._errors import ResumeError, describe_error
-from ..._journal import History
+from ..._journal import History, StoredRun
 from ..._kernel import Kernel
 from ..._transcript import printable
 from .._recorded import Attempt
@@ -101,6 +101,46 @@ def left_out(
     refusal = Refusal(" ".join(parts), debts, "to go on without those, and do whatever is new")
     refusal.__cause__ = error
     return refusal
+
+
+def retry_blocked(failure: RecordedCall, later: Sequence[RecordedCall]) -> ResumeError:
+    return _no_retry(
+        f"After {failure.id} failed, the run went on to {_listed(later)}, which a retry cannot take back.",
+        later,
+        "To go on all the same, {}. What those gave is used only if the very same is asked again.",
+    )
+
+
+def retry_changed(missed: Sequence[RecordedCall]) -> ResumeError:
+    return _no_retry(
+        f"The run came to {_listed(missed)}, which this code does not reach in the same way.",
+        missed,
+        "Retry it with the code that began it, or {} to go on without those.",
+    )
+
+
+def retry_unaffordable(failure: RecordedCall, lost: int) -> ResumeError:
+    return _no_retry(
+        f"The attempts that failed and may have been charged for ({lost}) count at their reservation, "
+        f"and then a budget has no room to make {failure.id} again.",
+        (),
+        "Raise the budget, or start anew under another run id.",
+    )
+
+
+def _no_retry(reason: str, calls: Sequence[RecordedCall], advice: str) -> ResumeError:
+    ids = list(dict.fromkeys(call.id for call in calls))
+    advice = advice.format(ACCEPT.format(ids))
+    error = ResumeError(printable(f"The run cannot be retried. {reason} Nothing was done. {advice}"))
+    error.ids = tuple(ids)
+    return error
+
+
+def nothing_to_retry(run: StoredRun) -> str:
+    why = {"cancelled": "it was cancelled", "done": "no failed model call ended its work"}
+    then = "It is returned as it ended." if run.status in why else "It is resumed as usual."
+    default = "no failed model call stopped it"
+    return f"The run {run.id!r} has nothing to retry: {why.get(run.status, default)}. {then}"
 
 
 def _changed(debts: Sequence[RecordedCall], new: Sequence[Attempt]) -> str:

@@ -17,7 +17,7 @@ from ._past import Past, Place, RecordedCall
 from ._refusals import Refusal
 
 
-class _Due(NamedTuple):
+class Due(NamedTuple):
     time: int
     place: Place
     tie: int
@@ -44,7 +44,7 @@ class Recovery(Driver):
         self.leave_out([name for name in past.calls if name not in past.due])
         self._ties = count()
         cancels = (event for event in past.events if event.kind == "cancel")
-        self._inputs = [_Due(it.time_ns, (0, it.seq), next(self._ties), None, it) for it in cancels]
+        self._inputs = [Due(it.time_ns, (0, it.seq), next(self._ties), None, it) for it in cancels]
 
     def debts(self) -> dict[str, RecordedCall]:
         """The recorded acts that the code has yet to reach."""
@@ -93,7 +93,8 @@ class Recovery(Driver):
         def send(time: int, seq: int, step: Input | None) -> None:
             """Code that is early waits as long as the old did, and code that is late does not wait."""
             place = self.past.place(call, attempt.start)[0], seq
-            heappush(self._inputs, _Due(min(time, now + time - start), place, next(self._ties), request, step))
+            due = Due(min(time, now + time - start), place, next(self._ties), request, step)
+            heappush(self._inputs, self._timed(due, now))
 
         # A rehearsal judges the code, so it sees the chunks that the old code saw.
         lost = attempt.lost or (end is None and result is None and not withheld)
@@ -110,12 +111,16 @@ class Recovery(Driver):
         outcome = self._marked(call, request, result) if result else None if request.waits else INTERRUPTED
         step = Input(request, "result", outcome) if outcome else None
         if end is not None and end.kind == "abandon":  # the answer comes only if it is not given up again
-            heappush(self._inputs, _Due(now + end.time_ns - start + 1, (0, 0), next(self._ties), request, step))
+            heappush(self._inputs, Due(now + end.time_ns - start + 1, (0, 0), next(self._ties), request, step))
         elif end is not None:
             send(end.time_ns, end.seq, step)
         elif step is not None:
             send(time, seq, step)
         return step is not None
+
+    def _timed(self, due: Due, now: int) -> Due:
+        """For a subclass to move a chunk or a result."""
+        return due
 
     def _marked(self, call: RecordedCall, request: EffectRequest, result: dict[str, Any]) -> dict[str, Any]:
         """A result says if it was lent. Unchanged code gets it as it is, since the first release did not say."""
@@ -161,7 +166,7 @@ class Recovery(Driver):
             if not idle or kernel.ended:
                 continue
             due, timer = self.next_time(), kernel.clock.next_time()
-            limit = kernel.now if self.new else self.past.end if due is None else due
+            limit = kernel.now if self.new else self._horizon(kernel.now) if due is None else due
             if timer is not None and timer <= limit:
                 until = timer
             elif due is not None and due <= limit:
@@ -170,3 +175,7 @@ class Recovery(Driver):
                 kernel.stand_still()
             else:
                 return
+
+    def _horizon(self, now: int) -> int:
+        """How far timers may move the clock, while no recorded input is due."""
+        return self.past.end

@@ -8,6 +8,7 @@ from ..._effects import Question
 from ..._transcript import Transcript, check_header, read_header
 from .._store import FINAL, History, StoredRun, StoredStatus
 from ._blobs import StoredBlobs
+from ._endings import stop_of
 from ._file import checksum, damaged, has_twins
 
 if TYPE_CHECKING:
@@ -38,19 +39,20 @@ def read_runs(db: "Connection", path: str, status: str | None, run_id: str | Non
             ) FROM runs WHERE {" AND ".join(wanted) or 1} ORDER BY number""",
         [*wanted.values()],
     ).fetchall()
-    return {row[0]: _stored_run(path, StoredBlobs(db, row[0]), *row[1:]) for row in rows}
+    return {row[0]: _stored_run(db, path, *row) for row in rows}
 
 
-def _stored_run(path: str, blobs: StoredBlobs, *row: Any) -> StoredRun:
+def _stored_run(db: "Connection", path: str, number: int, *row: Any) -> StoredRun:
     id, status, main, header, questions, error, started, updated = row
     if status not in get_args(StoredStatus) or not isinstance(header, str):
         raise damaged(path, f"the run {id!r} cannot be read")
     check_header(header, f"The run {id!r} in {path}")
     try:
-        start = read_header(blobs.put_back(header))
+        start = read_header(StoredBlobs(db, number).put_back(header))
         asked = tuple(_question(**question) for question in json.loads(questions))
-        times = (dt.datetime.fromtimestamp(wall, dt.UTC) for wall in (started, updated or started))
-        return StoredRun(id, status, main, tuple(start["args"]), start["seed"], asked, error, *times)
+        started, updated = [dt.datetime.fromtimestamp(wall, dt.UTC) for wall in (started, updated or started)]
+        stop = stop_of(db, number, status, error, start["args"])
+        return StoredRun(id, status, main, tuple(start["args"]), start["seed"], asked, error, started, updated, *stop)
     except (ValueError, TypeError, OverflowError, OSError):
         raise damaged(path, f"the run {id!r} cannot be read") from None
 

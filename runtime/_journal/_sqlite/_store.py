@@ -216,15 +216,26 @@ class SqliteClaim:
             file, path = writer.file, writer.path
             self._locked = _locks.acquire(path, self._run_id)
             with file.shield.reading():
-                if not (self._locked or is_final(file.db, self._run_id)):
-                    raise _in_use(path, self._run_id)
-                self._number, self._history = read_history(file.db, path, self._run_id, twins=True)
+                if self._locked:
+                    self._number, self._history = read_history(file.db, path, self._run_id, twins=True)
+                    return
+                file.db.execute("BEGIN")  # or its owner could retry it between the two reads
+                try:
+                    if not is_final(file.db, self._run_id):
+                        raise _in_use(path, self._run_id)
+                    self._number, self._history = read_history(file.db, path, self._run_id, twins=True)
+                finally:
+                    file.db.rollback()
 
         return self._call(take)
 
     async def load(self) -> History | None:
         history, self._history = self._history, None
         return history
+
+    def reopen(self) -> None:
+        if not self._locked:
+            raise _in_use(self._writer.path, self._run_id)
 
     def append(self, batch: EventBatch) -> asyncio.Future[None]:
         def stage(commit: Commit) -> None:
