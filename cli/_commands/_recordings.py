@@ -16,40 +16,48 @@ if TYPE_CHECKING:
     from .._teams._source import TeamSource
 
 _STATUSES = ("running", "interrupted", "waiting", "done", "failed", "cancelled")
+_STOPS = ("done", "limit", "budget", "timeout", "stalled", "failed", "blocked")
 
 
 @click.command()
 @click.argument("journal")
 @click.option("--status", type=click.Choice(_STATUSES, case_sensitive=False), help="Only the runs with this status.")
+@click.option("--stop", type=click.Choice(_STOPS, case_sensitive=False), help="Only those whose work stopped this way.")
 @json_option
-def runs(journal: str, status: Any, as_json: bool) -> None:
+def runs(journal: str, status: Any, stop: str | None, as_json: bool) -> None:
     """List the runs in a journal, oldest first, and the questions that they wait for. It changes nothing."""
     from .._teams._recordings import open_journal
     from .._teams._results import run_data
 
-    rows = [run_data(run) for run in open_journal(journal).runs(status)]
+    rows = [run_data(run) for run in open_journal(journal).runs(status, stop)]
     if as_json:
         say_json({"runs": rows})
     elif rows:
         _print_runs(rows)
     else:
-        say(f"{journal} has no {f'{status} ' if status else ''}runs.")
+        say(f"{journal} has no {f'{status} ' if status else ''}runs{f' whose stop is {stop}' if stop else ''}.")
 
 
 def _print_runs(rows: list[dict[str, Any]]) -> None:
-    table = [("ID", "STATUS", "UPDATED (UTC)", "TEAM", "REQUEST")]
+    from .._teams._answers import OTHER_ANSWERS, call_in_words
+
+    table = [("ID", "STATUS", "STOP", "UPDATED (UTC)", "TEAM", "REQUEST")]
     for row in rows:
         when, request = row["updated_at"][:16].replace("T", " "), row["request"] or ""
-        table.append((one_line(row["id"]), row["status"], when, row["team"], request))
-    widths = [max(len(cells[column]) for cells in table) + 2 for column in range(4)]
+        table.append((one_line(row["id"]), row["status"], row["stop"] or "-", when, row["team"], request))
+    widths = [max(len(cells[column]) for cells in table) + 2 for column in range(5)]
     for cells, shown in zip(table, [None, *rows], strict=True):
         start = "".join(cell.ljust(width) for cell, width in zip(cells, widths, strict=False))
-        say((start + shortened(cells[4], max(20, 80 - len(start)))).rstrip())
+        say((start + shortened(cells[5], max(20, 80 - len(start)))).rstrip())
         for question in shown["questions"] if shown else ():
             expiry = f", until {question['expires_at'][:16].replace('T', ' ')}" if question["expires_at"] else ""
             say(f"  waits for: {one_line(question['text'])}\n    ({question['expects']}{expiry}) {question['id']}")
-        if shown and shown["error"]:
-            say(f"  {one_line(shown['error'])}")
+            if "tool" in question:
+                say(f"    {one_line(call_in_words(question['tool'], question['arguments']))}")
+        if shown and (why := shown["error"] or (shown["stop"] != "done" and in_flags(shown["reason"]))):
+            say(f"  {one_line(why)}")
+    if any("tool" in question for row in rows for question in row["questions"]):
+        say(f"\nAnswer with: callboard answer JOURNAL TEAM yes --run-id ID\n{OTHER_ANSWERS}")
 
 
 @click.command()

@@ -49,19 +49,24 @@ def run(request: str | None, settings: "RunSettings", **options: Any) -> None:
 @click.argument("journal")
 @team_argument
 @click.option("--check", is_flag=True, help="Only say which unfinished runs today's code could go on with.")
+@click.option("--retry", is_flag=True, help="Make again the model calls whose failure stopped the run.")
 @resume_options
-def resume(check: bool, **options: Any) -> None:
+def resume(check: bool, retry: bool, **options: Any) -> None:
     """Go on with a run that was interrupted, failed or waits. Nothing that it has done is done again.
 
     The journal holds the request, the model, the script and the caps. The output and the exit code are those of run.
 
+    With --retry, a run that stopped because a provider was down goes on from there.
+
     With --check, every unfinished run is rehearsed. Nothing is changed and no model is called.
     The exit code is then 1 if any run would be refused.
     """
+    if check and retry:
+        raise BadInput("--check tries unfinished runs, and calls no model. Leave out --check or --retry.")
     if check:
         _check(**options)
     else:
-        _launch(lambda launch: launch.resume(), **options)
+        _launch(lambda launch: launch.resume(), retry=retry, **options)
 
 
 @click.command()
@@ -69,14 +74,17 @@ def resume(check: bool, **options: Any) -> None:
 @team_argument
 @click.argument("text", metavar="ANSWER")
 @click.option("--question", "which", metavar="ID", help="Which question, if the run has several open.")
+@click.option("--set", "changes", multiple=True, metavar="NAME=VALUE", help="With yes: edit an argument (repeatable).")
+@click.option("--reason", metavar="TEXT", help="With no: why not. The agent reads it.")
 @resume_options
-def answer(text: str, which: str | None, **options: Any) -> None:
+def answer(text: str, which: str | None, changes: tuple[str, ...], reason: str | None, **options: Any) -> None:
     """Answer a question that a run waits for, and go on with the run.
 
     ANSWER is yes or no for an approval, the text itself where text is wanted, and otherwise JSON.
+    An approval also takes all its arguments anew, as in '{"arguments": {"order": "A17"}}'.
     The output and the exit code are those of run.
     """
-    _launch(lambda launch: launch.answer(which, text), **options)
+    _launch(lambda launch: launch.answer(which, text, changes, reason), **options)
 
 
 def _check(journal: str, quiet: bool, as_json: bool, **options: Any) -> None:

@@ -1,7 +1,6 @@
 """Starts a run, goes on with one in a journal, or replays one."""
 
 import datetime
-import json
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -11,7 +10,6 @@ from typing import Any
 from attrs import Factory, define, evolve
 
 from ...runtime import (
-    AnswerError,
     Journal,
     MissingStandIn,
     Question,
@@ -26,13 +24,13 @@ from ...runtime import (
 )
 from .._errors import BadInput
 from .._stored import RunSettings, recorded_settings
+from ._answers import read_answer as read_answer
 from ._program import OnWarning, TeamProgram, name_of, new_settings
 from ._recordings import check_output, check_record, is_journal, path_or, pick_run
 from ._source import TeamSource
 
 _RESUMABLE = ("interrupted", "waiting", "failed")
-_YES = ("y", "yes", "true", "allow", "approve")
-_NO = ("n", "no", "false", "deny", "refuse")
+_RETRIABLE = ("failed", "timeout")
 
 
 @define(kw_only=True)
@@ -48,6 +46,7 @@ class Launch:
     warn: OnWarning
     seed: int | None = None
     accept: tuple[str, ...] = ()
+    retry: bool = False
     _main: Any = None
     _args: tuple[Any, ...] = ()
     _answers: dict[str, Any] = Factory(dict)
@@ -66,17 +65,21 @@ class Launch:
         self._args = (evolve(settings, request=request()),)
 
     def resume(self) -> None:
-        self._go_on(pick_run(self.journal or "", self.run_id, lambda run: run.status in _RESUMABLE))
+        def likely(run: StoredRun) -> bool:
+            return run.stop in _RETRIABLE if self.retry else run.status in _RESUMABLE
 
-    def answer(self, which: str | None, text: str) -> None:
+        self._go_on(pick_run(self.journal or "", self.run_id, likely))
+
+    def answer(self, which: str | None, text: str, changes: Sequence[str], reason: str | None) -> None:
         run = pick_run(self.journal or "", self.run_id, lambda run: bool(run.questions))
         question = _pick_question(run, which)
-        self._answers = {question.id: read_answer(question, text)}
+        self._answers = {question.id: read_answer(question, text, changes, reason)}
         self._go_on(run)
 
     def _go_on(self, run: StoredRun) -> None:
         settings = recorded_settings(run.args)
-        if settings and settings.own_server and self.base_url is None and run.status not in ("done", "cancelled"):
+        has_ended = run.status in ("done", "cancelled") and not self.retry
+        if settings and settings.own_server and self.base_url is None and not has_ended:
             raise BadInput("The run was started with --base-url, which a journal does not keep. Give it again.")
         check_record(self.record, [self.journal])
         source = self.source
@@ -104,6 +107,7 @@ class Launch:
             seed=self.seed,
             check=False,
             accept=self.accept,
+            retry=self.retry,
             **listeners,
         )
 
@@ -158,18 +162,3 @@ def _pick_question(run: StoredRun, which: str | None) -> Question:
         listed = "".join(f"\n  {question.id}  {' '.join(question.text.split())}" for question in run.questions)
         raise BadInput(f"The run {run.id} {problem}. Name one of these with --question:{listed}")
     return found[0]
-
-
-def read_answer(question: Question, text: str) -> Any:
-    """A person's words, as the type that the question expects."""
-    word = text.strip().casefold()
-    if question.expects == "bool" or (question.effect is not None and word in _YES + _NO):
-        if word not in _YES + _NO:
-            raise AnswerError(f"Answer yes or no, not {text!r}.")
-        return word in _YES
-    if question.expects == "str" or repr(text.strip()) in question.expects:  # one of a Literal's texts
-        return text if question.expects == "str" else text.strip()
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        return text

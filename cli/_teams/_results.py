@@ -128,13 +128,16 @@ def difference_data(difference: Difference | None, left: str, right: str) -> dic
 
 def question_data(question: Question) -> dict[str, Any]:
     expiry = question.expires_at and question.expires_at.isoformat()
-    return {"id": question.id, "text": question.text, "expects": question.expects, "expires_at": expiry}
+    call = {} if question.tool is None else {"tool": question.tool, "arguments": question.arguments}
+    return {"id": question.id, "text": question.text, "expects": question.expects, "expires_at": expiry, **call}
 
 
 def run_data(run: StoredRun) -> dict[str, Any]:
     return {
         "id": run.id,
         "status": run.status,
+        "stop": run.stop,
+        "reason": run.reason,
         "team": run.main,
         "request": request_in(run.args),
         "questions": [question_data(question) for question in run.questions],
