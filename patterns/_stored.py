@@ -66,7 +66,9 @@ _FIELDS = {
     "Grant": "tools read write",
     "Access": "allow deny",
     "Chosen": "sources rules sought",
-    "Rules": "access guarded approval excepted?",
+    "Rules": "access guarded approval excepted? conditions? options?",
+    "AnyOf": "conditions",
+    "Comparisons": "each",
     "_After": "names",
 }
 # Named in `start` events, and written out as a run's argument, after the fields that all patterns have.

@@ -7,7 +7,7 @@ from typing import Any
 import attrs
 from attrs import evolve
 
-from ...actors import Agent, Budget, Model, Pattern, Tool, members_of
+from ...actors import Agent, Budget, Conversation, Guardrail, Model, Pattern, Tool, members_of
 from ...runtime._core import stored_name
 from .._stored import RunSettings
 from ._program import OnWarning, TeamProgram
@@ -24,7 +24,12 @@ def outline(
     if file:
         settings = evolve(settings, environment=file.environment(), script="{}")
     team = TeamProgram(source, settings, offline=True, on_warning=warn).team
-    return _tree(team, file.display_names if file else {}), _turn_counts(team)
+    tree = _tree(team, file.display_names if file else {})
+    if file and file.conversation != Conversation():
+        chat = {name: getattr(file.conversation, name) for name in ("keep", "max_tasks", "max_tokens")}
+        said = [f"{name} {it}" for name, it in (chat | {"summariser": file.summariser}).items() if it is not None]
+        tree["notes"].append(f"conversation: {', '.join(said)}")
+    return tree, _turn_counts(team)
 
 
 def _tree(team: Any, display_names: Mapping[str, str]) -> Node:
@@ -33,7 +38,7 @@ def _tree(team: Any, display_names: Mapping[str, str]) -> Node:
     def node(member: Any, place: str) -> Node:
         is_team = isinstance(member, (Agent, Pattern))
         name = member.name if is_team else getattr(member, "__name__", "function")
-        again = isinstance(member, Pattern) and id(member) in drawn
+        again = bool(isinstance(member, Pattern) or _agent_tools(member)) and id(member) in drawn
         drawn.add(id(member))
         return {
             "name": name,
@@ -62,8 +67,15 @@ def _places(team: Any) -> list[tuple[str, Any]]:
         else:
             inner = [(name.removesuffix("s"), it) for it in value] if isinstance(value, tuple) else [(name, value)]
         places += [it for it in inner if isinstance(it[1], (Agent, Pattern)) or (for_members and callable(it[1]))]
+    places += [(f"tool {name}", member) for name, member in _agent_tools(team)]
     listed = {id(member) for _, member in places}
     return places + [("", member) for member in members_of(team) if id(member) not in listed]
+
+
+def _agent_tools(team: Any) -> list[tuple[str, Agent | Pattern]]:
+    tools = [it for it in team.tools if isinstance(it, Tool)] if isinstance(team, Agent) else []
+    found = [(it.name, getattr(it.invoke, "member", None)) for it in tools]
+    return [(name, member) for name, member in found if isinstance(member, (Agent, Pattern))]
 
 
 def _notes(member: Any) -> Iterator[str]:
@@ -75,6 +87,9 @@ def _notes(member: Any) -> Iterator[str]:
             yield member.policy.name
         if names := [name for tool in member.tools for name in _tool_names(tool)]:
             yield f"tools: {', '.join(names)}"
+    guardrails = getattr(member, "guardrails", ())  # a user's pattern may have a field of that name
+    if isinstance(guardrails, tuple) and (checks := [it for it in guardrails if isinstance(it, Guardrail)]):
+        yield "guardrails: " + ", ".join(f"{it.name} ({', '.join(it.on)})" for it in checks)
     if isinstance(budget := getattr(member, "budget", None), Budget):
         caps = attrs.asdict(budget).items()
         yield "at most " + ", ".join(_cap(name, cap) for name, cap in caps if cap is not None)
@@ -87,9 +102,16 @@ def _cap(name: str, cap: Any) -> str:
 
 
 def _tool_names(tool: Any) -> list[str]:
-    if isinstance(tool, Tool):
-        return [f"{tool.name} (needs approval)" if tool.approval else tool.name]
-    return [name for name, _ in getattr(tool, "sources", ())] or [getattr(tool, "name", type(tool).__name__)]
+    if not isinstance(tool, Tool):
+        known = (
+            [it for each in tool.outline() for it in _tool_names(each)] if stored_name(type(tool)) == "Chosen" else []
+        )
+        return known or [getattr(tool, "name", type(tool).__name__)]
+    marks = ["final"] * tool.final + [f"errors {tool.errors}"] * (tool.errors != "show")
+    if tool.approval:
+        when = tool.approval.when
+        marks.insert(0, f"needs approval when {getattr(when, '__name__', when)}" if when else "needs approval")
+    return [f"{tool.name} ({', '.join(marks)})" if marks else tool.name]
 
 
 class _Uncountable(Exception):
@@ -111,6 +133,8 @@ def _range(team: Any, most: Callable[[Agent], int]) -> tuple[int, int]:
     known: dict[int, tuple[int, int]] = {}
 
     def of(member: Any) -> tuple[int, int]:
+        if _agent_tools(member):  # one turn may call it any number of times
+            raise _Uncountable
         if not isinstance(member, Pattern):
             return (1, most(member)) if isinstance(member, Agent) else (0, 0)
         if id(member) not in known:

@@ -99,7 +99,17 @@ def _tool_modules(team_file: str) -> list[str]:
 
     top = yaml.load(team_file, yaml.BaseLoader) or {}
     tools = next((value for key, value in top.items() if key.casefold() == "tools"), None)
-    return [str(target).partition(":")[0] for target in tools.values()] if isinstance(tools, dict) else []
+    targets = [it for it in tools.values() if isinstance(it, str)] if isinstance(tools, dict) else []
+    return [target.strip().partition(":")[0] for target in [*targets, *_functions_in(top, "")]]
+
+
+def _functions_in(value: Any, key: str) -> Iterator[str]:
+    if isinstance(value, dict):
+        yield from (it for inner, item in value.items() for it in _functions_in(item, inner.casefold()))
+    elif isinstance(value, list):
+        yield from (it for item in value for it in _functions_in(item, key))
+    elif key in ("function", "guardrails", "check", "when") and _IMPORT.fullmatch(value.strip()):
+        yield value
 
 
 def read_text(path: str, reader: Callable[[str], object]) -> str:

@@ -8,18 +8,20 @@ from typing import Any
 
 from attrs import Factory, define, evolve
 
-from ...actors import Agent, Approval, Budget, MCPTools, Model, Pattern, Scripted, Tool, Toolset
+from ...actors import Agent, Approval, Budget, MCPTools, Model, Pattern, Scripted, Tool, Toolset, tool
 from ...runtime import effect
 from ...runtime._core import advice
 from .._tables._problems import At, FileReport, listing, quoted, suggestion
 from ._checks import Roster, no_agent
+from ._functions import Functions
 from ._includes import text_at
 from ._kinds import Fields
 from ._models import make_model, model_chain, overridden
 from ._templates import expand, not_set, render
-from ._tools import Access, Chosen, Imported, Rules, listed_tools, make_server, place_of, spellings
+from ._tools import Access, Chosen, Imported, Rules, defined_tools, listed_tools, make_server, place_of, spellings
 
 FIXED_DAY = "2025-01-01"
+_OPTIONS = ("description", "final", "errors")
 
 Above = tuple[Access, ...]
 
@@ -37,6 +39,7 @@ class Builder:
     report: FileReport
     warn: Callable[[At, str], None]
     tools: dict[str, Tool | Toolset]
+    functions: Functions
     variables: Mapping[str, Any]
     environment: Mapping[str, str]
     includes: Mapping[str, str]
@@ -48,6 +51,7 @@ class Builder:
     _models: dict[str, Model] = Factory(dict)
     _sources: dict[str, Tool | Toolset | None] = Factory(dict)
     _without_model: set[str] = Factory(set)
+    _inside_pattern: bool = False  # whether the entry is one, whose guardrails then reach all by themselves
 
     def build(self, entry: str | None) -> Agent | Pattern:
         agents = self.roster.agents
@@ -59,12 +63,17 @@ class Builder:
             raise self.report.refusal(agents[self.roster.tops[1]].node, f"{said}, as in entry: {self.roster.tops[0]}")
         if entry not in agents:
             self.report.check()
-        team = self._member(entry, ())
+        self._inside_pattern = entry in self.roster.leads
+        team = self._with_teams_guardrails(self._member(entry, ()))
         if lacking := [id for id in agents if id in self._without_model]:
             hint = f"{advice.GIVE_MODEL} or set model under settings."
             self.report.error(agents[lacking[0]].node, f"There is no model for {listing(lacking)}. {hint}")
         self.report.check()
         return team
+
+    def _with_teams_guardrails(self, member: Agent | Pattern) -> Agent | Pattern:
+        guardrails = self.functions.guardrails(self.top)
+        return evolve(member, guardrails=[*dict.fromkeys([*member.guardrails, *guardrails])]) if guardrails else member
 
     def _member(self, id: str, above: Above) -> Agent | Pattern:
         if (id, above) not in self._members:
@@ -76,6 +85,7 @@ class Builder:
         access = Access(frozenset([*(allow or ()), *fields.get("skills", ())]), frozenset(deny))
         mode, keys = self.roster.leads.get(id, (None, Fields(fields.node)))
         speaks, budget = mode is None or mode.speaks(keys), _budget(fields, keys)
+        guardrails = self.functions.guardrails(fields, keys)
         agent = Agent(
             id,
             self._policy(id, fields) if speaks else Scripted([]),
@@ -84,6 +94,7 @@ class Builder:
             instructions=self._instructions(id, fields) if speaks else "",
             tools=self._tools(id, fields, (access, *above)) if speaks else (),
             budget=None if mode else budget,
+            guardrails=() if mode else guardrails,
             **{key: fields[key] for key in ("max_turns", "max_reasks") if key in fields},
         )
         if mode is None:
@@ -95,7 +106,7 @@ class Builder:
 
         described = {"description": about} if (about := agent.description or agent.role) else {}
         try:
-            return mode.pattern(agent, keys, member, budget=budget, **described)
+            return mode.pattern(agent, keys, member, budget=budget, guardrails=guardrails, **described)
         except ValueError as error:
             if type(error) is not ValueError:
                 raise
@@ -166,13 +177,18 @@ class Builder:
 
     def _tools(self, id: str, fields: Fields, access: Above) -> list[Tool | Toolset]:
         allow, rules = listed_tools(fields)[0] or [], self._rules(id, access)
-        known = [*self.tools, *self.top.get("tools", {}), *self.top.get("mcp_servers", {})]
-        wanted = dict.fromkeys([*allow, *fields.get("skills", ()), *(known if "*" in allow else ())])
+        plain = [*self.tools, *defined_tools(self.top, "function"), *self.top.get("mcp_servers", {})]
+        agents = {name: it["agent"] for name, it in defined_tools(self.top, "agent").items() if name not in self.tools}
+        known = [*plain, *agents]
+        wanted = dict.fromkeys([*allow, *fields.get("skills", ()), *(plain if "*" in allow else ())])
         tools: list[Tool | Toolset] = []
         servers: dict[str, Toolset] = {}
         for name in wanted:
-            source = self._source(name) if name in known and not access[0].deny & {name, "*"} else None
+            if name not in known or access[0].deny & {name, "*"}:
+                continue
+            source = self._as_tool(name, agents[name], id, access) if name in agents else self._source(name)
             if isinstance(source, Tool):
+                self._check_arguments(id, source)
                 tools += rules.apply(source)
             elif isinstance(source, Imported):
                 if all(each.covers(name) for each in access):
@@ -187,11 +203,33 @@ class Builder:
                     sought.append(name)
                 elif name in allow:
                     hint = suggestion(name, known, advice.GIVE_TOOL, 0.7)
+                    if name in self.roster.agents:
+                        hint = f"To make that agent a tool, put {name}: {{agent: {name}}} under tools, at the top."
                     at = place_of(fields, "allow", name, self.top)
                     self.warn(at, f"The tool {quoted(name)} is listed but was not found. {hint}")
-        if len(access) == 1 and not (sought or access[0].deny or rules.guarded.allow):
+        if len(access) == 1 and not (
+            sought or access[0].deny or rules.guarded.allow or rules.conditions or rules.options
+        ):
             return [*tools, *servers.values()]
         return [*tools, Chosen(tuple(servers.items()), rules, tuple(sought))] if servers else tools
+
+    def _as_tool(self, name: str, id: str, caller: str, access: Above) -> Tool:
+        """What binds its caller binds it. But only a parent's own allow list does, since it must name this tool."""
+        own, above = access[0], access[1:]
+        if id in self.roster.children.get(caller, {}) and listed_tools(self.roster.agents[caller])[0] is not None:
+            above = access
+        elif own.deny:
+            above = (Access(frozenset("*"), own.deny), *above)
+        member = self._member(id, above)
+        return tool(member if self._inside_pattern else self._with_teams_guardrails(member), name=name)
+
+    def _check_arguments(self, id: str, found: Tool) -> None:
+        has = found.schema.get("properties", {})
+        for name, gate in self._gates(id):
+            for argument in gate["when"] if name == found.name and isinstance(gate.get("when"), dict) else ():
+                if argument not in has and argument.partition(".")[0] not in has:
+                    said = f"{found.name} has no argument {quoted(argument)}, so every call waits for a person."
+                    self.warn(gate.at("when", argument), f"{said} {suggestion(argument, has)}")
 
     def _hosts(self, name: str, guess: bool) -> dict[str, Toolset]:
         """The servers that have this tool by their `only`, or else, with `guess`, those that may have it."""
@@ -206,13 +244,23 @@ class Builder:
             hosts = [host for host, (prefix, only) in lists.items() if only is None and name.startswith(prefix)]
         return {host: source for host in hosts if isinstance(source := self._source(host), Toolset)}
 
+    def _gates(self, id: str) -> list[tuple[str, Fields]]:
+        """The items of require_approval that bind an agent, each after a name that it guards."""
+        gates = [it for it in self.top.section("approval").get("require_approval", ()) if it.get("agent", id) == id]
+        return [(each, gate) for gate in gates for name in gate["tools"] for each in spellings(gate, name)]
+
     def _rules(self, id: str, access: Above) -> Rules:
         keys = self.top.get("approval", {})
-        gates = [gate for gate in keys.get("require_approval", ()) if gate.get("agent", id) == id]
-        guarded = frozenset(each for gate in gates for name in gate["tools"] for each in spellings(gate, name))
+        gates, tools = self._gates(id), self.top.get("tools", {})
         expires = keys["timeout_ms"] / 1000 if "timeout_ms" in keys else keys.get("expires")
-        approval = Approval(expires, keys.get("default") == "allow")
-        return Rules(access, Access(guarded), approval, frozenset(keys.get("auto_approve", ())))
+        return Rules(
+            access,
+            Access(frozenset(name for name, gate in gates if "when" not in gate)),
+            Approval(expires, keys.get("default") == "allow"),
+            frozenset(keys.get("auto_approve", ())),
+            tuple((name, self.functions.condition(gate)) for name, gate in gates if "when" in gate),
+            tuple((name, key, it[key]) for name, it in tools.items() for key in _OPTIONS if key in it),
+        )
 
     def _source(self, name: str) -> Tool | Toolset | None:
         if name not in self._sources:
@@ -236,7 +284,9 @@ class Builder:
                 server = self.top["mcp_servers"][name]
                 at = server.node
                 return make_server(name, server, self.folder, self._unset_private(at))
-            source = Imported(name, self.top["tools"][name], self.folder, lambda message: self.warn(at, message))
+            source = Imported(
+                name, self.top["tools"][name]["function"], self.folder, lambda message: self.warn(at, message)
+            )
             if not source.exists():
                 return None
             return source.tool if self.eager else source

@@ -2,25 +2,27 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping
+from decimal import Decimal
 from graphlib import CycleError, TopologicalSorter
+from itertools import product
 
 from ...actors import Agent, Scripted, Toolset
 from ...runtime._core import advice
 from .._tables._problems import FileReport, closest, folded, listing, quoted, suggestion
 from .._tables._yaml import Node
+from ._imports import IMPORT
 from ._includes import included, path_mistake, path_of, text_at
 from ._kinds import Fields, KeyReport
 from ._models import check_model, model_fields
 from ._modes import MODE_NAMED, Mode
 from ._templates import environment_names, is_key, template_mistakes
-from ._tools import listed_tools, make_server, place_of, spellings
+from ._tools import defined_tools, listed_tools, make_server, place_of, spellings
 
 MOST_AGENTS = 1_000
 MOST_LEVELS = 16
 MOST_PLACES = 10_000
 
 _USUAL_LEVELS = 2
-_IMPORT = re.compile(r"[^\W\d]\w*(\.[^\W\d]\w*)*:[^\W\d]\w*(\.[^\W\d]\w*)*")
 
 
 class Roster:
@@ -30,13 +32,16 @@ class Roster:
         self.children: dict[str, dict[str, Node]] = {}
         self.leads: dict[str, tuple[Mode, Fields]] = {}
         self.uses: dict[str, dict[str, Node]] = {}
+        self.calls: dict[str, dict[str, Node]] = {}  # the agents that each has as tools
         self._read_agents(top)
         self._read_children()
         for id, agent in self.agents.items():
             self._read_mode(id, agent)
+        helpers = self._read_helpers(top)
         self._measure()
-        used = {member for members in self.uses.values() for member in members}
-        self.tops = [id for id in self.leads if id not in used] or list(self.agents)
+        used = {member for members in self.uses.values() for member in members} | helpers
+        free = [id for id in self.agents if id not in used]
+        self.tops = [id for id in free if id in self.leads or id in self.calls] or (helpers and free) or [*self.agents]
         self.entry: str | None = top.get("entry") or (self.tops[0] if len(self.tops) == 1 else None)
         if "entry" in top:
             self.known(top["entry"], top.at("entry"))
@@ -99,6 +104,28 @@ class Roster:
         if fields.sound and self.report.count == errors and id not in uses:
             self._try(id, mode, fields)
 
+    def _read_helpers(self, top: Fields) -> set[str]:
+        """The agents that are tools, and the summariser."""
+        tools = {
+            name: it for name, it in defined_tools(top, "agent").items() if self.known(it["agent"], it.at("agent"))
+        }
+        for id, agent in self.agents.items():
+            allow, deny = listed_tools(agent)
+            if id not in self.leads or self.leads[id][0].speaks(self.leads[id][1]):
+                for name in (*(allow or ()), *agent.get("skills", ())):
+                    if name in tools and name not in deny and "*" not in deny:
+                        at = place_of(agent, "allow", name, top) if name in (allow or ()) else agent.at("skills", name)
+                        self.calls.setdefault(id, {})[tools[name]["agent"]] = at
+        helpers, chat = {it["agent"] for it in tools.values()}, top.section("conversation")
+        if "summariser" in chat and self.known(chat["summariser"], chat.at("summariser")):
+            helpers.add(chat["summariser"])
+            if chat.sound and not chat.keys() & {"max_tasks", "max_tokens"}:
+                self.report.error(chat.at("summariser"), "A summariser needs a bound. Add max_tasks or max_tokens.")
+        return helpers
+
+    def _below(self, id: str) -> dict[str, Node]:
+        return self.uses.get(id, {}) | self.calls.get(id, {})
+
     def _named(self, mode: Mode, fields: Fields) -> Iterator[tuple[str, Node]]:
         seen: set[tuple[str, str]] = set()
         for key, member in mode.members(fields):
@@ -119,7 +146,7 @@ class Roster:
 
     def _order(self) -> list[str]:
         """Members before those who use them. Each cycle is reported, and cut."""
-        graph = {id: dict(members) for id, members in self.uses.items()}
+        graph = {id: self._below(id) for id in (*self.uses, *self.calls)}
         while True:
             try:
                 return list(TopologicalSorter(graph).static_order())
@@ -129,15 +156,17 @@ class Roster:
                 hint = (
                     "The agent that carries a mode has its own part in it." if len(cycle) == 2 else "Remove one link."
                 )
+                if cycle[-1] in self.calls.get(cycle[-2], ()):
+                    hint = f"Take this tool from {quoted(cycle[-2])}, or deny it there."
                 self.report.error(graph[cycle[-2]].pop(cycle[-1]), f"These agents form a cycle: {path}. {hint}")
 
     def _measure(self) -> None:
         chains: dict[str, list[str]] = {}
         places: dict[str, int] = {}
         for id in self._order():
-            members = self.uses.get(id, {})
+            members = self._below(id)
             below = max((chains.get(member, []) for member in members), key=len, default=[])
-            chains[id] = [id, *below] if id in self.leads else []
+            chains[id] = [id, *below] if id in self.leads or members else []
             places[id] = 1 + sum(places.get(member, 0) for member in members)
             if len(chains[id]) > MOST_LEVELS or places[id] > MOST_PLACES:
                 most = f"{MOST_LEVELS} levels" if len(chains[id]) > MOST_LEVELS else f"{MOST_PLACES:,} members in all"
@@ -161,6 +190,11 @@ def check(top: Fields, report: KeyReport, waive: Collection[str]) -> Roster:
     _check_foreign_keys(report, waive)
     _check_tools(top, report)
     _check_approval(top, roster, report)
+    for holder in (top, *top.get("agents", ()), *(keys for _, keys in roster.leads.values())):
+        for item in holder.get("guardrails", ()):
+            _check_function(item, "check", report)
+            if item.sound and item.get("on") == []:
+                report.error(item.at("on"), "This checks nothing. Give on one of: task, call, result, answer.")
     settings = top.section("settings")
     for holder in (settings, *top.get("agents", ())):
         if "model" in holder:
@@ -196,11 +230,24 @@ def _check_foreign_keys(report: KeyReport, waive: Collection[str]) -> None:
             report.error(key, f"{said} Remove it, or waive it to run without that protection.")
 
 
+def _check_function(holder: Fields, key: str, report: FileReport) -> None:
+    name = holder.get(key)
+    if isinstance(name, str) and not (IMPORT.fullmatch(name) or re.fullmatch(r"[\w-]+", name)):
+        other = "tests by argument, as in {amount: {over: 100}}" if key == "when" else "a name that the caller gives"
+        report.error(holder.at(key), f"{key} is a module:function, or {other}, not {quoted(name)}.")
+
+
 def _check_tools(top: Fields, report: KeyReport) -> None:
-    for name, target in top.get("tools", {}).items():
-        if not _IMPORT.fullmatch(target):
-            report.error(top.at("tools", target), f"A tool is named as module:function, not as {quoted(target)}.")
-        if name in top.get("mcp_servers", {}):
+    for name, fields in top.get("tools", {}).items():
+        if "function" in fields and not IMPORT.fullmatch(target := fields["function"]):
+            is_agent = any(agent.get("id") == target for agent in top.get("agents", ()))
+            hint = f" For the agent, write {{agent: {target}}}." if is_agent else ""
+            report.error(fields.at("function"), f"A tool is named as module:function, not as {quoted(target)}.{hint}")
+        if "function" in fields and "agent" in fields:
+            report.error(fields.at("agent"), "A tool is a function or an agent. Keep one.")
+        if fields.sound and not fields:
+            report.error(fields.node, f"The tool {quoted(name)} needs a module:function, or {{agent: ID}}.")
+        if name in top.get("mcp_servers", {}) and fields.keys() & {"function", "agent"}:
             report.error(top.at("tools", name), f"{quoted(name)} names both a tool and a server. Rename one.")
     for name, server in top.get("mcp_servers", {}).items():
         try:
@@ -218,11 +265,16 @@ def _check_approval(top: Fields, roster: Roster, report: KeyReport) -> None:
     if "expires" in approval and "timeout_ms" in approval:
         report.error(approval.at("expires"), "expires and timeoutMs say the same thing. Keep one.")
     servers = top.get("mcp_servers", {})
-    names = dict.fromkeys([*top.get("tools", {}), *servers])
+    names = dict.fromkeys([*defined_tools(top, "function", "agent"), *servers])
     names |= dict.fromkeys(each.get("prefix", "") + name for each in servers.values() for name in each.get("only", ()))
     for agent in roster.agents.values():
         names |= dict.fromkeys([*(listed_tools(agent)[0] or ()), *agent.get("skills", ())])
+    for name, fields in top.get("tools", {}).items():
+        if fields and name not in names:
+            said = f"Nothing else in the file names the tool {quoted(name)}, so its options may have no effect."
+            report.warn(top.at("tools", name), f"{said} {suggestion(name, names, 'List it for an agent.', 0.7)}")
     for gate in approval.get("require_approval", ()):
+        _check_when(gate, report)
         if gate.sound and not gate.keys() & {"tool", "agent"}:
             report.error(gate.node, "An item of require_approval needs a tool or an agent, as in {tool: send_mail}.")
         known = "agent" in gate and roster.known(gate["agent"], gate.at("agent"))
@@ -243,6 +295,21 @@ def _check_approval(top: Fields, roster: Roster, report: KeyReport) -> None:
             if name not in names and (close := closest(name, names, 0.85)):
                 said = f"{quoted(name)} is denied, but nothing else names it. Did you mean {quoted(close)}?"
                 report.warn(place_of(agent, "deny", name, top), said)
+
+
+def _check_when(gate: Fields, report: FileReport) -> None:
+    _check_function(gate, "when", report)
+    if not (gate.sound and isinstance(when := gate.get("when"), dict)):
+        return
+    if not when or not all(tests and all(tests.values()) for tests in when.values()):
+        report.error(gate.at("when"), "when needs a test for each argument, as in {amount: {over: 100}}.")
+    for name, tests in when.items():
+        lows, highs = ([key for key in side if key in tests] for side in (("over", "at_least"), ("under", "at_most")))
+        for low, high in product(lows, highs):
+            gap = Decimal(tests[high]) - Decimal(tests[low])
+            if gap < 0 or (gap == 0 and (low, high) != ("at_least", "at_most")):
+                said = f"No {quoted(name)} passes both {low} and {high}, so this guards nothing."
+                report.error(tests.at(high), f"{said} For either of them, write two items.")
 
 
 def _unnamed(name: str, at: Node, names: Collection[str], has_servers: bool, report: FileReport) -> None:

@@ -66,7 +66,9 @@ def _read(folder: Path, path: str) -> str:
         raise TextFileError(f"There is no file {quoted(path)} to include. {hint}")
     if not real.is_file():  # a pipe would never end
         raise TextFileError(f"{quoted(path)} is not a file. Name a file of text.")
-    return read_text(real, "included file", MOST_BYTES)
+    if not (text := read_text(real, "included file", MOST_BYTES)).strip():
+        raise TextFileError(f"{quoted(path)} is empty. Write its text, or remove this key.")
+    return text
 
 
 def text_at(fields: Fields, key: str, texts: Mapping[str, str]) -> str:

@@ -10,6 +10,7 @@ from ...actors import Model
 from .._tables._problems import folded
 from .._tables._yaml import Node
 from ._kinds import (
+    BOUND,
     COUNT,
     DATA,
     DOLLARS,
@@ -48,7 +49,8 @@ _PLATFORM = (
 )
 _RESTRICTING = ("file_access", "quotas", "quota", "rate_limit", "rate_limits", "permissions", "sandbox", "security")
 
-MODEL, BUDGET, ORCHESTRATION = _DEFINED = Defined("model"), Defined("budget"), Defined("orchestration")
+_DEFINED = [Defined(name) for name in ("model", "budget", "guardrails", "orchestration")]
+MODEL, BUDGET, GUARDRAILS, ORCHESTRATION = _DEFINED
 
 
 class _NativeTool(Kind):
@@ -132,6 +134,14 @@ BUDGET.kind = Record(
     Key("seconds", NUMBER, "The most seconds."),
 )
 _BUDGET = Key("budget", BUDGET, "Caps on this agent and all below it, for one task.")
+_PLACE = Word("task", "call", "result", "answer")
+_GUARDRAIL = Record(
+    Key("check", NAME, "The check: module:function, or a name that the caller gives.", required=True),
+    Key("on", Either(ListOf(_PLACE), _PLACE), "What it is shown; by default, the answer."),
+    Key("name", NAME, "Its name in the transcript; by default, the function's."),
+)
+GUARDRAILS.kind = ListOf(Short(_GUARDRAIL, "check"))
+_GUARDRAILS = Key("guardrails", GUARDRAILS, "Checks on this agent, or on all of the pattern that it leads.")
 
 
 class _Orchestration(Kind):
@@ -157,9 +167,9 @@ class _Orchestration(Kind):
         for other in MODES:
             for name in (name for key in other.keys for name in key.names):
                 homes.setdefault(name, []).append(other.name)
-        own = ", ".join(key.name for key in (*mode.keys, _BUDGET))
+        own = ", ".join(key.name for key in (*mode.keys, _BUDGET, _GUARDRAILS))
         places = {name: f"to mode {' or '.join(of)}; {mode.name} takes {own}" for name, of in homes.items()}
-        return Record(self.mode, *mode.keys, _BUDGET, elsewhere=places)
+        return Record(self.mode, *mode.keys, _BUDGET, _GUARDRAILS, elsewhere=places)
 
     def _read(self, node: Any, name: str, report: KeyReport) -> Any:
         said = next((value.value for key, (_, value) in node.value.items() if folded(key) == "mode"), "")
@@ -187,6 +197,7 @@ _OWN = (
     Key("display_name", TEXT, "The name that is shown to people."),
     Key("parent_id", ID, "The controller that can give it subtasks."),
     Key("orchestration", ORCHESTRATION, "The pattern that it leads."),
+    _GUARDRAILS,
 )
 _COMMON = (
     Key("role", PROSE, "Its role, in a few words."),
@@ -213,6 +224,7 @@ def _agent(*keys: Key) -> Record:
         **dict.fromkeys(["provider", "model_id", "endpoint", *(key.name for key in _TUNING)], "under model"),
         **dict.fromkeys(["allow", "deny"], "under tools"),
         **dict.fromkeys([key.name for key in (_ID, *_OWN)], "to one agent"),
+        "guardrails": "at the top, for the whole team, or to one agent",
     }
     return Record(*keys, *_COMMON, ignored=_PLATFORM, unenforced=_RESTRICTING, elsewhere=elsewhere)
 
@@ -226,9 +238,18 @@ _SETTINGS = Record(
     ignored=_PLATFORM,
     unenforced=_RESTRICTING,
 )
+_TESTS = Record(
+    Key("over", BOUND, "Holds if the argument is more than this."),
+    Key("at_least", BOUND, "Holds if the argument is this or more."),
+    Key("under", BOUND, "Holds if the argument is less than this."),
+    Key("at_most", BOUND, "Holds if the argument is this or less."),
+    Key("one_of", NAMES, "Holds if the argument is one of these."),
+    Key("not_one_of", NAMES, "Holds if the argument is none of these."),
+)
 _GATE = Record(
     Key("tool", NAME, "A tool or a server whose calls a person must allow."),
     Key("agent", ID, "An agent whose tool calls a person must allow."),
+    Key("when", Either(MapOf(_TESTS), NAME), "Only if this holds: tests by argument, or a module:function."),
 )
 _APPROVAL = Record(
     Key("require_approval", ListOf(Short(_GATE, "tool")), "The calls that a person must allow."),
@@ -266,15 +287,31 @@ _SERVERS = Either(
         )
     ),
 )
+_TOOL = Record(
+    Key("function", NAME, "A Python function, as module:function."),
+    Key("agent", ID, "An agent or a pattern of this file, which is given a task."),
+    Key("description", TEXT, "What the model is told of it."),
+    Key("final", FLAG, "Whether its result is the agent's answer."),
+    Key("errors", Word("show", "hide", "stop"), "Whether the agent reads an error's text, does not, or stops."),
+    elsewhere={"approval": "at the top, with this tool under require_approval"},
+)
+_CONVERSATION = Record(
+    Key("keep", Word("answers", "all"), "all also keeps each agent's tool calls and results."),
+    Key("max_tasks", COUNT, "The most tasks that are kept."),
+    Key("max_tokens", COUNT, "The most tokens that are kept."),
+    Key("summariser", ID, "The agent that sums up what would be dropped.", ("summarizer",)),
+)
 FILE = Record(
     Key("agents", _AGENTS, "The agents: a list in which each has an id, or a mapping by id.", required=True),
     Key("entry", ID, "The agent that is given the task; by default, the one leader that no other uses."),
     Key("settings", _SETTINGS, "The agents' defaults."),
     Key("defaults", _agent(), "Keys for every agent that does not set them."),
     Key("tool_groups", MapOf(NAMES), "Lists of tools, for which $name stands."),
-    Key("tools", MapOf(NAME), "Python tools: each name, and its module:function."),
+    Key("tools", MapOf(Short(_TOOL, "function")), "Tools by name: a module:function, or a mapping."),
     Key("mcp_servers", _SERVERS, "MCP servers: a mapping by name, or a list in which each has a name."),
     Key("approval", _APPROVAL, "The tool calls that wait for a person."),
+    Key("guardrails", GUARDRAILS, "Checks on the whole team."),
+    Key("conversation", _CONVERSATION, "What a chat with this team keeps."),
     ignored=(*_PLATFORM, "skills"),
     unenforced=_RESTRICTING,
     elsewhere=dict.fromkeys(["id", "orchestration"], "to an item of agents") | {"model": "under settings"},

@@ -117,6 +117,12 @@ def _above_zero(node: Any) -> Any:
     return NotImplemented if (number := _number(node)) == 0 else number
 
 
+def _signed(node: Any) -> Any:
+    text = node.value.strip()
+    digits = re.sub(r"^-(?=[0-9.])", "", text)
+    return text.replace("_", "") if _WHOLE.fullmatch(digits) or _DECIMAL.fullmatch(digits) else NotImplemented
+
+
 def _dollars(node: Any) -> Any:
     number = _number(node)
     return number if number is NotImplemented else Decimal(str(number))  # 1.50 is recorded as Python's 1.50 is
@@ -362,5 +368,6 @@ FLAG = Plain("true or false", lambda node: _FLAGS.get(node.value.strip().lower()
 COUNT = whole(1)
 NUMBER = Plain("a number such as 1.5, zero or more", _number, type="number", minimum=0)
 DOLLARS = Plain(NUMBER.wanted, _dollars, **NUMBER.schema)
+BOUND = Plain("a number such as 100 or 99.5, with no unit", _signed, type="number")  # as text, so that it is exact
 SECONDS = Plain("a number such as 1.5, above zero", _above_zero, type="number", exclusiveMinimum=0)
 DATA = Data("a mapping", Node.data, dict, type="object")

@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from ...actors import Agent, Pattern, View
+from ...actors import Agent, Conversation, Pattern, View
 from .._tables._problems import At, FileReport, Problem, TeamFileWarning, clean_text
 from .._tables._yaml import compose, text_of
 from ._builder import Builder
 from ._checks import check, check_texts, recorded_texts
 from ._forms import without_definitions, write_out
+from ._functions import Functions
 from ._includes import included_texts
 from ._keys import FILE
 from ._kinds import Fields, KeyReport
@@ -25,7 +26,8 @@ class TeamFile:
     """A team file without mistakes. Get one from `read` or `parse`, which raise `TeamFileError` with all of them.
 
     Neither runs any of the file's code, nor needs a model, a key or the environment. `agents` are the
-    ids in the file's order, and `entry` is None where the caller must name one.
+    ids in the file's order, and `entry` is None where the caller must name one. `conversation` is an empty one
+    with the file's options, and `summariser` the id of the agent that is to sum it up, or None.
     """
 
     def __init__(self, text: str, name: str, waive: Iterable[str], read_includes: bool = True) -> None:
@@ -43,6 +45,9 @@ class TeamFile:
         self.warnings: tuple[Problem, ...] = tuple(sorted(report.warnings))
         self.agents: tuple[str, ...] = tuple(self._roster.agents)
         self.entry: str | None = self._roster.entry
+        chat = dict(self._top.section("conversation"))
+        self.summariser: str | None = chat.pop("summariser", None)
+        self.conversation = Conversation(**chat)
         self.display_names: dict[str, str] = {
             id: agent.get("display_name") or id for id, agent in self._roster.agents.items()
         }
@@ -82,6 +87,7 @@ class TeamFile:
         entry: str | None = None,
         *,
         tools: Iterable[Source] | Mapping[str, Source] = (),
+        checks: Mapping[str, Callable[..., Any]] | None = None,
         variables: Mapping[str, Any] | None = None,
         model: Policy | None = None,
         model_options: Mapping[str, Any] | None = None,
@@ -92,6 +98,7 @@ class TeamFile:
     ) -> Agent | Pattern:
         """The team, as Python would have made it. A pattern has the name of the agent that carries it.
 
+        `checks` are the functions that the file's guardrails and `when`s name.
         `model` replaces every agent's, and `model_options` are keywords for every `Model` that is made.
         With `policies`, by id, the file's models are not used and `{{date}}` is a fixed day. An agent
         that is left with no policy fails the run if it is asked, so `policies={}` builds a team to look at.
@@ -110,6 +117,7 @@ class TeamFile:
         def warn(at: At, message: str) -> None:
             (tell if waiting is None else waiting.append)(report.problem(at, message))
 
+        unset = report.error if eager or policies is None else warn
         team = Builder(
             top=self._top,
             roster=self._roster,
@@ -117,6 +125,7 @@ class TeamFile:
             report=report,
             warn=warn,
             tools=named_tools(tools),
+            functions=Functions(given=checks or {}, folder=self._folder, report=report, unset=unset, eager=eager),
             variables=variables or {},
             environment=os.environ if environment is None else environment,
             includes=self._included(environment or {}, report),

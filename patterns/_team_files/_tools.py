@@ -1,18 +1,12 @@
 """Which tools an agent of a file gets. A tool's module is imported only when the tool is wanted."""
 
-import importlib
-import importlib.util
 import ipaddress
 import os
 import shlex
-import sys
-import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property, reduce
-from importlib.machinery import PathFinder
+from functools import cached_property
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -23,6 +17,8 @@ from ...runtime import Secret
 from ...runtime._core import advice
 from .._stored import flag, stored
 from .._tables._yaml import Node
+from ._conditions import AnyOf, Condition
+from ._imports import Importable
 from ._kinds import Fields
 from ._templates import Unset, environment_names, expand, private
 
@@ -33,6 +29,11 @@ def listed_tools(agent: Fields) -> tuple[list[str] | None, list[str]]:
     """What an agent allows, if it has such a list, and what it denies."""
     tools = agent.get("tools", {})
     return tools.get("allow"), tools.get("deny", [])
+
+
+def defined_tools(top: Fields, *keys: str) -> dict[str, Fields]:
+    """Those under the file's `tools` that have one of these keys."""
+    return {name: fields for name, fields in top.get("tools", {}).items() if fields.keys() & keys}
 
 
 def place_of(agent: Fields, key: str, name: str, top: Fields) -> Node:
@@ -65,18 +66,39 @@ class Access:
 @stored
 @frozen
 class Rules:
-    """An agent's own access, that of each parent above it, and the calls that wait for a person."""
+    """An agent's own access, that of each parent above it, the calls that wait for a person, and tools' options."""
 
     access: tuple[Access, ...]
     guarded: Access
     approval: Approval
     excepted: frozenset[str] = frozenset()
+    conditions: tuple[tuple[str, Condition], ...] = ()  # names that are guarded only when these hold
+    options: tuple[tuple[str, str, Any], ...] = ()  # a name, a field of `Tool`, and its value
 
     def apply(self, found: Tool, server: str = "") -> list[Tool]:
         if not all(access.covers(found.name, server) for access in self.access):
             return []
-        guarded = not self.guarded.allow.isdisjoint(self._names(found, server))
-        return [evolve(found, approval=self.approval) if guarded else found]
+        return [self.adjusted(found, server)]
+
+    def adjusted(self, found: Tool, server: str = "") -> Tool:
+        changes = {key: it for wanted in (server, found.name) for name, key, it in self.options if name == wanted}
+        if (approval := self._approval(found.approval, self._names(found, server))) is not None:
+            changes["approval"] = approval
+        return evolve(found, **changes) if changes else found
+
+    def _approval(self, own: Approval | None, names: list[str]) -> Approval | None:
+        """The file's, joined with the tool's own; None if the file says nothing of it."""
+        always = not self.guarded.allow.isdisjoint(names)
+        conditions = [*dict.fromkeys(condition for name, condition in self.conditions if name in names)]
+        if not (always or conditions):
+            return None
+        if own is None:
+            return self.approval if always else evolve(self.approval, when=AnyOf(tuple(conditions)))
+        if always and own.when is None:
+            return self.approval
+        when = None if always or own.when is None else AnyOf((own.when, *conditions))
+        # Whichever refuses in the end sets the terms, so that silence allows a call only if both would.
+        return evolve(self.approval if own.default and not self.approval.default else own, when=when)
 
     def _names(self, found: Tool, server: str) -> list[str]:
         """Those by which it can be guarded. An exception lifts only what is wider than itself."""
@@ -93,12 +115,28 @@ class Chosen(Toolset):
     rules: Rules
     sought: tuple[str, ...] = ()
 
+    def outline(self) -> list[Tool]:
+        """For `check`, with nothing imported or started: each source, and those of its tools that have rules."""
+        rules, shown = self.rules, list[Tool]()
+        ruled = [name for name, _ in rules.conditions] + [name for name, _, _ in rules.options]
+        named = sorted({*rules.guarded.allow, *rules.excepted, *ruled})
+        for server, source in self.sources:
+            prefix, only = getattr(source, "prefix", ""), getattr(source, "only", None) or ()
+            own = [it for it in named if it.startswith(prefix) and (prefix or it in only or it in self.sought)]
+            shown.append(rules.adjusted(Tool(server, "", {}, _not_run), server))
+            shown += [it for name in own if name != server for it in rules.apply(Tool(name, "", {}, _not_run), server)]
+        return shown
+
     async def tools(self) -> Sequence[Tool]:
         found = [(each, name) for name, source in self.sources for each in await source.tools()]
         for name in self.sought:
             if all(each.name != name for each, _ in found):
                 flag(f"The tool {name!r} is listed, but no server has it.")
         return [allowed for each, server in found for allowed in self.rules.apply(each, server)]
+
+
+async def _not_run(arguments: dict[str, Any]) -> None:
+    raise TypeError("This tool is only for looking at.")
 
 
 def named_tools(tools: Iterable[Source] | Mapping[str, Source]) -> dict[str, Tool | Toolset]:
@@ -122,56 +160,27 @@ def _as_tool(source: Any, name: str | None) -> Tool:
 
 
 class Imported(Toolset):
-    """The function that a file names as module:function. It is looked for beside the file first."""
+    """The tool that a file names as module:function."""
 
     def __init__(self, name: str, target: str, folder: Path, warn: Callable[[str], None]) -> None:
-        self.name, self._folder, self._warn = name, str(folder), warn
-        self._module, _, self._function = target.partition(":")
-        self._top = self._module.partition(".")[0]
+        self.name, self._function, self._warn = name, Importable(target, folder), warn
 
     async def tools(self) -> Sequence[Tool]:
         return [self.tool] if self.tool else []
 
     def exists(self) -> bool:
-        """Whether its module can be found, which runs none of it."""
-        importlib.invalidate_caches()
-        top = self._top
-        if top in sys.modules or PathFinder.find_spec(top, [self._folder]) or importlib.util.find_spec(top):
-            return True
-        self._warn(f"The tool {self.name!r} was not found: there is no module {top} beside the file or installed.")
-        return False
+        if absence := self._function.absence():
+            self._warn(f"The tool {self.name!r} was not found: {absence}.")
+        return not absence
 
     @cached_property
     def tool(self) -> Tool | None:
-        sys.path.insert(0, self._folder)
         try:
-            module = self._import()
-        except (Exception, SystemExit) as error:
-            raise ImportError(f"Importing {self._module} raised {type(error).__name__}: {error}") from error
-        finally:
-            sys.path.remove(self._folder)
-        try:
-            function = reduce(getattr, self._function.split("."), module)
-        except AttributeError:
-            self._warn(f"The tool {self.name!r} was not found: {self._module} has no {self._function}.")
+            function = self._function.load()
+        except LookupError as error:
+            self._warn(f"The tool {self.name!r} was not found: {error}")
             return None
         return _as_tool(function, self.name)
-
-    def _import(self) -> ModuleType:
-        beside, loaded = PathFinder.find_spec(self._top, [self._folder]), sys.modules.get(self._top)
-        if not (beside and beside.origin and loaded) or getattr(loaded, "__file__", None) == beside.origin:
-            return importlib.import_module(self._module)
-        # Another folder's module of this name is loaded already, and must not stand in for this one.
-        alias = f"{self._top}_{zlib.crc32(beside.origin.encode(errors='replace')):x}"
-        spec = importlib.util.spec_from_file_location(alias, beside.origin)
-        if alias not in sys.modules and spec and spec.loader:
-            sys.modules[alias] = importlib.util.module_from_spec(spec)
-            try:
-                spec.loader.exec_module(sys.modules[alias])
-            except BaseException:
-                del sys.modules[alias]
-                raise
-        return importlib.import_module(alias + self._module.removeprefix(self._top))
 
 
 def make_server(name: str, fields: Fields, folder: Path | None, unset: Callable[[str], None] | None) -> MCPTools:

@@ -144,8 +144,9 @@ def test_a_mistake_has_its_place_and_a_fix(ward, old, new, place, words):
         (b"caf\xe9", "Save it as UTF-8"),
         (b"{{#if a}}", "In prompts/nurse.md: '{{#if a}}' is never closed"),
         (b"${WARD_API_KEY}", "looks like a key"),
+        (b"\n", "is empty"),
     ],
-    ids=["large", "latin", "template", "key"],
+    ids=["large", "latin", "template", "key", "empty"],
 )
 def test_an_included_text_is_checked(ward, data, words):
     (ward / "prompts" / "nurse.md").write_bytes(data)

@@ -1,8 +1,11 @@
-"""A team file's included texts are held by what the command records."""
+"""What the command does with a team file's included texts, checks and rules."""
 
 from pathlib import Path
 
 from support.command import callboard, data, folder, refusal, write  # noqa: F401
+
+from callboard.cli._batch._code import team_code
+from callboard.cli._teams._source import TeamSource
 
 TEAM = """\
 tools: {pay: "shop:pay"}
@@ -33,3 +36,32 @@ def test_a_batchs_rows_hold_the_text_and_it_never_mixes_two():
     assert "other options" in refusal(*batch)
     Path("clerk.md").unlink()
     assert data("replay", next(Path("out", "recordings").rglob("*.jsonl")), "team.yml")["same"]
+
+
+OPTIONS = """\
+tools:
+  pay: {function: "shop:pay", final: true, errors: hide}
+  ask: {agent: expert}
+mcpServers: [{name: bank, command: absent}]
+approval:
+  requireApproval: [{tool: pay, when: {euros: {over: 100}}}, {tool: "mcp:bank:wire", when: "rules:large"}]
+guardrails: [{check: "checks:polite", on: [task, answer]}]
+conversation: {keep: all, maxTasks: 9}
+agents:
+  clerk: {tools: [pay, ask]}
+  expert: {tools: [bank]}
+"""
+
+
+def test_check_shows_the_options_and_runs_no_code():
+    write({"team.yml": OPTIONS, "checks.py": "raise SystemExit", "rules.py": "raise SystemExit"})
+    told = data("check", "team.yml")
+    (expert,) = told["team"]["members"]
+    assert told["team"]["notes"] == [
+        "tools: pay (needs approval when euros over 100, final, errors hide), ask",
+        "guardrails: polite (task, answer)",
+        "conversation: keep all, max_tasks 9",
+    ]
+    assert (expert["place"], expert["name"], told["turns"]) == ("tool ask", "expert", None)
+    assert expert["notes"][0] == "tools: bank, mcp:bank:wire (needs approval when rules:large)"
+    assert sorted(team_code(TeamSource.find("team.yml"))) == ["checks.py", "rules.py", "shop.py"]
