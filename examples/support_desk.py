@@ -6,6 +6,7 @@ It runs offline, on scripts. With `--model openai:NAME` the same team runs live,
 import argparse
 import textwrap
 from collections.abc import Iterator
+from typing import Any
 
 import anyio
 from attrs import frozen
@@ -28,7 +29,9 @@ from callboard.actors import (
 )
 from callboard.patterns import (
     Ensemble,
+    EnsembleDetail,
     MetaController,
+    RouteDetail,
     RouteReport,
     RouteResult,
     check_routes,
@@ -134,8 +137,8 @@ review = Ensemble(
 
 @frozen
 class Ticket:
-    reply: Outcome
-    review: Outcome | None = None
+    reply: Outcome[Any, RouteDetail]
+    review: Outcome[Any, EnsembleDetail] | None = None
 
     @property
     def ships(self) -> bool:
@@ -146,11 +149,11 @@ class Ticket:
 
 
 @frozen
-class SupportDesk(Pattern):
+class SupportDesk(Pattern[Any, Ticket]):
     strategies: MetaController
     review: Ensemble
 
-    async def run(self, task: str, context: Context) -> Outcome:
+    async def run(self, task: str, context: Context) -> Outcome[Any, Ticket]:
         reply = await context.ask(self.strategies, task)
         context.keep(reply.answer, Ticket(reply))
         if not reply.done:
@@ -162,12 +165,12 @@ class SupportDesk(Pattern):
 desk = SupportDesk(strategies, review)
 
 
-def show(request: str, outcome: Outcome) -> None:
+def show(request: str, outcome: Outcome[Any, Ticket]) -> None:
     def line(label: str, text: str) -> None:
         plain = "".join(char if char.isprintable() else " " for char in text)  # a model may write escape codes
         print(textwrap.fill(plain or "-", 80, initial_indent=f"  {label:<9}", subsequent_indent=" " * 11))
 
-    ticket: Ticket = outcome.detail
+    ticket = outcome.detail
     print(textwrap.fill(request, 80))
     line("route", f"{ticket.reply.detail.choice or 'none'}. {ticket.reply.detail.reasoning}")
     line("reply", outcome.text)
