@@ -10,7 +10,7 @@ from ...runtime import CallboardError
 from ...runtime._core import describe_error, is_fatal, record_event, snapshot
 from .. import _stored as stored
 from .._replies._actions import Choice, Plan, Review, Verdict
-from ._budget import SCOPE
+from ._budget import SCOPE, Scope
 from ._outcome import Outcome, Stop
 from ._view import Note
 
@@ -134,6 +134,11 @@ class Guard:
 
 
 UNGUARDED = Guard()
+
+
+def guard_of(member: str, own: object, scope: Scope) -> Guard:
+    listed = own if isinstance(own, (list, tuple)) else ()  # a user's pattern may have such a field for another use
+    return Guard(member, tuple(it for it in listed if isinstance(it, Guardrail)), scope.guardrails)
 
 
 def _on(place: Place, guardrails: Sequence[Guardrail]) -> list[Guardrail]:

@@ -21,12 +21,13 @@ _WITHHELD = "[A guardrail withheld this message.]"
 class Provenance:
     """Shared by a job and all below it."""
 
-    __slots__ = ("_from_agents", "_from_tools", "_rewritten")
+    __slots__ = ("_from_agents", "_from_tools", "_rewritten", "_unchecked")
 
     def __init__(self) -> None:
         self._from_tools: list[str] = []
         self._from_agents: list[str] = []
         self._rewritten: dict[str, list[str]] = {}
+        self._unchecked: set[str] = set()
 
     def from_tools(self, answer: T) -> T:
         """Notes that what tools gave stands as an agent's answer."""
@@ -38,11 +39,18 @@ class Provenance:
         if self._from_tools:  # it may quote them
             self._from_agents.append(as_text(answer))
 
-    def rewritten(self, task: str, new: str | None) -> None:
+    def to_be_checked(self, task: str) -> None:
+        """The work may be cut short before a guardrail has had its say."""
+        self._unchecked.add(task)
+
+    def checked(self, task: str, new: str | None) -> None:
         """`new` is None if a guardrail let none of it through."""
-        self._rewritten.setdefault(task, []).append(_WITHHELD if new is None else new)
+        self._unchecked.discard(task)
+        if new != task:
+            self._rewritten.setdefault(task, []).append(_WITHHELD if new is None else new)
 
     def task_note(self, task: str, attachments: tuple[Attachment, ...]) -> Note:
+        task = _WITHHELD if task in self._unchecked else task
         for _ in self._rewritten:  # a member may have rewritten what its pattern had
             forms = self._rewritten.get(task, [task])
             task = _WITHHELD if _WITHHELD in forms else min(forms)

@@ -21,7 +21,7 @@ from ._bounds import bounded
 from ._budget import SCOPE, Account, Budget, BudgetExceeded, Scope, Usage
 from ._conversation import Conversation, KeptWork, as_kept
 from ._generics import A, D, Erased
-from ._guardrails import Checked, Guard, Guardrail
+from ._guardrails import Checked, Guardrail, guard_of
 from ._job import Job, Request
 from ._outcome import Outcome, Stop
 from ._provenance import Provenance
@@ -69,6 +69,8 @@ class Team(Erased[A, D]):
         if conversation is not None:
             scope = scope._replace(conversation=conversation.notes, kept_work=kept_work, path=())
         seat = Seat(self, self.name, scope, spent=None if conversation is None else conversation.usage)
+        if self.guardrails and guard_of(self.name, self.guardrails, scope).covers("task"):
+            seat._provenance.to_be_checked(text)
         try:
             outcome = await seat._ask(Request(text, attachments=attachments), max(0.0, scope.deadline - now()))
         finally:
@@ -207,16 +209,13 @@ class Worker(Actor):
 
     async def _admit(self, job: Job) -> Outcome | None:
         """Puts the job under its guardrails. Gives its outcome if they refuse the task."""
-        scope, task, own = SCOPE.get(), job.request.task, self.member.guardrails
-        # A user's pattern may have a field of that name for something else.
-        own = tuple(it for it in own if isinstance(it, Guardrail)) if isinstance(own, (list, tuple)) else ()
-        job.guard = guard = Guard(job.name, own, scope.guardrails)
+        scope, task = SCOPE.get(), job.request.task
+        job.guard = guard = guard_of(job.name, self.member.guardrails, scope)
         job.held = guard.on_answer(job.expects).covers("answer")
         note = Note("user", "task", task, attachments=scope.attachments)
         checked = await (guard.own_only() if task == scope.checked_task else guard).check("task", note, _task_note)
-        if checked.ending or checked.note.text != task:
-            job.provenance.rewritten(task, None if checked.ending else checked.note.text)
-            job.request = evolve(job.request, task=checked.note.text)
+        job.provenance.checked(task, None if checked.ending else checked.note.text)
+        job.request = evolve(job.request, task=checked.note.text)
         SCOPE.set(scope._replace(muted=scope.muted or guard.covers("answer")))
         return checked.ending
 

@@ -10,7 +10,8 @@ from typing import Any
 from ...runtime import AnswerError, Question, Remote, Run
 from ...runtime._core import advice
 from .._errors import explain, in_flags
-from .._teams._launch import Launch, read_answer
+from .._teams._answers import OTHER_ANSWERS, read_answer, wanted
+from .._teams._launch import Launch
 from .._teams._results import question_data, result_in
 from .._text import answer_text, indented, sources, spent
 from ._screen import Screen, screen_for
@@ -57,8 +58,10 @@ async def _live(launch: Launch, screen: Screen) -> Run[Any]:
 
 async def _ask(question: Question, remote: Remote) -> None:
     say(f"Question:\n{indented(question.text)}", err=True)
+    if question.tool is not None:
+        say(f"You may answer {wanted(question)}.", err=True)
     while any(it.id == question.id for it in remote.questions):
-        say(f"Your answer ({_wanted(question)}): ", err=True, end="")
+        say(f"Your answer ({_in_short(question)}): ", err=True, end="")
         try:
             remote.answer(question.id, read_answer(question, await _line()))
         except AnswerError as error:
@@ -67,8 +70,8 @@ async def _ask(question: Question, remote: Remote) -> None:
             say(err=True)
 
 
-def _wanted(question: Question) -> str:
-    return {"bool": "yes or no", "str": "text"}.get(question.expects, question.expects)
+def _in_short(question: Question) -> str:
+    return "yes or no" if question.expects == "bool" else wanted(question)
 
 
 async def _line() -> str:
@@ -122,7 +125,9 @@ def _say_waiting(launch: Launch, run: Run[Any], usage: str) -> None:
         which = ("--question", question.id) if len(run.questions) > 1 else ()
         command = _command(launch, "answer", "yes" if question.expects == "bool" else "ANSWER", *which)
         say_prose(indented(question.text), err=True)
-        say(f"Answer ({_wanted(question)}) with:\n  {command}", err=True)
+        if question.tool is not None:
+            say_prose(OTHER_ANSWERS, err=True)
+        say(f"Answer ({_in_short(question)}) with:\n  {command}", err=True)
 
 
 def _say_interrupted(launch: Launch, usage: dict[str, Any], as_json: bool) -> None:

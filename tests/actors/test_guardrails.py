@@ -1,5 +1,6 @@
 """Guardrails on tasks, calls, results and answers."""
 
+import asyncio
 from dataclasses import dataclass
 
 import attrs
@@ -147,6 +148,12 @@ def test_a_task_that_a_member_refused_or_rewrote_does_not_come_back_in_the_conve
     for decision, kept in (("rewrite", "My ***"), (Guardrail.stop, "[A guardrail withheld this message.]")):
         member = attrs.evolve(says("a", "Hi."), guardrails=[Guardrail(deciding(decision), "task")])
         assert simulate(Pipeline([member]), "My SECRET").result.conversation.notes[0].text == kept
+
+
+def test_a_task_whose_check_was_cut_short_does_not_enter_the_conversation():
+    rail = Guardrail(lambda note: asyncio.sleep(60), "task")
+    run, _, _ = desk(rail, task="SECRET", budget=Budget(seconds=5))
+    assert run.result.stop == "timeout" and "SECRET" not in str(encode(run.result.conversation))
 
 
 @attrs.frozen

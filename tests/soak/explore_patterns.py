@@ -1,4 +1,7 @@
-"""Explores every pattern with every fault, alone and in a guarded chat. Arguments: the runs for each pattern (10,000), and a seed."""
+"""Explores every pattern with every fault, alone and in a guarded chat.
+
+Arguments: the runs for each pattern (10,000), and a seed.
+"""
 
 import sys
 from concurrent.futures import ProcessPoolExecutor
