@@ -3,13 +3,14 @@ PYTHONS ?= python3.11 python3.12 python3.13 python3.14
 VENV ?= .venv
 CONSTRAINTS ?= constraints.txt
 PY := $(VENV)/bin/python
+PYRIGHT := build/pyright@1.1.414
 INSTALL := $(PY) -m pip install --quiet --constraint $(CONSTRAINTS)
 
 # The tests start many processes, and with this set, as in many containers, each would compile the library again.
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-manual lint format package test-versions test-digest test-lowest test-model test-replies fuzz bench
-.PHONY: soak-kills soak-runs soak-patterns soak-batches race-table large-maps large-pages reader-growth
+.PHONY: test-chats soak-kills soak-runs soak-patterns soak-batches race-table large-maps large-pages reader-growth
 .PHONY: soak-deploys soak-orders soak-searches soak-types soak-flips charts screenshot reference
 
 demo: $(VENV)/.core
@@ -23,14 +24,13 @@ test: $(VENV)/.dev
 test-manual: $(VENV)/.dev
 	$(PY) -m pytest -n auto --dist worksteal -m manual tests/test_docs.py
 
-# The variable keeps pyright from asking the network for a newer version.
-lint: $(VENV)/.dev build/typing
+lint: $(VENV)/.dev build/typing $(PYRIGHT)
 	$(PY) -m ruff check .
 	$(PY) -m ruff format --check .
 	$(PY) -m mypy -p callboard
 	MYPYPATH=examples:benchmarks $(PY) -m mypy examples/*.py benchmarks/*.py
 	$(PY) -m mypy tests/typing/*.py
-	PYRIGHT_PYTHON_IGNORE_WARNINGS=1 $(PY) -m pyright --pythonpath $(PY) --project tests/typing
+	$(PYRIGHT)/node_modules/.bin/pyright --pythonpath $(PY) --project tests/typing
 
 format: $(VENV)/.dev
 	$(PY) -m ruff check --fix .
@@ -66,6 +66,10 @@ test-model: $(VENV)/.dev
 # Needs a file of real replies, whose form the script describes: make test-replies FILE=replies.jsonl
 test-replies: $(VENV)/.dev
 	$(PY) tests/soak/provider_replies.py $(FILE) --misses
+
+# Needs a file of recorded chats, whose form the script describes: make test-chats FILE=chats.json.gz
+test-chats: $(VENV)/.dev
+	$(PY) tests/soak/recorded_chats.py $(FILE)
 
 # Long checks
 
@@ -147,6 +151,10 @@ $(VENV)/.dev: $(VENV)/.core
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet --requirement benchmarks/peers.txt --editable .
 	touch $@
+
+$(PYRIGHT):
+	npm install --silent --no-save --no-audit --no-fund --no-update-notifier --prefix $@.new $(@F)
+	mv $@.new $@
 
 build/lowest.txt: pyproject.toml
 	mkdir -p build

@@ -34,10 +34,9 @@ def member_names(members: Iterable[Member]) -> list[str]:
 
 
 def members_of(team: Member) -> list[Agent | Pattern]:
-    """The agents and patterns that a pattern holds directly."""
-    if not isinstance(team, Pattern):
-        return []
-    return list({id(member): member for part in _fields(team).values() for member in _teams_in(part)}.values())
+    """The agents and patterns that a pattern holds directly, or that an agent has as tools."""
+    parts = _fields(team).values() if isinstance(team, Pattern) else team.tools if isinstance(team, Agent) else ()
+    return list({id(member): member for part in parts for member in _teams_in(part)}.values())
 
 
 def _fields(value: Any) -> dict[str, Any]:

@@ -199,7 +199,7 @@ def _names(parameter: str, names: Iterable[str]) -> tuple[str, ...]:
     return tuple(map(as_text, listed))
 
 
-class _Asking(TypedDict, total=False):
+class _AskOptions(TypedDict, total=False):
     """The options of `ask` that have no bearing on the answer's type."""
 
     instruction: str
@@ -306,20 +306,20 @@ class Context:
     # In pairs: for a team or its seat, and for a function. With `handoffs`, the answer may be a Handoff.
     @overload
     async def ask(
-        self, member: Team[A, D] | Seat[A, D], task: Task, *, expects: None = None, **asking: Unpack[_Asking]
+        self, member: Team[A, D] | Seat[A, D], task: Task, *, expects: None = None, **asking: Unpack[_AskOptions]
     ) -> Outcome[A, D]: ...
     @overload
     async def ask(
-        self, member: "Member", task: Task, *, expects: None = None, **asking: Unpack[_Asking]
+        self, member: "Member", task: Task, *, expects: None = None, **asking: Unpack[_AskOptions]
     ) -> Outcome: ...
     @overload
     async def ask(
-        self, member: Team[Any, D] | Seat[Any, D], task: Task, *, expects: TypeForm[T], **asking: Unpack[_Asking]
-    ) -> Outcome[T, D]: ...
+        self, member: Team[Any, D] | Seat[Any, D], task: Task, *, expects: TypeForm[A], **asking: Unpack[_AskOptions]
+    ) -> Outcome[A, D]: ...
     @overload
     async def ask(
-        self, member: "Member", task: Task, *, expects: TypeForm[T], **asking: Unpack[_Asking]
-    ) -> Outcome[T]: ...
+        self, member: "Member", task: Task, *, expects: TypeForm[A], **asking: Unpack[_AskOptions]
+    ) -> Outcome[A]: ...
     @overload
     async def ask(
         self,
@@ -328,11 +328,17 @@ class Context:
         *,
         handoffs: Iterable[str],
         expects: Any = None,
-        **asking: Unpack[_Asking],
+        **asking: Unpack[_AskOptions],
     ) -> Outcome[Any, D]: ...
     @overload
     async def ask(
-        self, member: "Member", task: Task, *, handoffs: Iterable[str], expects: Any = None, **asking: Unpack[_Asking]
+        self,
+        member: "Member",
+        task: Task,
+        *,
+        handoffs: Iterable[str],
+        expects: Any = None,
+        **asking: Unpack[_AskOptions],
     ) -> Outcome: ...
     async def ask(
         self,

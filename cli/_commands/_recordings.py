@@ -72,7 +72,7 @@ def show(
 ) -> None:
     """Show a run as a conversation. FILE is a transcript or a journal; none of your code is needed."""
     from .._render._screen import print_lines
-    from .._render._story import Line, event_data, events_to_show, tell, verbatim
+    from .._render._story import Line, Story, event_data, events_to_show, verbatim
     from .._teams._recordings import open_recording
     from .._teams._results import attachments_in, request_in, result_in
 
@@ -84,7 +84,8 @@ def show(
         attached = {"attachments": labels} if labels else {}
         say_json({"request": request, **attached, **result, "events": [event_data(event) for event in events]})
         return
-    lines = [tell(event) or verbatim(event) for event in events]
+    story = Story(transcript)
+    lines = [story.tell(event) or verbatim(event) for event in events]
     if agents or kinds:
         print_lines(lines)
         return

@@ -88,7 +88,7 @@ def _drawn(tree: dict[str, Any]) -> str:
 
 def _turns_in_words(turns: dict[str, int] | None) -> str:
     if turns is None:
-        return "Its turns cannot be counted: a function, or a pattern without turn_range, decides them."
+        return "Its turns cannot be counted: a function, an agent tool or a pattern without turn_range decides them."
     fewest, most = turns["fewest"], turns["most"]
     span = count(most, "turn") if fewest == most else f"{fewest:,} to {most:,} turns"
     return (

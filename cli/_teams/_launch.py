@@ -24,7 +24,7 @@ from ...runtime import (
 )
 from .._errors import BadInput
 from .._stored import RunSettings, recorded_settings
-from ._answers import read_answer as read_answer
+from ._answers import read_answer
 from ._program import OnWarning, TeamProgram, name_of, new_settings
 from ._recordings import check_output, check_record, is_journal, path_or, pick_run
 from ._source import TeamSource

@@ -136,9 +136,10 @@ def new_settings(
         settings = evolve(settings, script=text)
     if file is None:
         return settings
-    if script is None and re.search(r"\{\{ *(#if +)?date *\}\}", file.text):
+    environment = file.environment()  # it has the texts that the file includes
+    if script is None and re.search(r"\{\{ *(#if +)?date *\}\}", "\n".join([file.text, *environment.values()])):
         settings = evolve(settings, variables={"date": datetime.date.today().isoformat(), **settings.variables})
-    return evolve(settings, environment=file.environment())
+    return evolve(settings, environment=environment)
 
 
 def budget_of(settings: RunSettings) -> Budget | None:

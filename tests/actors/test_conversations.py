@@ -14,7 +14,7 @@ from support.teams import BUILDERS, build, respond, tags
 
 from callboard.actors import Agent, Budget, Call, Conversation, Handoff, Note, Pattern, Scripted, tool
 from callboard.patterns import CritiqueRevise, Pipeline, Router, Swarm
-from callboard.runtime import StandIn, decode, effect, encode, simulate
+from callboard.runtime import StandIn, decode, effect, encode, live_sync, simulate
 
 ALL = Conversation(keep="all")
 
@@ -190,6 +190,12 @@ def test_a_tools_output_is_never_the_assistants_words(name, conversation):
     assert "4242" in outcome.text
     last = outcome.conversation.notes[-1]
     assert (last.kind, "4242" in last.text) == (("output", True) if outcome.done else ("stop", False))
+
+
+@pytest.mark.parametrize("name", ["failed", "passed on", "put in JSON"])
+def test_nor_is_it_when_a_finished_run_is_read_from_its_journal(name, tmp_path):
+    first, again = (live_sync(LEAKS[name], "A1", journal=tmp_path / "runs.db", run_id="r").result for _ in range(2))
+    assert again.conversation == first.conversation and "answer" not in kinds(again.conversation)
 
 
 def test_an_agents_own_words_stay_an_answer():

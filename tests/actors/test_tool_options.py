@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import pytest
 from support.cast import says
 
-from callboard.actors import Agent, Budget, Call, Conversation, Guardrail, Scripted, tool, with_policies
+from callboard.actors import Agent, Budget, Call, Conversation, Guardrail, Scripted, members_of, tool, with_policies
 from callboard.patterns import Pipeline
 from callboard.runtime import effect, encode, live_sync, simulate
 
@@ -100,6 +100,7 @@ def test_its_spending_counts_above_and_it_sees_nothing_of_the_conversation():
 def test_with_policies_reaches_an_agent_in_a_tool():
     team = Pipeline([lead(tool(Agent("helper", "openai:gpt-6-luna")))])
     assert simulate(with_policies(team, {"helper": Scripted(["scripted"])}), "Go").result.answer == "result: scripted"
+    assert [member.name for member in members_of(team.steps[0])] == ["helper"]
 
 
 def test_its_approvals_wait_in_the_callers_run(tmp_path):

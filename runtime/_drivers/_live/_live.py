@@ -5,9 +5,10 @@ import inspect
 import os
 import warnings
 from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextlib import nullcontext, suppress
 from functools import partial
 from types import GenericAlias
-from typing import Any, TypedDict, TypeVar, Unpack, overload
+from typing import Any, TypedDict, TypeVar, TypeVarTuple, Unpack, overload
 
 from attrs import define, evolve, field
 
@@ -18,8 +19,8 @@ from ..._journal import FINAL, Claim, History, Journal, checked_id, store_of
 from ..._kernel import MAX_STEPS, Kernel, running_kernel, running_loop
 from ..._stored import NOTE
 from ..._threads import call_from_thread, in_thread, to_the_end
-from ..._transcript import Event, printable
-from ..._values import decode, encode, shape_of, snapshot_or_opaque
+from ..._transcript import Event, Transcript, printable
+from ..._values import decode, encode, recorded_result, shape_of
 from .._run import Run, conclude
 from ._deploy import Deploy
 from ._driver import LiveDriver
@@ -33,6 +34,7 @@ from ._stray_io import watch_for_stray_io
 from ._turns import take_turn
 
 T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
 Path = str | os.PathLike[str]
 
 _LONG = 500  # events that are read in a thread, so as not to hold up the loop
@@ -55,13 +57,13 @@ class LiveOptions(TypedDict, total=False):
 
 
 @overload
-async def live(main: Callable[..., Awaitable[T]], /, *args: Any, **options: Unpack[LiveOptions]) -> Run[T]: ...
+async def live(main: Callable[[*Ts], Awaitable[T]], /, *args: *Ts, **options: Unpack[LiveOptions]) -> Run[T]: ...
 @overload
-async def live(main: Callable[..., T], /, *args: Any, **options: Unpack[LiveOptions]) -> Run[T]: ...
+async def live(main: Callable[[*Ts], T], /, *args: *Ts, **options: Unpack[LiveOptions]) -> Run[T]: ...
 async def live(
-    main: Callable[..., Any],
+    main: Callable[[*Ts], Any],
     /,
-    *args: Any,
+    *args: *Ts,
     journal: Journal | Path | None = None,
     run_id: str | None = None,
     answers: Mapping[str, Any] | None = None,
@@ -103,10 +105,10 @@ async def live(
 
 
 @overload
-def live_sync(main: Callable[..., Awaitable[T]], /, *args: Any, **options: Unpack[LiveOptions]) -> Run[T]: ...
+def live_sync(main: Callable[[*Ts], Awaitable[T]], /, *args: *Ts, **options: Unpack[LiveOptions]) -> Run[T]: ...
 @overload
-def live_sync(main: Callable[..., T], /, *args: Any, **options: Unpack[LiveOptions]) -> Run[T]: ...
-def live_sync(main: Callable[..., Any], /, *args: Any, **options: Unpack[LiveOptions]) -> Run[Any]:
+def live_sync(main: Callable[[*Ts], T], /, *args: *Ts, **options: Unpack[LiveOptions]) -> Run[T]: ...
+def live_sync(main: Callable[[*Ts], Any], /, *args: *Ts, **options: Unpack[LiveOptions]) -> Run[Any]:
     """`live` for scripts: it blocks, in an event loop of its own. Ctrl-C leaves the run ready to resume."""
     if running_loop() is not None:
         raise CallboardError("live_sync() would block the event loop that is running here. Use `await live(...)`.")
@@ -229,7 +231,7 @@ class _LiveCall:
         await deploy.note_debts()
 
     async def _stored_result(self, history: History, deploy: Deploy) -> Run[Any]:
-        """The code is run, with no effect, only if the result's classes cannot be had otherwise."""
+        """The code is run, with no effect, only if the result cannot be had otherwise."""
         kernel, transcript, name = self.kernel, history.revisions[-1], self.program.name
         end = transcript.events[-1]
         self.inbox.take_answers(self.answers, deploy.recovery.past.attempt, coming=False)
@@ -245,12 +247,14 @@ class _LiveCall:
             reason = next((event.data["reason"] for event in transcript.filter("cancel")), "")
             return Run("cancelled", None, Cancelled(reason), end.time, transcript)
         stored = end.encoded["result"]
-        if not (found := _read_back(stored, self.program.hint("return"))):
-            await self.driver.catch_up(deploy)
-            if kernel.ended and kernel.error is None and encode(snapshot_or_opaque(kernel.result)) == stored:
+        found = _read_back(stored, self.program.hint("return"))
+        if not found or _may_differ(stored, transcript):
+            with suppress(Refusal) if found else nullcontext():
+                await self.driver.catch_up(deploy)
+            if kernel.ended and kernel.error is None and encode(recorded_result(kernel.result)) == stored:
                 found = [kernel.result]
-            else:
-                found = _read_back(stored, GenericAlias(tuple, tuple(_classes_in(snapshot_or_opaque(kernel.result)))))
+            elif not found:
+                found = _read_back(stored, GenericAlias(tuple, tuple(_classes_in(recorded_result(kernel.result)))))
         if not found:
             raise ResumeError(
                 f"The run {kernel.name!r} is done, but today's code cannot rebuild its result. Annotate what "
@@ -264,6 +268,13 @@ class _LiveCall:
         source = f"{self.journal!r}.transcript({self.kernel.name!r})"
         source = source if self.record is None else repr(os.fspath(self.record))
         return f"{advice.AGAIN} offline with replay({source}, {self.program.name}{', ...' * bool(self.program.args)})."
+
+
+def _may_differ(stored: Any, transcript: Transcript) -> bool:
+    """After a member's early stop, the last event has another conversation than the run's caller was given."""
+    return "'$': 'Conversation'" in repr(stored) and any(
+        it.data["stop"] != "done" for it in transcript.filter("finish")
+    )
 
 
 def _read_back(stored: Any, annotation: Any) -> list[Any]:
