@@ -22,9 +22,10 @@ from ._generics import A, unstated
 from ._guardrails import Guardrail, as_guardrails
 from ._job import Job
 from ._outcome import Outcome, Stop
-from ._seat import Team, Worker
+from ._seat import Team
 from ._tools import Tool, Toolset, any_outdated, as_tool, with_servers
 from ._view import Note, View
+from ._worker import Worker
 
 Policy = Callable[[View], Any]
 
@@ -105,46 +106,58 @@ class AgentWorker(Worker):
         said = agent.instructions() if callable(agent.instructions) else agent.instructions
         instructions = await said if inspect.isawaitable(said) else said
         tools = await self._find_tools() if agent.tools or self.lent_tools else {}
-        caller, expects = Caller(job, history, self._join_conversation(job), self.record), job.expects or agent.output
+        caller = Caller(job, history, self._join_conversation(job), self.record)
         for turns_left in reversed(range(agent.max_turns)):
             if any_outdated(tools):
                 tools = await self._find_tools()
             reply, value = await self._turn(job, with_servers(instructions, tools), tools, since)
-            if from_tool := reply.calls and reply.complete:
-                handoffs = (it for it in reply.calls if isinstance(it, Handoff) and it.target in job.request.handoffs)
-                handoff = next(handoffs, None)
-                if not (handoff or turns_left or _all_final(reply.calls, tools)):
-                    caller.skip(reply.calls, "Not run: no turn is left in which to read the result.", self._turns)
-                    continue
+            if not reply.complete:
+                caller.skip(reply.calls, "Not run: the reply was cut off.", self._turns)
+                outcome, correction = self._unreadable(advice.GIVE_SHORTER, reasks)
+            elif not reply.calls:
+                outcome, correction = await self._read(job, value, job.expects or agent.output, reasks)
+                job.provenance.from_agent(outcome.answer)
+            elif not ((handoff := _handoff_in(reply, job)) or turns_left or _all_final(reply.calls, tools)):
+                caller.skip(reply.calls, "Not run: no turn is left in which to read the result.", self._turns)
+                continue
+            else:
                 await caller.run(reply, tools, handoff, self._turns)
-                if caller.ending or handoff:
+                ends_team = caller.final is not None and tools[caller.final.sender].final == "team"
+                if caller.ending or (handoff and not ends_team):
                     return caller.ending or Outcome(handoff)
                 if caller.final is None:
                     continue
-                value = _answer_in(caller.final, expects)
-            try:
-                if not reply.complete:
-                    caller.skip(reply.calls, "Not run: the reply was cut off.", self._turns)
-                    raise Unreadable(advice.GIVE_SHORTER)
-                answer = read_reply(value, expects, job.request.options)
-            except Unreadable as problem:
-                correction = Note("reader", "correction", str(problem))
-                ending = Outcome(
-                    None, Stop.FAILED, f"{agent.name} gave no readable reply in {reasks + 1} tries. {problem}"
-                )
-            else:
-                checked = await self.check_answer(job, answer, expects) if job.held else None
-                if checked is None or checked.ending is None:
-                    answer = checked.note.value if checked else answer
-                    (job.provenance.from_tools if from_tool else job.provenance.from_agent)(answer)
-                    return Outcome(answer)
-                if not checked.sent_back:
-                    return checked.ending
-                correction, ending = Note("guardrail", "correction", checked.sent_back), checked.ending
-            history.append(correction)
-            if (reasks := reasks + 1) > agent.max_reasks:
-                return ending
+                outcome, correction = await self._read_result(job, caller.final, ends_team, reasks)
+            if correction is not None:
+                history.append(correction)
+            if correction is None or (reasks := reasks + 1) > agent.max_reasks:
+                return outcome
         return Outcome(None, Stop.LIMIT, f"{agent.name} used its {agent.max_turns} turns (max_turns).")
+
+    async def _read(self, job: Job, value: Any, expects: Any, reasks: int) -> tuple[Outcome, Note | None]:
+        """The outcome if this is its last word, and what to tell it if it should answer again."""
+        try:
+            answer = read_reply(value, expects, job.request.options)
+        except Unreadable as problem:
+            return self._unreadable(str(problem), reasks)
+        if not job.guard.covers("answer"):
+            return Outcome(answer), None
+        checked = await self.check_answer(job, answer, expects)
+        correction = Note("guardrail", "correction", checked.sent_back) if checked.sent_back else None
+        return checked.ending or Outcome(checked.note.value), correction
+
+    def _unreadable(self, problem: str, reasks: int) -> tuple[Outcome, Note | None]:
+        reason = f"{self.member.name} gave no readable reply in {reasks + 1} tries. {problem}"
+        return Outcome(None, Stop.FAILED, reason), Note("reader", "correction", problem)
+
+    async def _read_result(self, job: Job, result: Note, ends_team: bool, reasks: int) -> tuple[Outcome, Note | None]:
+        """`_read`, for a final tool. An answer for the team is text, whatever the agent was asked for."""
+        expects = str if ends_team and job.stop_team is None else job.expects or self.member.output
+        outcome, correction = await self._read(job, _answer_in(result, expects), expects, reasks)
+        job.provenance.from_tools(outcome.answer)
+        if ends_team and outcome.done:
+            job.end_team(evolve(outcome, reason=f"{job.name} ended the work with {result.sender}."))
+        return outcome, correction
 
     def _join_conversation(self, job: Job) -> list[Note]:
         """Gives the list in which to keep what this agent is to be shown again in the next task."""
@@ -239,6 +252,10 @@ class AgentWorker(Worker):
         if isinstance(action, Reply):
             return evolve(action, calls=_numbered(action.calls, self._turns, call_ids(self._conversation))), action.text
         return Reply(as_text(action)), action
+
+
+def _handoff_in(reply: Reply, job: Job) -> Handoff | None:
+    return next((it for it in reply.calls if isinstance(it, Handoff) and it.target in job.request.handoffs), None)
 
 
 def _all_final(calls: Calls, tools: dict[str, Tool]) -> bool:

@@ -89,8 +89,8 @@ class Caller:
         finally:
             for task in tasks:
                 task.cancel()
-        results = (it.note for it in calls if it.invoked and it.note.kind == "result")
-        self.final = next((note for note in results if tools[note.sender].final), None)
+        finals = [it.note for it in calls if it.invoked and it.note.kind == "result" and tools[it.note.sender].final]
+        self.final = max(finals, key=lambda note: tools[note.sender].final == "team", default=None)
 
     def skip(self, calls: Calls, why: str, turn: int) -> None:
         self._turn = turn

@@ -1,5 +1,6 @@
 """One request to one member, and the work on it so far."""
 
+from collections.abc import Callable
 from typing import Any
 
 from attrs import astuple, frozen
@@ -34,8 +35,8 @@ class Job(Carrier):
     """One request to one member, and the work so far, which its asker can read if it has to cut it short."""
 
     __slots__ = (
-        "_children", "_cited", "_cited_below", "_interrupted", "_parent", "_started", "account", "detail", "expects",
-        "guard", "held", "kept", "name", "outcome", "provenance",
+        "_children", "_cited", "_cited_below", "_interrupted", "_parent", "_started", "account", "detail",
+        "ended_from_below", "expects", "guard", "held", "kept", "name", "outcome", "provenance", "stop_team",
     )  # fmt: skip
 
     request: Request
@@ -49,6 +50,8 @@ class Job(Carrier):
         self.detail: Any = None
         self.provenance, self.guard = provenance, UNGUARDED
         self.held = False  # whether only what a guardrail has passed may stand as its answer
+        self.stop_team: Callable[[], None] | None = None  # only if its member was called, and not asked by a pattern
+        self.ended_from_below = False
         self.outcome: Outcome | None = None
         self._children: list[Job] = []  # those that were asked for work, not for a choice or a review
         self._interrupted: dict[BaseException, Outcome] | None = None
@@ -100,6 +103,17 @@ class Job(Carrier):
             self.kept = self.detail = None  # they hold the member's whole state
             self._children.clear()
         return self.outcome
+
+    def end_team(self, result: Outcome) -> None:
+        """Makes this the outcome of every job up to the team that was called, and stops all who work for that."""
+        job = self
+        job.finish(result)
+        while job.stop_team is None and job._parent is not None:
+            job = job._parent
+            job.ended_from_below = True
+            job.finish(result)
+        if job is not self and job.stop_team is not None:
+            job.stop_team()
 
     def _best_work(self) -> Any:
         answer = self.outcome.answer if self.outcome else None if self.held else self.work_so_far()

@@ -24,9 +24,10 @@ from ._generics import A, D
 from ._guardrails import Guardrail, as_guardrails
 from ._job import Job, Request
 from ._outcome import CANCELLED, Outcome, Stop
-from ._seat import Seat, Team, Worker
+from ._seat import Seat, Team
 from ._tools import Tool, as_tool
 from ._view import Note, View
+from ._worker import Worker
 
 if TYPE_CHECKING:
     from ._members import Member

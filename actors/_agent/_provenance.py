@@ -36,7 +36,7 @@ class Provenance:
         return answer
 
     def from_agent(self, answer: Any) -> None:
-        if self._from_tools:  # it may quote them
+        if self._from_tools and answer is not None:  # it may quote them
             self._from_agents.append(as_text(answer))
 
     def to_be_checked(self, task: str) -> None:

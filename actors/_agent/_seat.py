@@ -1,31 +1,27 @@
 """Asking a member. Its `Seat` makes a `Job`, and sends that to a `Worker`, the actor that does the work."""
 
-import asyncio
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from attrs import evolve, frozen
+from attrs import evolve
 
-from ...runtime import Unrecordable, now
-from ...runtime._core import current_kernel, describe_error, fail_run, is_fatal, snapshot, stored_name, warn
+from ...runtime import now
+from ...runtime._core import current_kernel, describe_error
 from .. import _stored as stored
-from .._actor._actor import Actor, spawn
-from .._actor._handlers import on
+from .._actor._actor import spawn
 from .._actor._options import ActorFailed
 from .._actor._ref import Ref
-from .._replies._actions import Citation, shown_in
-from .._replies._attachments import Attachment, Task, split_task, unique
-from .._replies._reader import read_reply
+from .._replies._attachments import Task, split_task
 from ._bounds import bounded
-from ._budget import SCOPE, Account, Budget, BudgetExceeded, Scope, Usage
+from ._budget import SCOPE, Account, Budget, Scope, Usage
 from ._conversation import Conversation, KeptWork, as_kept
 from ._generics import A, D, Erased
-from ._guardrails import Checked, Guardrail, guard_of
+from ._guardrails import Guardrail, guard_of
 from ._job import Job, Request
 from ._outcome import Outcome, Stop
 from ._provenance import Provenance
-from ._view import Note
+from ._worker import Worker
 
 if TYPE_CHECKING:
     from ._tools import Tool
@@ -49,7 +45,7 @@ class Team(Erased[A, D]):
         def guardrails(self) -> tuple[Guardrail, ...]: ...
 
     @property
-    def _worker_class(self) -> type["Worker"]:
+    def _worker_class(self) -> type[Worker]:
         raise NotImplementedError
 
     @stored.team_call
@@ -68,7 +64,7 @@ class Team(Erased[A, D]):
         kept_work = KeptWork(earlier) if earlier.keep == "all" else None
         if conversation is not None:
             scope = scope._replace(conversation=conversation.notes, kept_work=kept_work, path=())
-        seat = Seat(self, self.name, scope, spent=None if conversation is None else conversation.usage)
+        seat = Seat(self, self.name, scope, spent=None if conversation is None else conversation.usage, called=True)
         if self.guardrails and guard_of(self.name, self.guardrails, scope).covers("task"):
             seat._provenance.to_be_checked(text)
         try:
@@ -96,21 +92,19 @@ def _check_summariser(summariser: object, conversation: Conversation) -> None:
         raise ValueError("A summariser needs a conversation with a bound, as in Conversation(max_tokens=8000).")
 
 
-@stored.response
-@frozen
-class Response:
-    """The asker takes the rest of the outcome from the job, or each level would record all those below it again."""
-
-    answer: Any
-    stop: Stop
-
-
 class Seat(Erased[A, D]):
     """A member with a history, a budget and tools of its own. Get one from `context.spawn`."""
 
     def __init__(
-        self, member: Team[A, D], name: str, scope: Scope, tools: Sequence["Tool"] = (), spent: Usage | None = None
+        self,
+        member: Team[A, D],
+        name: str,
+        scope: Scope,
+        tools: Sequence["Tool"] = (),
+        spent: Usage | None = None,
+        called: bool = False,
     ) -> None:
+        self._called = called  # directly, and not by a pattern
         self.name, self._member, self._tools, self._account = name, member, tools, scope.account
         self._scope, self._provenance = scope, scope.job.provenance if scope.job else Provenance()
         if member.budget is not None:
@@ -127,14 +121,16 @@ class Seat(Erased[A, D]):
             timeout = min(timeout, budget.seconds)
         job = Job(self.name, request, expects, self._new_account(), self._scope.job, self._provenance)
         worker = self._free_worker(remember)
+        job.stop_team = worker.stop if self._called else None
         try:
             if timeout <= 0:
                 raise TimeoutError
             await worker.ask(job, timeout=None if timeout == math.inf else timeout)
         except TimeoutError:
             outcome = job.finish(Outcome(None, Stop.TIMEOUT, f"{self.name} did not finish in {timeout:g} s."))
-        except ActorFailed as error:  # its worker knew only that it was cancelled
-            outcome = job.finish(Outcome(None, Stop.FAILED, describe_error(error.__cause__ or error)), overrule=True)
+        except ActorFailed as error:  # its worker knew only that it was cancelled, unless a member has ended the work
+            failed = Outcome(None, Stop.FAILED, describe_error(error.__cause__ or error))
+            outcome = job.finish(failed, overrule=not job.ended_from_below)
         except BaseException as error:
             outcome = job.interrupt()
             if (asker := SCOPE.get().job) is not None:
@@ -168,87 +164,3 @@ class Seat(Erased[A, D]):
     def _stop(self, worker: Ref) -> None:
         if not self._kernel.ended:
             worker.stop()
-
-
-class Worker(Actor):
-    """The actor behind an agent, or a pattern's coordinator."""
-
-    def __init__(self, member: Any, scope: Scope, tools: Sequence["Tool"]) -> None:
-        self.member, self.scope, self.lent_tools = member, scope, tools
-        self.cell = current_kernel("A team").current
-        self.shared: dict[Hashable, Any] = {}  # see `Context.shared`
-
-    async def run(self, job: Job) -> Outcome:
-        raise NotImplementedError
-
-    @on
-    @stored.work
-    async def work(self, job: Job) -> Response:
-        cell, scope = self.cell, self.scope
-        attachments = unique(scope.attachments + given) if (given := job.request.attachments) else scope.attachments
-        path = (*scope.path, job.name) if scope.kept_work else ()
-        SCOPE.set(scope._replace(name=job.name, account=job.account, job=job, attachments=attachments, path=path))
-        cell.kernel.record(cell, stored.START, cell.cause, (job.name, stored_name(type(self.member)).lstrip("_")))
-        try:
-            guarded = self.member.guardrails or scope.guardrails
-            outcome = job.finish((guarded and await self._admit(job)) or await self.run(job))
-            response = snapshot(Response(outcome.answer, outcome.stop))
-        except asyncio.CancelledError:
-            self._record_finish(job.interrupt())
-            raise
-        except Exception as error:
-            if is_fatal(error):
-                fail_run(error)
-            elif not isinstance(error, BudgetExceeded):
-                warn(cell, "member failed", exc_info=error)
-            failed = Outcome(None, Stop.FAILED, describe_error(error))
-            outcome = job.finish(failed, overrule=isinstance(error, Unrecordable))  # it may be the answer that is
-            response = Response(outcome.answer, outcome.stop)
-        self._record_finish(outcome)
-        return response
-
-    async def _admit(self, job: Job) -> Outcome | None:
-        """Puts the job under its guardrails. Gives its outcome if they refuse the task."""
-        scope, task = SCOPE.get(), job.request.task
-        job.guard = guard = guard_of(job.name, self.member.guardrails, scope)
-        job.held = guard.on_answer(job.expects).covers("answer")
-        note = Note("user", "task", task, attachments=scope.attachments)
-        checked = await (guard.own_only() if task == scope.checked_task else guard).check("task", note, _task_note)
-        job.provenance.checked(task, None if checked.ending else checked.note.text)
-        job.request = evolve(job.request, task=checked.note.text)
-        SCOPE.set(scope._replace(muted=scope.muted or guard.covers("answer")))
-        return checked.ending
-
-    async def check_answer(self, job: Job, answer: Any, expects: Any) -> Checked:
-        def note_of(value: Any) -> Note:
-            return evolve(Outcome(value, member=job.name).note("answer"), value=value)
-
-        def reread(value: Any) -> Note:
-            return note_of(read_reply(value, expects, job.request.options))
-
-        return await job.guard.on_answer(job.expects).check("answer", note_of(answer), reread)
-
-    def _record_finish(self, outcome: Outcome) -> None:
-        reason, text = snapshot(outcome.reason), outcome.text
-        values = outcome.member, str(outcome.stop), reason, text, outcome.usage
-        self.record(stored.FINISH, values, shown_in(text, outcome.answer), outcome.citations)
-
-    def record(
-        self,
-        fields: tuple[str, ...],
-        values: tuple[Any, ...],
-        attachments: tuple[Attachment, ...],
-        citations: tuple[Citation, ...] = (),
-    ) -> None:
-        """An event has those two fields only if it needs them, so that other runs keep their bytes."""
-        if attachments:
-            fields, values = (*fields, stored.ATTACHMENTS), (*values, snapshot(attachments))
-        if citations:
-            fields, values = (*fields, stored.CITATIONS), (*values, citations)
-        self.cell.record(fields, *values)
-
-
-def _task_note(text: Any) -> Note:
-    if not isinstance(text, str):
-        raise TypeError(f"A task is rewritten as text, not as a {type(text).__name__}.")
-    return Note("user", "task", text, attachments=SCOPE.get().attachments)

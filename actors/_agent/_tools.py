@@ -18,6 +18,7 @@ from ._parameters import Parameters, misnamed
 from ._seat import Team
 from ._subagent import Subagent
 
+Final = bool | Literal["team"]
 Errors = Literal["show", "hide", "stop"]
 
 
@@ -28,8 +29,8 @@ class Tool:
     `schema` is the JSON Schema of the arguments, and `invoke` runs the tool with them.
 
     `check` raises `ValueError` for wrong arguments, before a person is asked. Without it, only their names are checked.
-    The result of a `final` tool is the agent's answer. `errors` says whether the agent is shown the text of an
-    exception, is told only that the tool failed, or stops.
+    The result of a `final` tool is the agent's answer, or with "team" that of its whole team. `errors` says whether
+    the agent is shown the text of an exception, is told only that the tool failed, or stops.
     """
 
     name: str
@@ -38,12 +39,12 @@ class Tool:
     invoke: Callable[[dict[str, Any]], Awaitable[Any]] = field(repr=False)
     approval: Approval | None = None
     check: Callable[[dict[str, Any]], object] | None = field(default=None, kw_only=True, repr=False)
-    final: bool = field(default=False, kw_only=True, repr=False)
+    final: Final = field(default=False, kw_only=True, repr=False)
     errors: Errors = field(default="show", kw_only=True, repr=False)
 
     def __attrs_post_init__(self) -> None:
-        if not isinstance(self.final, bool):
-            raise TypeError(f"final must be True or False, not {self.final!r}.")
+        if not isinstance(self.final, bool) and self.final != "team":
+            raise TypeError(f"final must be True, False or 'team', not {self.final!r}.")
         if self.errors not in get_args(Errors):
             raise ValueError(f"errors is one of {', '.join(get_args(Errors))}, not {self.errors!r}.")
         if self.approval and getattr(self.invoke, "is_plain", False):
@@ -104,7 +105,7 @@ class ToolOptions(TypedDict, total=False):
     name: str | None
     description: str | None
     approval: Approval | bool | Callable[..., Any]
-    final: bool
+    final: Final
     errors: Errors
 
 
@@ -119,7 +120,7 @@ def tool(
     name: str | None = None,
     description: str | None = None,
     approval: Approval | bool | Callable[..., Any] = False,
-    final: bool = False,
+    final: Final = False,
     errors: Errors = "show",
 ) -> Any:
     """A tool made from a typed function, an effect, an agent or a pattern.

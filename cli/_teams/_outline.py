@@ -107,7 +107,8 @@ def _tool_names(tool: Any) -> list[str]:
             [it for each in tool.outline() for it in _tool_names(each)] if stored_name(type(tool)) == "Chosen" else []
         )
         return known or [getattr(tool, "name", type(tool).__name__)]
-    marks = ["final"] * tool.final + [f"errors {tool.errors}"] * (tool.errors != "show")
+    marks = ["final for the team" if tool.final == "team" else "final"] * bool(tool.final)
+    marks += [f"errors {tool.errors}"] * (tool.errors != "show")
     if tool.approval:
         when = tool.approval.when
         marks.insert(0, f"needs approval when {getattr(when, '__name__', when)}" if when else "needs approval")

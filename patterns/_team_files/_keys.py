@@ -83,11 +83,14 @@ def _snake_case(word: str) -> str:
     return re.sub("(?<=[a-z])(?=[A-Z])|[- ]", "_", word.strip()).lower()
 
 
-def _cache(node: Any) -> Any:
-    return "1h" if node.value.strip().lower() == "1h" else FLAG.parse(node)
+def _flag_or(word: str) -> Plain:
+    def parse(node: Any) -> Any:
+        return word if node.value.strip().lower() == word else FLAG.parse(node)
+
+    return Plain(f"true, false or {word}", parse, anyOf=[FLAG.schema, {"enum": [word]}])
 
 
-_CACHE = Plain("true, false or 1h", _cache, anyOf=[FLAG.schema, {"enum": ["1h"]}])
+_CACHE, _FINAL = _flag_or("1h"), _flag_or("team")
 _EFFORT = Word("none", "minimal", "low", "medium", "high", "xhigh", "max")
 _TUNING = (
     Key("temperature", NUMBER, "The sampling temperature."),
@@ -291,7 +294,7 @@ _TOOL = Record(
     Key("function", NAME, "A Python function, as module:function."),
     Key("agent", ID, "An agent or a pattern of this file, which is given a task."),
     Key("description", TEXT, "What the model is told of it."),
-    Key("final", FLAG, "Whether its result is the agent's answer."),
+    Key("final", _FINAL, "Whether its result is the agent's answer; with team, that of the whole team."),
     Key("errors", Word("show", "hide", "stop"), "Whether the agent reads an error's text, does not, or stops."),
     elsewhere={"approval": "at the top, with this tool under require_approval"},
 )

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import pytest
 from support.cast import says
+from support.teams import BUILDERS, build
 
 from callboard.actors import Agent, Budget, Call, Conversation, Guardrail, Scripted, members_of, tool, with_policies
 from callboard.patterns import Pipeline
@@ -42,6 +43,28 @@ def test_a_final_tool_that_fails_or_does_not_fit_ends_nothing():
 def test_a_final_tools_result_passes_the_guardrails_on_answers():
     rail = Guardrail(lambda note: Guardrail.stop("No."))
     assert desk(Call("escalate", number=7), guardrails=[rail], **FINAL).result.stop == "blocked"
+
+
+@pytest.mark.parametrize("place", ["lead", "first"])
+@pytest.mark.parametrize("kind", BUILDERS)
+def test_a_tool_can_end_the_work_of_the_whole_team(kind, place):
+    ender = Agent(
+        place, Scripted([Call("escalate", number=7)], latency=0.5, cycle=True), tools=[tool(escalate, final="team")]
+    )
+    rail = Guardrail(lambda note: Guardrail.rewrite("Ticket 7.") if "number" in note.text else None)
+    team = Pipeline([build(kind, **{place: ender}), says("never")], guardrails=[rail])
+    run = simulate(team, "Help")
+    assert (run.result.stop, run.result.answer) == ("done", "Ticket 7.") and "with escalate" in run.result.reason
+    [ended] = [it.seq for it in run.transcript.filter("tool") if it.data["name"] == "escalate"][:1]
+    assert not [it for it in run.transcript.filter("start") if it.seq > ended]
+    assert run.result.usage.turns == len(run.transcript.filter("turn"))
+    assert run.transcript.filter("finish", actor="pipeline")[-1].data["stop"] == "done"
+
+
+def test_it_ends_no_more_than_the_team_that_was_called():
+    ender = Agent("ender", Scripted([Call("escalate", number=7)]), tools=[tool(escalate, final="team")])
+    run = simulate(lead(Pipeline([ender, says("never")], name="helper")), "Go")
+    assert run.result.answer == 'result: {"number": 7}'
 
 
 @pytest.mark.parametrize(("errors", "stop"), [("hide", "done"), ("stop", "failed")])

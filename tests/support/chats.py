@@ -56,7 +56,7 @@ def work(view):
 
 
 def hang_up_or_work(view):
-    return Call("hang_up") if view.tools and view.expects is str else work(view)
+    return Call(["hang_up", "escalate"][choose("the tool", 2)]) if view.tools and view.expects is str else work(view)
 
 
 SCRIPT = Scripted([OneOf(work, work, hang_up_or_work)], cycle=True)
@@ -72,6 +72,7 @@ async def policy(view):
 
 
 TOOLS = [tool(refund, approval=lambda cents: cents > 100, errors="hide"), tool(hang_up, final=True)]
+TOOLS.append(tool(hang_up, name="escalate", final="team"))
 AIDE = Agent("aide", policy, tools=TOOLS, max_turns=2)
 SCRIBE = Agent("scribe", policy)
 
