@@ -13,7 +13,7 @@ from ._agent._agent import Agent
 from ._agent._approval import Approval
 from ._agent._budget import Budget, BudgetExceeded, Usage, spend, spending
 from ._agent._conversation import Conversation
-from ._agent._guardrails import Guardrail
+from ._agent._guardrails import Guardrail, Ruling
 from ._agent._members import Member, member_names, members_of, with_policies
 from ._agent._outcome import Outcome, Stop
 from ._agent._pattern import Context, Pattern
@@ -37,7 +37,7 @@ __all__ = [
     "Actor", "ActorFailed", "Agent", "Approval", "Ask", "Attachment", "Budget", "BudgetExceeded", "Call", "Choice",
     "Citation", "Context", "Conversation", "External", "Guardrail", "Handoff", "MCPTools", "Mailbox", "MailboxFull",
     "Member", "Model", "ModelError", "Note", "OneOf", "Outcome", "Pattern", "Plan", "Price", "Ref", "Reply", "Restart",
-    "Review", "ScriptExhausted", "Scripted", "Seat", "Stop", "Stopped", "Subtask", "Tool", "Toolset", "Topic",
+    "Review", "Ruling", "ScriptExhausted", "Scripted", "Seat", "Stop", "Stopped", "Subtask", "Tool", "Toolset", "Topic",
     "Unhandled", "Unreadable", "Usage", "Verdict", "View", "member_names", "members_of", "on", "read_reply",
     "read_vote", "sender", "settle", "spawn", "spend", "spending", "tool", "tracing", "with_policies",
 ]  # fmt: skip

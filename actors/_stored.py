@@ -32,6 +32,7 @@ topic = Form("Topic", "name")
 restart = Form("Restart", "max_restarts within backoff")
 mailbox = Form("Mailbox", "capacity overflow")
 approval = Form("Approval", "expires default when?")
+tool = Form("Tool", "name description schema invoke approval check final? errors?")
 team = Form("Team", "guardrails?")  # what every agent and pattern has gained
 request = Form("Request", "task instruction inputs expects options handoffs attachments?")
 job = Form("Request")  # it carries one
@@ -66,6 +67,13 @@ completion = Form(
     "Completion", "text calls finish usage cache_written opaque citations? cache_written_1h? searches? usd? model?"
 )
 price = Form("Price", "input output cache_read cache_write cache_write_1h? search?")
+
+# A model, where it is a run's argument.
+model = Form(
+    "Model",
+    "name base_url api_key client temperature max_output_tokens max_context_tokens trim settings send_schema stream "
+    "price timeout retries backoff fallback max_in_flight effort? cache? native_tools? _limit",
+)
 
 # An MCP server; the key of its instructions among its tools; and that of a changed list in a call's result or error.
 mcp_server = Form("MCPTools", "name command env cwd url headers only prefix approval timeout auth? instructions?")

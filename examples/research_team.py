@@ -6,7 +6,7 @@ The agents follow scripts, so it runs offline. To use a model, give its name in 
 import re
 from dataclasses import dataclass
 
-from callboard.actors import Agent, Call, Guardrail, Note, Scripted, tool
+from callboard.actors import Agent, Call, Guardrail, Note, Ruling, Scripted, tool
 from callboard.runtime import Question, effect, live_sync
 
 
@@ -30,12 +30,12 @@ def buy_data(dataset: str, years: int, dollars: int) -> str:
     return f"[{dataset}] Over {years} years, installations rose by 18%."
 
 
-def no_addresses(note: Note) -> object:
+def no_addresses(note: Note) -> Ruling | None:
     text, found = re.subn(r"\S+@\S+\w", "[address]", note.text)
     return Guardrail.rewrite(text) if found else None
 
 
-def has_sources(note: Note) -> object:
+def has_sources(note: Note) -> Ruling | None:
     return None if note.value.sources else Guardrail.send_back("Name your sources.")
 
 

@@ -16,7 +16,7 @@ from ._stored import flag, stored, stored_as
 _PLAN = "Split the task into at most {most} subtasks that can be done at the same time, each on its own."
 _REVIEW = "Review the draft of this subtask."
 _REVISE = "Revise your draft as the feedback says."
-_WORST_FIRST = (Stop.FAILED, Stop.BUDGET, Stop.TIMEOUT, Stop.STALLED, Stop.LIMIT)
+_WORST_FIRST = (Stop.BLOCKED, Stop.FAILED, Stop.BUDGET, Stop.TIMEOUT, Stop.STALLED, Stop.LIMIT)
 
 
 @stored

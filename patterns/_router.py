@@ -106,7 +106,9 @@ class Dispatcher(Pattern[Any, RouteDetail]):
     @stored
     async def choose(self, request: str | Attachment | Sequence[str | Attachment]) -> Outcome[str, RouteDetail]:
         """Makes the choice and runs nothing else. The answer is the name that was chosen."""
-        return await _ChoiceOnly(self._choose, name=self.name, budget=self.budget)(request)
+        # The name of a route is not the answer that a check was written for.
+        guardrails = [evolve(it, on=on) for it in self.guardrails if (on := set(it.on) - {"answer"})]
+        return await _ChoiceOnly(self._choose, name=self.name, budget=self.budget, guardrails=guardrails)(request)
 
     async def _choose(self, task: str, context: Context) -> Outcome:
         chooser, members = self._parts()
@@ -120,7 +122,7 @@ class Dispatcher(Pattern[Any, RouteDetail]):
         raw = tuple(note.text for note in notes_of(reply, "reply"))
         if reply.done:
             detail = RouteDetail(reply.answer.name, reply.answer.reasoning, False, raw)
-        elif self.fallback is not None and not context.out_of_budget:
+        elif self.fallback is not None and not context.out_of_budget and reply.stop is not Stop.BLOCKED:
             detail = RouteDetail(self.fallback, cause(reply), True, raw)
             flag(f"Fell back to {self.fallback}, because {cause(reply)}")
         else:

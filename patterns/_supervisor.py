@@ -66,7 +66,8 @@ class Supervisor(Pattern[Any, SupervisorDetail]):
 
     async def map(self, task: str | Attachment | Sequence[str | Attachment]) -> Outcome[Any, MapDetail]:
         """Gives one task to all workers at once. The critic, or else the supervisor, scores each, and the best wins."""
-        return await Map(self.workers, self.critic or self.supervisor, name=self.name, budget=self.budget)(task)
+        critic = self.critic or self.supervisor
+        return await Map(self.workers, critic, name=self.name, budget=self.budget, guardrails=self.guardrails)(task)
 
     def turn_range(self, of: RangeOf) -> TurnRange:
         decision, work = of(self.supervisor), one_of(*map(of, self.workers))

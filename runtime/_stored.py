@@ -61,7 +61,19 @@ def later_fields(cls: type) -> dict[str, Any]:
     """The fields that one of the library's classes gained after its release, with their defaults."""
     form = next(filter(None, map(_forms.get, cls.__mro__)), None)  # a user's subclass gained them too
     added = [name for name in form.fields if name not in form.always] if form else []
-    return {name: attrs.fields_dict(cls)[name].default for name in added}
+    return {name: attrs.fields_dict(cls)[name].default for name in added if _is_ours(cls, name)}
+
+
+def _is_ours(cls: type, name: str) -> bool:
+    """False if a user's subclass had a field of that name first."""
+    declared = (
+        it
+        for it in cls.__mro__
+        for field in vars(it).get("__attrs_attrs__", ())
+        if field.name == name and not field.inherited
+    )
+    home = next(declared)
+    return home in _forms or home.__module__.startswith("callboard.")
 
 
 def stored_name(thing: type | CodeType) -> str:

@@ -123,8 +123,11 @@ class AgentWorker(Worker):
             else:
                 await caller.run(reply, tools, handoff, self._turns)
                 ends_team = caller.final is not None and tools[caller.final.sender].final == "team"
-                if caller.ending or (handoff and not ends_team):
-                    return caller.ending or Outcome(handoff)
+                if caller.ending:
+                    return caller.ending
+                if handoff and not ends_team:
+                    job.provenance.handed_off(handoff.note)
+                    return Outcome(handoff)
                 if caller.final is None:
                     continue
                 outcome, correction = await self._read_result(job, caller.final, ends_team, reasks)
@@ -152,7 +155,7 @@ class AgentWorker(Worker):
 
     async def _read_result(self, job: Job, result: Note, ends_team: bool, reasks: int) -> tuple[Outcome, Note | None]:
         """`_read`, for a final tool. An answer for the team is text, whatever the agent was asked for."""
-        expects = str if ends_team and job.stop_team is None else job.expects or self.member.output
+        expects = str if ends_team and not job.called else job.expects or self.member.output
         outcome, correction = await self._read(job, _answer_in(result, expects), expects, reasks)
         job.provenance.from_tools(outcome.answer)
         if ends_team and outcome.done:

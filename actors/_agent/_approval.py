@@ -32,21 +32,24 @@ class Approval:
             raise TypeError(f"when is a function of the arguments, as in lambda cents: cents > 100, not {self.when!r}.")
 
 
-def as_approval(approval: Approval | bool | Callable[..., Any], tool: str, names: Collection[str]) -> Approval | None:
-    """`names` are the tool's parameters."""
+def as_approval(approval: Approval | bool | Callable[..., Any] | None) -> Approval | None:
+    if approval is None or isinstance(approval, Approval):
+        return approval
     if isinstance(approval, bool):
         return Approval() if approval else None
-    if not isinstance(approval, Approval):
-        if not callable(approval) or isinstance(approval, type):
-            raise TypeError(f"approval must be True, False, a rule on the arguments or an Approval, not {approval!r}.")
-        approval = Approval(when=approval)
+    if not callable(approval) or isinstance(approval, type):
+        raise TypeError(f"approval must be True, False, a rule on the arguments or an Approval, not {approval!r}.")
+    return Approval(when=approval)
+
+
+def check_rule(approval: Approval, tool: str, names: Collection[str]) -> None:
+    """`names` are the tool's parameters."""
     for it in inspect.signature(approval.when).parameters.values() if approval.when else ():
         if it.kind is not Parameter.VAR_KEYWORD and it.default is it.empty and it.name not in names:
             raise TypeError(
                 f"The rule for approving {tool} takes {it.name}, which {tool} does not. "
                 f"Name some of its parameters ({', '.join(names) or 'it has none'}), or take **arguments."
             )
-    return approval
 
 
 async def is_needed(rule: Callable[..., Any], tool: str, arguments: dict[str, Any]) -> bool:

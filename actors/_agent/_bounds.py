@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from attrs import evolve
@@ -21,14 +22,15 @@ _SUMMARISE = (
 )
 
 
-async def bounded(
-    conversation: Conversation, summariser: Callable[[str], Any] | None, account: Account
-) -> Conversation:
+def shortened(conversation: Conversation) -> Conversation:
+    start = _first_kept(conversation, 1)
+    return evolve(conversation, notes=conversation.notes[start:]) if start else conversation
+
+
+async def summarised(conversation: Conversation, summariser: Callable[[str], Any], account: Account) -> Conversation:
     """The summariser spends from `account`. Without a summary nothing is dropped, and the next task tries again."""
-    if not (start := _first_kept(conversation, 1)):
+    if not _first_kept(conversation, 1):
         return conversation
-    if summariser is None:
-        return evolve(conversation, notes=conversation.notes[start:])
     start = _first_kept(conversation, 0.5)  # so that not every task pays for a summary
     old, kept = conversation.notes[:start], conversation.notes[start:]
     if all(note.kind == "summary" for note in old):  # the latest task alone is too long
@@ -68,4 +70,5 @@ async def _summary(summariser: Callable[[str], Any], task: str, account: Account
             raise
         return Outcome(None, reason=describe_error(error))
     finally:
-        SCOPE.reset(token)
+        with suppress(ValueError):  # an abandoned run's tasks are closed from outside their contexts
+            SCOPE.reset(token)

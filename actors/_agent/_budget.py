@@ -323,6 +323,7 @@ class Scope(NamedTuple):
     path: tuple[str, ...] = ()  # the members from the team that was given that conversation down to here
     guardrails: tuple["Guardrail", ...] = ()  # of the patterns above
     checked_task: str | None = None  # one that those have passed
+    invoked: tuple[set[str], ...] = ()  # for each agent above that is a tool, the tools that have run below it
     muted: bool = False  # whether a model's text must not be streamed
 
     def aside(self) -> "Scope":

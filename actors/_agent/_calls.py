@@ -149,7 +149,8 @@ class Caller:
         text, name = _encodable(describe_error(error)), pending.note.sender
         errors = self._tools[name].errors if pending.invoked else "show"
         if errors == "stop":
-            self._end(pending, Outcome(None, Stop.FAILED, f"{name} failed. {text}"))
+            reason = f"{name} failed. Its tool event has the error."  # other agents read a reason
+            self._end(pending, Outcome(None, Stop.FAILED, reason))
         if errors != "show":
             pending.hidden_error, text = text, f"{name} failed."
         return _error(pending.call, text)
@@ -163,6 +164,8 @@ class Caller:
             arguments = await self._approved(pending, tools[call.name])
             self._refuse_after_ending(call.name)
             pending.invoked = True
+            for invoked in SCOPE.get().invoked:
+                invoked.add(call.name)
             return await tools[call.name].invoke(arguments)
         if call is taken:
             return f"Handed off to {call.target}."
@@ -196,8 +199,7 @@ class Caller:
         assert tool.approval is not None
         # As they were given, so that the person sees hidden fields too, and no default that differs after a resume.
         given = as_text(arguments, whole=True)
-        shown, check = json.loads(given), functools.partial(checked_arguments, tool)
-        ask = Approving(tool.name, shown, check, tool.approval.expires)
+        ask = Approving(tool.name, json.loads(given), functools.partial(_edited, tool), tool.approval.expires)
         if plan := getattr(tool.invoke, "plan", None):
             ask.hold_for(plan(arguments))
         self._refuse_after_ending(tool.name)
@@ -240,7 +242,7 @@ class Caller:
             return note_of(arguments := checked_arguments(tool, given))
 
         note = note_of(arguments)
-        checked = await self._job.guard.check("call", note, reread)
+        checked = await self._job.check("call", note, reread)
         if checked.sent_back:
             pending.refusal = PermissionError(f"{tool.name} was not run: {checked.sent_back}")
         elif checked.ending:
@@ -253,7 +255,7 @@ class Caller:
             new = _result_note(note, value, Any)
             return evolve(new, kind=note.kind, attachments=new.attachments or shown_in(new.text, note.attachments))
 
-        checked = await self._job.guard.check("result", note, reread)
+        checked = await self._job.check("result", note, reread)
         if checked.ending is None:
             return checked.note
         if not checked.sent_back:
@@ -280,6 +282,13 @@ def _arguments(pending: _Pending, tool: Tool) -> dict[str, Any]:
         return checked_arguments(tool, pending.call.arguments)
     except ValueError as problem:
         raise ValueError(f"{tool.name} was not run, because of its arguments. {problem}") from None
+
+
+def _edited(tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:
+    """As JSON data, which is what a journal gives back."""
+    data: dict[str, Any] = json.loads(as_text(arguments, whole=True))
+    checked_arguments(tool, snapshot(data))
+    return data
 
 
 def _ends_more_than_the_call(error: BaseException) -> bool:

@@ -71,6 +71,13 @@ class KeptWork:
         return kept
 
 
+def continued(earlier: Conversation, task: Note, work: KeptWork | None, answer: Note, usage: Usage) -> Conversation:
+    if work is None:
+        return evolve(earlier, notes=(*earlier.notes, task, answer), usage=earlier.usage + usage)
+    notes = (*earlier.notes, task, *work.notes(), as_kept(answer))
+    return evolve(earlier, notes=notes, usage=earlier.usage + usage, memory=work.memory())
+
+
 def seen_by(agent: str, notes: tuple[Note, ...]) -> tuple[Note, ...]:
     return tuple(note for note in notes if note.owner in ("", agent))
 

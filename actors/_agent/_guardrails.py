@@ -1,7 +1,8 @@
 """Guardrails: checks on what goes into an agent, and on what comes out."""
 
 import inspect
-from collections.abc import Callable, Iterable, Sequence, Set
+from collections.abc import Awaitable, Callable, Iterable, Sequence, Set
+from contextlib import suppress
 from typing import Any, Literal, NamedTuple, get_args
 
 from attrs import Factory, field, frozen
@@ -21,14 +22,14 @@ _DECISIONS = (Choice, Plan, Review, Verdict)  # what members tell their pattern,
 
 @frozen
 class Ruling:
-    """What a check returns if it does not pass what it was shown."""
+    """What a check returns if it does not pass a note. `Guardrail.rewrite`, `send_back` and `stop` make one."""
 
     kind: Literal["rewrite", "send_back", "stop"]
     reason: str
     value: Any = None
 
 
-def _places(on: Place | Iterable[Place]) -> tuple[Place, ...]:
+def _places(on: str | Iterable[str]) -> tuple[Place, ...]:
     places = tuple(on) if isinstance(on, Iterable) and not isinstance(on, str) else (on,)
     if not places or any(it not in get_args(Place) for it in places):
         raise ValueError(f"on is one of {', '.join(get_args(Place))}, or a list of them, not {on!r}.")
@@ -48,7 +49,7 @@ class Guardrail:
     It is given a `Note`, and returns None to pass it, or what `rewrite`, `send_back` or `stop` gives.
     """
 
-    check: Callable[[Note], Any] = field()
+    check: Callable[[Note], Ruling | Awaitable[Ruling | None] | None] = field()
     on: tuple[Place, ...] = field(default="answer", converter=_places)
     name: str = field(default=Factory(lambda it: getattr(it.check, "__name__", "guardrail"), True), kw_only=True)
 
@@ -73,7 +74,7 @@ class Guardrail:
 
     @staticmethod
     def stop(reason: str) -> Ruling:
-        """The agent stops as "blocked", with no answer."""
+        """The agent or the pattern that has this guardrail stops as "blocked", with no answer."""
         return Ruling("stop", _reason(reason))
 
 
@@ -84,12 +85,17 @@ def as_guardrails(guardrails: Iterable[Guardrail]) -> tuple[Guardrail, ...]:
     return listed
 
 
+class _NoRuling(CallboardError):
+    """A check returned something else."""
+
+
 class Checked(NamedTuple):
     """A note as the guardrails left it. Unless they passed it, `ending` is how the member stops if it must."""
 
     note: Note
     ending: Outcome | None = None
     sent_back: str = ""  # the reason, if the member may try again
+    stopped_by: Guardrail | None = None
 
 
 @frozen
@@ -119,12 +125,15 @@ class Guard:
                 if is_fatal(error):
                     raise
                 self._record(guardrail, place, note, Ruling("stop", f"It failed. {describe_error(error)}"))
-                reason = f"The guardrail {guardrail.name} failed on the {place}. {describe_error(error)}"
+                # Other agents read a reason, and an error may quote what was being checked.
+                why = str(error) if isinstance(error, _NoRuling) else f"Its event has the {type(error).__name__}."
+                reason = f"The guardrail {guardrail.name} failed on the {place}. {why}"
                 return Checked(note, Outcome(None, Stop.FAILED, reason))
             self._record(guardrail, place, note, ruling)
             if ruling and ruling.kind != "rewrite":
                 reason = f"The guardrail {guardrail.name} refused the {place}: {ruling.reason}"
-                return Checked(note, Outcome(None, Stop.BLOCKED, reason), ruling.reason * (ruling.kind == "send_back"))
+                ending, stops = Outcome(None, Stop.BLOCKED, reason), ruling.kind == "stop"
+                return Checked(note, ending, stopped_by=guardrail) if stops else Checked(note, ending, ruling.reason)
         return Checked(note)
 
     def _record(self, guardrail: Guardrail, place: Place, note: Note, ruling: Ruling | None) -> None:
@@ -148,12 +157,13 @@ def _on(place: Place, guardrails: Sequence[Guardrail]) -> list[Guardrail]:
 async def _ruling(guardrail: Guardrail, note: Note) -> Ruling | None:
     token = SCOPE.set(SCOPE.get().aside())  # or an agent that judges would be checked by itself
     try:
-        ruling = guardrail.check(snapshot(note))
-        ruling = await ruling if inspect.isawaitable(ruling) else ruling
+        given: Any = guardrail.check(snapshot(note))
+        ruling = await given if inspect.isawaitable(given) else given
     finally:
-        SCOPE.reset(token)
+        with suppress(ValueError):  # an abandoned run's tasks are closed from outside their contexts
+            SCOPE.reset(token)
     if ruling is not None and not isinstance(ruling, Ruling):
-        raise CallboardError(
+        raise _NoRuling(
             f"It returned a {type(ruling).__name__}. Return None to pass, or else "
             "Guardrail.rewrite(value), Guardrail.send_back(reason) or Guardrail.stop(reason)."
         )

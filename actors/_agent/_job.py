@@ -1,6 +1,6 @@
 """One request to one member, and the work on it so far."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from attrs import astuple, frozen
@@ -8,11 +8,11 @@ from attrs import astuple, frozen
 from ...runtime import now
 from ...runtime._core import describe_error, fail_run, is_fatal, snapshot
 from .. import _stored as stored
-from .._actor._ref import Carrier
+from .._actor._ref import Carrier, Ref
 from .._replies._actions import Citation, Handoff
 from .._replies._attachments import Attachment
 from ._budget import Account, Bill, Usage, total
-from ._guardrails import UNGUARDED
+from ._guardrails import UNGUARDED, Checked, Guard, Guardrail, Place
 from ._outcome import CANCELLED, Outcome, Stop
 from ._provenance import Provenance
 from ._view import Note
@@ -35,8 +35,9 @@ class Job(Carrier):
     """One request to one member, and the work so far, which its asker can read if it has to cut it short."""
 
     __slots__ = (
-        "_children", "_cited", "_cited_below", "_interrupted", "_parent", "_started", "account", "detail",
-        "ended_from_below", "expects", "guard", "held", "kept", "name", "outcome", "provenance", "stop_team",
+        "_children", "_cited", "_cited_below", "_interrupted", "_parent", "_started", "_stopped_by", "account",
+        "called", "detail", "ended_from_below", "expects", "guard", "held", "kept", "name", "outcome", "provenance",
+        "worker",
     )  # fmt: skip
 
     request: Request
@@ -50,8 +51,10 @@ class Job(Carrier):
         self.detail: Any = None
         self.provenance, self.guard = provenance, UNGUARDED
         self.held = False  # whether only what a guardrail has passed may stand as its answer
-        self.stop_team: Callable[[], None] | None = None  # only if its member was called, and not asked by a pattern
+        self.worker: Ref | None = None
+        self.called = False  # whether its member was called, and not asked by a pattern
         self.ended_from_below = False
+        self._stopped_by: Guardrail | None = None
         self.outcome: Outcome | None = None
         self._children: list[Job] = []  # those that were asked for work, not for a choice or a review
         self._interrupted: dict[BaseException, Outcome] | None = None
@@ -85,7 +88,9 @@ class Job(Carrier):
             if self.account.refusal:
                 stop, reason = Stop.BUDGET, self.account.refusal
             try:
-                if answer is None and stop is not Stop.DONE and result.stop is not Stop.BLOCKED:
+                if result.stop is Stop.BLOCKED:
+                    answer = None
+                elif answer is None and stop is not Stop.DONE:
                     answer = self._best_work()
                 if detail is None:
                     detail = _built(self.detail)
@@ -104,16 +109,38 @@ class Job(Carrier):
             self._children.clear()
         return self.outcome
 
+    async def check(
+        self, place: Place, note: Note, reread: Callable[[Any], Note], guard: Guard | None = None
+    ) -> Checked:
+        checked = await (guard or self.guard).check(place, note, reread)
+        self._stopped_by = self._stopped_by or checked.stopped_by
+        return checked
+
     def end_team(self, result: Outcome) -> None:
-        """Makes this the outcome of every job up to the team that was called, and stops all who work for that."""
-        job = self
-        job.finish(result)
-        while job.stop_team is None and job._parent is not None:
+        """For a tool that ends the work of the team that was called."""
+        self._end_up_to(next((job for job in self._upward() if job.called), self), result)
+
+    def block_owner(self, result: Outcome) -> None:
+        """A guardrail stops the pattern that it was given to, as a budget does."""
+        if self._stopped_by in self.guard.inherited:
+            owners = [job for job in self._upward() if self._stopped_by in job.guard.own]
+            self._end_up_to(owners[-1] if owners else self, result)
+
+    def _upward(self) -> Iterator["Job"]:
+        job: Job | None = self
+        while job is not None:
+            yield job
             job = job._parent
-            job.ended_from_below = True
+
+    def _end_up_to(self, top: "Job", result: Outcome) -> None:
+        """Makes this the outcome of every job from here to `top`, and stops all who work for that one."""
+        for job in self._upward():
+            job.ended_from_below = job is not self
             job.finish(result)
-        if job is not self and job.stop_team is not None:
-            job.stop_team()
+            if job is top:
+                break
+        if top is not self and top.worker is not None:
+            top.worker.stop()
 
     def _best_work(self) -> Any:
         answer = self.outcome.answer if self.outcome else None if self.held else self.work_so_far()

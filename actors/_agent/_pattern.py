@@ -97,6 +97,8 @@ class PatternWorker(Worker):
         outcome = evolve(outcome, answer=answer)
         if answer is None or isinstance(answer, Handoff) or job.passed_below(outcome.text):
             return outcome
+        if outcome.stop not in (Stop.DONE, Stop.LIMIT, Stop.STALLED):  # leftovers, which are not worth a judge's fee
+            return evolve(outcome, answer=None)
         checked = await self.check_answer(job, answer, job.expects or str)
         return (
             evolve(checked.ending, detail=outcome.detail)
@@ -121,6 +123,8 @@ class PatternWorker(Worker):
                 return Outcome(None, Stop.FAILED, f"{cause} Then {pattern.name} raised {describe_error(slip)}")
             finally:
                 context._vacate_seats()
+            if outcome.stop is Stop.FAILED and context._setback_stops == {Stop.BLOCKED}:  # it failed only for that
+                return evolve(outcome, stop=Stop.BLOCKED)
             hands_off = isinstance(outcome.answer, Handoff) and outcome.answer.target in request.handoffs
             if expects is str or hands_off or not outcome.done:
                 return outcome
@@ -179,7 +183,9 @@ class _Function(Pattern):
 
     async def run(self, task: str, context: "Context") -> Any:
         result = self.function(task)
-        return await result if inspect.isawaitable(result) else result
+        result = await result if inspect.isawaitable(result) else result
+        context._job.provenance.made_of(task, result.answer if isinstance(result, Outcome) else result)
+        return result
 
 
 def as_team(member: "Member") -> Team:
@@ -218,6 +224,7 @@ class Context:
         self._seats: dict[int, tuple[object, Seat]] = {}
         self._spawned: list[Seat] = []
         self._setback: Outcome | None = None  # the latest outcome that was not done
+        self._setback_stops: set[Stop] = set()  # those of all such
         self._memory: dict[str, Any] = {}
 
     @property
@@ -378,6 +385,7 @@ class Context:
         outcome = await member._ask(request, math.inf if timeout is None else timeout, remember, expects)
         if not outcome.done:
             self._setback = outcome
+            self._setback_stops.add(outcome.stop)
         return outcome
 
     async def gather(

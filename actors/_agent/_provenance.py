@@ -1,5 +1,6 @@
 """Whose words a text is. A conversation must not give a tool's as the team's, nor keep what a guardrail took out."""
 
+import inspect
 import json
 from typing import Any, TypeVar
 
@@ -21,11 +22,12 @@ _WITHHELD = "[A guardrail withheld this message.]"
 class Provenance:
     """Shared by a job and all below it."""
 
-    __slots__ = ("_from_agents", "_from_tools", "_rewritten", "_unchecked")
+    __slots__ = ("_from_agents", "_from_tools", "_handoff_notes", "_rewritten", "_unchecked")
 
     def __init__(self) -> None:
         self._from_tools: list[str] = []
         self._from_agents: list[str] = []
+        self._handoff_notes: list[str] = []
         self._rewritten: dict[str, list[str]] = {}
         self._unchecked: set[str] = set()
 
@@ -35,8 +37,20 @@ class Provenance:
             self._from_tools.append(as_text(answer))
         return answer
 
+    def made_of(self, task: str, answer: Any) -> None:
+        """What a plain function makes of a tool's output is still that."""
+        if self._from_tools and not inspect.iscoroutine(answer) and self._is_among(task, self._from_tools):
+            self.from_tools(answer)
+
+    def handed_off(self, note: str) -> None:
+        """Such a note may be a swarm's best work, but was not written for its user."""
+        self._handoff_notes.append(note)
+
+    def _is_among(self, text: str, parts: list[str]) -> bool:
+        return text not in self._from_agents and any(_quotes(text, it) for it in parts)
+
     def from_agent(self, answer: Any) -> None:
-        if self._from_tools and answer is not None:  # it may quote them
+        if (self._from_tools or self._handoff_notes) and answer is not None:  # it may quote them
             self._from_agents.append(as_text(answer))
 
     def to_be_checked(self, task: str) -> None:
@@ -58,7 +72,9 @@ class Provenance:
 
     def answer_note(self, outcome: Outcome, keeps_all: bool) -> Note:
         note = outcome.note("answer")
-        from_tools = note.text not in self._from_agents and any(_quotes(note.text, it) for it in self._from_tools)
+        from_tools = self._is_among(
+            note.text, self._from_tools if outcome.done else self._from_tools + self._handoff_notes
+        )
         if outcome.done:
             return evolve(note, kind="output", text=_OUTPUT + note.text) if from_tools else note
         no_answer = outcome.answer is None or outcome.stop is Stop.FAILED

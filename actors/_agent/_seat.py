@@ -13,9 +13,9 @@ from .._actor._actor import spawn
 from .._actor._options import ActorFailed
 from .._actor._ref import Ref
 from .._replies._attachments import Task, split_task
-from ._bounds import bounded
+from ._bounds import shortened, summarised
 from ._budget import SCOPE, Account, Budget, Scope, Usage
-from ._conversation import Conversation, KeptWork, as_kept
+from ._conversation import Conversation, KeptWork, continued
 from ._generics import A, D, Erased
 from ._guardrails import Guardrail, guard_of
 from ._job import Job, Request
@@ -50,9 +50,14 @@ class Team(Erased[A, D]):
 
     @stored.team_call
     async def __call__(
-        self, task: Task, conversation: Conversation | None = None, *, summariser: Callable[[str], Any] | None = None
+        self,
+        task: Task | list[object],
+        conversation: Conversation | None = None,
+        *,
+        summariser: Callable[[str], Any] | None = None,
     ) -> Outcome[A, D]:
         """`summariser` is a member. It sums up what the conversation's bounds would otherwise drop."""
+        # mypy takes simulate(team, [text, attachment]) to give a list[object].
         current_kernel(f"Calling {self.name}")
         text, attachments = split_task(task, self.name)
         if conversation is not None and not isinstance(conversation, Conversation):
@@ -61,28 +66,39 @@ class Team(Erased[A, D]):
             )
         earlier, scope = conversation or Conversation(), SCOPE.get()
         _check_summariser(summariser, earlier)
+        account = _account_of(self, self.name, scope, None if conversation is None else conversation.usage)
+        for_summary = Account(account)
+        if summariser is not None:  # first, so that a failure of the team's is the last thing in its run
+            earlier = await summarised(earlier, summariser, for_summary)
         kept_work = KeptWork(earlier) if earlier.keep == "all" else None
         if conversation is not None:
-            scope = scope._replace(conversation=conversation.notes, kept_work=kept_work, path=())
-        seat = Seat(self, self.name, scope, spent=None if conversation is None else conversation.usage, called=True)
+            scope = scope._replace(conversation=earlier.notes, kept_work=kept_work, path=())
+        seat = Seat(self, self.name, scope, account=account, called=True)
+        provenance = seat._provenance
         if self.guardrails and guard_of(self.name, self.guardrails, scope).covers("task"):
-            seat._provenance.to_be_checked(text)
+            provenance.to_be_checked(text)
         try:
             outcome = await seat._ask(Request(text, attachments=attachments), max(0.0, scope.deadline - now()))
         finally:
             seat._vacate()
-        asked = seat._provenance.task_note(text, attachments)
-        answered = seat._provenance.answer_note(outcome, keeps_all=kept_work is not None)
+        usage = outcome.usage + for_summary.close() if for_summary.bills else outcome.usage
+        asked, answered = (
+            provenance.task_note(text, attachments),
+            provenance.answer_note(outcome, kept_work is not None),
+        )
         if conversation is None:
-            return evolve(outcome, conversation=Conversation((asked, answered), outcome.usage))
-        if kept_work is None:
-            after = evolve(conversation, notes=(*conversation.notes, asked, answered))
-        else:
-            notes = (*conversation.notes, asked, *kept_work.notes(), as_kept(answered))
-            after = evolve(conversation, notes=notes, memory=kept_work.memory())
-        after = await bounded(after, summariser, account := seat._new_account())
-        usage = outcome.usage + account.close() if account.bills else outcome.usage
-        return evolve(outcome, usage=usage, conversation=evolve(after, usage=conversation.usage + usage))
+            return evolve(outcome, conversation=Conversation((asked, answered), usage))
+        after = continued(earlier, asked, kept_work, answered, usage)
+        return evolve(outcome, usage=usage, conversation=after if summariser else shortened(after))
+
+
+def _account_of(member: Team, name: str, scope: Scope, spent: Usage | None = None) -> Account | None:
+    if member.budget is None:
+        return scope.account
+    account = Account(scope.account, member.budget, name)
+    if spent is not None:
+        account.carry_over(spent)
+    return account
 
 
 def _check_summariser(summariser: object, conversation: Conversation) -> None:
@@ -101,16 +117,13 @@ class Seat(Erased[A, D]):
         name: str,
         scope: Scope,
         tools: Sequence["Tool"] = (),
-        spent: Usage | None = None,
+        account: Account | None = None,
         called: bool = False,
     ) -> None:
+        self.name, self._member, self._tools, self._scope = name, member, tools, scope
+        self._account = account or _account_of(member, name, scope)
         self._called = called  # directly, and not by a pattern
-        self.name, self._member, self._tools, self._account = name, member, tools, scope.account
-        self._scope, self._provenance = scope, scope.job.provenance if scope.job else Provenance()
-        if member.budget is not None:
-            self._account = Account(scope.account, member.budget, name)
-            if spent is not None:
-                self._account.carry_over(spent)
+        self._provenance = scope.job.provenance if scope.job else Provenance()
         self._kernel = current_kernel("context.spawn()")
         self._idle: list[Ref] = []
 
@@ -119,9 +132,9 @@ class Seat(Erased[A, D]):
         budget = self._member.budget
         if budget is not None and budget.seconds is not None:
             timeout = min(timeout, budget.seconds)
-        job = Job(self.name, request, expects, self._new_account(), self._scope.job, self._provenance)
+        job = Job(self.name, request, expects, Account(self._account), self._scope.job, self._provenance)
         worker = self._free_worker(remember)
-        job.stop_team = worker.stop if self._called else None
+        job.worker, job.called = worker, self._called
         try:
             if timeout <= 0:
                 raise TimeoutError
@@ -145,9 +158,6 @@ class Seat(Erased[A, D]):
                 return outcome
         worker.stop()
         return outcome
-
-    def _new_account(self) -> Account:
-        return Account(self._account)
 
     def _free_worker(self, reuse: bool) -> Ref:
         """A member that is asked while it is at work gets a second actor, so that the two overlap."""

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from attrs import frozen
 
 from ...runtime._core import stood_in
-from ._budget import BudgetExceeded
+from ._budget import SCOPE, BudgetExceeded
 from ._conversation import Conversation
 from ._outcome import Stop
 from ._parameters import Parameters
@@ -32,11 +32,14 @@ class Subagent:
 
     async def __call__(self, arguments: dict[str, Any]) -> Any:
         async def ask(task: str) -> Any:
+            scope, invoked = SCOPE.get(), set[str]()
+            SCOPE.set(scope._replace(invoked=(*scope.invoked, invoked)))  # each call has a task of its own
             outcome = await self.member(task, Conversation())
             if outcome.done:
                 return outcome.answer
+            acted = f" It had called {', '.join(sorted(invoked))}, which may have taken effect." if invoked else ""
             error = BudgetExceeded if outcome.stop is Stop.BUDGET else RuntimeError
-            raise error(f"{self.member.name} stopped ({outcome.stop}) without an answer. {outcome.reason}".strip())
+            raise error(f"{self.member.name} stopped ({outcome.stop}) without an answer. {outcome.reason}{acted}")
 
         ask.__annotations__["return"] = getattr(self.member, "output", Any)  # what a stand-in may give
         return await stood_in(self.name, ask)(arguments["task"])

@@ -11,9 +11,10 @@ from attrs import field, frozen
 
 from ...runtime import Effect
 from ...runtime._core import generated, snapshot, stood_in
+from .. import _stored as stored
 from .._replies._json import parse
 from .._replies._text import Unreadable
-from ._approval import Approval, as_approval
+from ._approval import Approval, as_approval, check_rule
 from ._parameters import Parameters, misnamed
 from ._seat import Team
 from ._subagent import Subagent
@@ -22,6 +23,7 @@ Final = bool | Literal["team"]
 Errors = Literal["show", "hide", "stop"]
 
 
+@stored.tool
 @frozen(eq=False)
 class Tool:
     """Something that an agent can call; `tool` makes one from a function.
@@ -37,7 +39,7 @@ class Tool:
     description: str
     schema: dict[str, Any] = field(repr=False)
     invoke: Callable[[dict[str, Any]], Awaitable[Any]] = field(repr=False)
-    approval: Approval | None = None
+    approval: Approval | None = field(default=None, converter=as_approval)
     check: Callable[[dict[str, Any]], object] | None = field(default=None, kw_only=True, repr=False)
     final: Final = field(default=False, kw_only=True, repr=False)
     errors: Errors = field(default="show", kw_only=True, repr=False)
@@ -131,6 +133,8 @@ def tool(
         return functools.partial(
             tool, name=name, description=description, approval=approval, final=final, errors=errors
         )
+    if approval is None:  # which must not pass for False
+        raise TypeError("approval must be True, False, a rule on the arguments or an Approval, not None.")
     if not callable(function):
         raise TypeError(f"A tool is a typed function or an effect, not {function!r}.")
     invoke: Any = (
@@ -139,7 +143,8 @@ def tool(
         else _invoker(function, name or _name_of(function))
     )
     parameters = invoke.parameters
-    gate = as_approval(approval, parameters.name, parameters.names)
+    if gate := as_approval(approval):
+        check_rule(gate, parameters.name, parameters.names)
     about = description or parameters.description
     return Tool(
         parameters.name, about, parameters.schema, invoke, gate, check=parameters.check, final=final, errors=errors

@@ -11,7 +11,7 @@ from ...runtime._core import current_kernel, describe_error, fail_run, is_fatal,
 from .. import _stored as stored
 from .._actor._actor import Actor
 from .._actor._handlers import on
-from .._replies._actions import Citation, shown_in
+from .._replies._actions import Citation, as_text, shown_in
 from .._replies._attachments import Attachment, unique
 from .._replies._reader import read_reply
 from ._budget import SCOPE, BudgetExceeded, Scope
@@ -54,7 +54,10 @@ class Worker(Actor):
         cell.kernel.record(cell, stored.START, cell.cause, (job.name, stored_name(type(self.member)).lstrip("_")))
         try:
             guarded = self.member.guardrails or scope.guardrails
-            outcome = job.finish((guarded and await self._admit(job)) or await self.run(job))
+            result = (guarded and await self._admit(job)) or await self.run(job)
+            if guarded and result.stop is Stop.BLOCKED:
+                job.block_owner(result)
+            outcome = job.finish(result)
             response = snapshot(Response(outcome.answer, outcome.stop))
         except asyncio.CancelledError:
             self._record_finish(job.interrupt())
@@ -76,7 +79,7 @@ class Worker(Actor):
         job.guard = guard = guard_of(job.name, self.member.guardrails, scope)
         job.held = guard.on_answer(job.expects).covers("answer")
         note = Note("user", "task", task, attachments=scope.attachments)
-        checked = await (guard.own_only() if task == scope.checked_task else guard).check("task", note, _task_note)
+        checked = await job.check("task", note, _task_note, guard.own_only() if task == scope.checked_task else guard)
         job.provenance.checked(task, None if checked.ending else checked.note.text)
         job.request = evolve(job.request, task=checked.note.text)
         SCOPE.set(scope._replace(muted=scope.muted or guard.covers("answer")))
@@ -84,12 +87,15 @@ class Worker(Actor):
 
     async def check_answer(self, job: Job, answer: Any, expects: Any) -> Checked:
         def note_of(value: Any) -> Note:
-            return evolve(Outcome(value, member=job.name).note("answer"), value=value)
+            text = as_text(value, whole=True)  # or a rewritten text would lose the fields that a model is not shown
+            return Note(job.name, "answer", text, value, attachments=shown_in(text, value))
 
         def reread(value: Any) -> Note:
+            if expects is str and isinstance(value, str) and not isinstance(answer, str):
+                return note_of(_like(note, value))
             return note_of(read_reply(value, expects, job.request.options))
 
-        return await job.guard.on_answer(expects).check("answer", note_of(answer), reread)
+        return await job.check("answer", note := note_of(answer), reread, job.guard.on_answer(expects))
 
     def _record_finish(self, outcome: Outcome) -> None:
         reason, text = snapshot(outcome.reason), outcome.text
@@ -115,3 +121,13 @@ def _task_note(text: Any) -> Note:
     if not isinstance(text, str):
         raise TypeError(f"A task is rewritten as text, not as a {type(text).__name__}.")
     return Note("user", "task", text, attachments=SCOPE.get().attachments)
+
+
+def _like(original: Note, text: str) -> Any:
+    """A rewritten text as a value of the original's kind, where no type was asked for."""
+    value = original.value
+    if original.attachments and isinstance(value, (list, tuple, Attachment)):
+        return [text, *attachments] if (attachments := shown_in(text, original.attachments)) else text
+    if read_reply(original.text, type(value)) != value:
+        raise TypeError(f"This {type(value).__name__} cannot be read back from its text. Rewrite it as a value.")
+    return read_reply(text, type(value))

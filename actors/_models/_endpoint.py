@@ -5,6 +5,7 @@ import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 from attrs import evolve
 
@@ -35,12 +36,19 @@ _ADVICE = "It asks a real model: run it with live(), reuse a recording, or give 
 _LOOK_UP = Traits(advice=_ADVICE, lends=lambda recorded, new: False, local=True)
 _REASONS_FIRST = re.compile(r"gpt-([5-9]|\d\d)")  # no earlier model needs the Responses API
 
+# By the server's address. It is no field of the model, since a model may be recorded as a run's argument.
+_LEARNT: WeakKeyDictionary["Model", dict[str, Quirks]] = WeakKeyDictionary()
+
 
 class Endpoint:
     def __init__(self, model: "Model") -> None:
         self._model = model
         self._prefix, _, self._id = str(model.name).partition(":")
         self._key, self._url = "", ""  # of the call in hand, to blank in its errors
+
+    @property
+    def _learnt(self) -> dict[str, Quirks]:
+        return _LEARNT.setdefault(self._model, {})
 
     # Marked as a model call so that a waiting run can resume after its model was changed.
     @_LOOK_UP
@@ -90,7 +98,7 @@ class Endpoint:
             cache=model.cache,
             stream=model.stream,
             timeout=model.timeout,
-            quirks=model._learnt.get(address.url) or known_quirks(self._prefix, self._id, address.url),
+            quirks=self._learnt.get(address.url) or known_quirks(self._prefix, self._id, address.url),
         )
 
     async def _negotiate(self, address: Address, query: Query) -> Completion:
@@ -110,9 +118,9 @@ class Endpoint:
                 continue
             used = completion.usage
             if used and used.output_tokens - used.reasoning_tokens > query.max_output:  # it ignores the newer name
-                self._model._learnt[address.url] = evolve(query.quirks, max_tokens=True)
+                self._learnt[address.url] = evolve(query.quirks, max_tokens=True)
             elif len(tried) > 1:
-                self._model._learnt[address.url] = query.quirks
+                self._learnt[address.url] = query.quirks
             return completion
 
     async def _starts_with_responses(self, address: Address, query: Query) -> bool:
@@ -120,7 +128,7 @@ class Endpoint:
             return True
         effort = query.settings.get("reasoning_effort", query.prompt.effort)
         at_openai = self._prefix == "openai" and address.own_account and _REASONS_FIRST.match(self._id)
-        if not (at_openai and query.prompt.tools) or address.url in self._model._learnt:
+        if not (at_openai and query.prompt.tools) or address.url in self._learnt:
             return False
         return await asyncio.to_thread(needs_responses, self._id, effort)
 

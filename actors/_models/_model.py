@@ -10,12 +10,12 @@ from attrs import field, frozen
 
 from ...runtime import Secret
 from ...runtime._core import check_count, check_seconds
+from .. import _stored as stored
 from .._agent._view import View
 from .._replies._actions import Reply
 from ._limit import Limit
 from ._price import Price, as_price
 from ._providers import PROVIDERS, is_model_object
-from ._quirks import Quirks
 from ._secrets import check_url
 from ._trimming import Trim
 from ._turn import answer
@@ -70,6 +70,7 @@ def _native_tools(tools: Iterable[Any]) -> tuple[dict[str, Any], ...]:
     return tuple(map(dict, plain))
 
 
+@stored.model
 @frozen(eq=False, repr=False)
 class Model:
     """A policy that asks a model, named as in "openai:NAME" or "anthropic:NAME", or given as one of Pydantic AI's.
@@ -100,7 +101,6 @@ class Model:
     effort: Effort | None = field(default=None, kw_only=True)
     cache: bool | Literal["1h"] = field(default=False, kw_only=True)
     native_tools: tuple[dict[str, Any], ...] = field(default=(), kw_only=True, converter=_native_tools)
-    _learnt: dict[str, Quirks] = field(factory=dict, init=False)  # by the server's address
     _limit: AbstractAsyncContextManager[Any] | None = field(default=None, init=False)
 
     def __attrs_post_init__(self) -> None:

@@ -21,6 +21,7 @@ _FINISH = {"tool_call": "tool_calls"}
 _SCRIPTED = ("test", "function")  # Pydantic AI's own fakes, which give no reason for ending
 _CREDENTIALS = ("authorization_token", "headers", "url")
 _PLAIN = {"part_kind", "content", "tool_name", "tool_call_id"}
+_BLANK = "[An empty message.]"  # Claude refuses a blank one, and then every later request of that conversation
 
 
 class Exchange:
@@ -64,7 +65,7 @@ class Exchange:
         files = [ai.BinaryContent(bytes(it.data), media_type=it.media_type) for it in message.attachments]
         content: Any = [*filter(None, [text]), *files] if files else text
         if not message.call_id:
-            return ai.UserPromptPart(content)
+            return ai.UserPromptPart(content if files or text.strip() else _BLANK)
         outcome: Any = "failed" if message.role == "error" else "success"
         return ai.ToolReturnPart(self._names.get(message.call_id, ""), content, _id(message.call_id), outcome=outcome)
 

@@ -140,7 +140,7 @@ def _media_type(data: bytes, stated: str, what: str) -> str:
 Task = str | Attachment | Sequence[str | Attachment]
 
 
-def split_task(task: Task, whose: str) -> tuple[str, tuple[Attachment, ...]]:
+def split_task(task: Task | list[object], whose: str) -> tuple[str, tuple[Attachment, ...]]:
     """Its text, and its attachments."""
     if isinstance(task, str):
         return task, ()

@@ -83,7 +83,7 @@ def _print_search(report: "Report", record: str | None, recorded: bool, as_json:
     if failure is not None:
         text = in_flags(explain(failure.error))
         if isinstance(failure.error, MissingStandIn) and not recorded:
-            did = advice.field(failure.error, "did", text)
+            did = advice.field(failure.error, "did", "An agent that no script reaches asked a model")
             raise BadInput(f"{did}, and explore runs none. Record a run, and give it as --reuse FILE.")
         found = {"error": text, "schedule": failure.schedule, "departures": failure.departures}
         if record is not None:

@@ -102,6 +102,8 @@ def _say_ending(launch: Launch, run: Run[Any], quiet: bool, as_json: bool) -> st
         say_prose(f"Stopped ({stop}) after {usage}.\n{indented(result['reason'])}".rstrip(), err=True)
         if run.status == "failed" and launch.journal is not None:
             say(f"Once that is mended, go on with:\n  {_command(launch, 'resume')}", err=True)
+        elif stop == "failed" and launch.journal is not None:
+            say(f"If a provider was down, go on with:\n  {_command(launch, 'resume', '--retry')}", err=True)
         if result["answer"] is not None and not as_json:
             say("The best work so far follows.", err=True)
     elif not quiet:

@@ -9,6 +9,7 @@ from typing import Any
 
 from attrs import Factory, define, evolve
 
+from ...actors import Conversation
 from ...runtime import (
     Journal,
     MissingStandIn,
@@ -127,7 +128,7 @@ def _recorded_call(source: TeamSource, args: Sequence[Any], stream: bool, **opti
     # Python started it, and called the team itself.
     team = TeamProgram(source, new_settings(source), **options).team
     try:
-        return team, tuple(map(decode, args))
+        return team, tuple(decode(arg, Conversation) for arg in args)
     except RecordingError:
         raise RecordingError(
             "The run was started from Python, with arguments that are not plain data. Go on with it from Python."

@@ -13,7 +13,7 @@ _FORMS = 'Answer True, False, {"arguments": all of them, edited} or {"reason": w
 
 
 class Approving(Asking):
-    """`arguments` are JSON data, and `check` raises if edited ones are wrong. Only the text is recorded."""
+    """`arguments` are JSON data, as `check` gives edited ones unless it raises. Only the text is recorded."""
 
     expects = "bool"
 
@@ -30,14 +30,15 @@ class Approving(Asking):
     def fit(self, value: Any) -> Any:
         match value:
             case {"arguments": dict(arguments)} if len(value) == 1:
-                self._check(copy.deepcopy(arguments))
-                return {"arguments": arguments}
+                return {"arguments": self._check(arguments)}
             case {"reason": str(reason)} if len(value) == 1:
                 return {"reason": reason}
-        try:
-            return convert(value, bool)
-        except ValueError as error:
-            raise ValueError(f"{error}. {_FORMS}") from None
+        return convert(value, bool)
+
+    def _problem(self, value: Any, error: Exception) -> str:
+        if isinstance(value, dict) and list(value) == ["arguments"] and isinstance(value["arguments"], dict):
+            return f"cannot take these arguments for {self._tool}: {error}"
+        return f"{super()._problem(value, error)}. {_FORMS}"
 
     def hold_for(self, call: Callable[[], Any]) -> None:
         """`call` is a partial of an effect that has an `identity`. The answer holds for that identity alone."""

@@ -289,9 +289,12 @@ class Receiving(Effect[..., Any]):
         try:
             data = encode_result(self.fit(value), self._returns)
         except (ValueError, TypeError, RecordingError, Unrecordable) as error:
-            problem = f"takes {self.expects}, not {repr(value)[:200]}: {error}"
+            problem = self._problem(value, error)
             raise advice.with_fields(AnswerError(f"{request.id} {problem}"), problem=problem) from None
         return Input(request, "result", {"value": data})
+
+    def _problem(self, value: Any, error: Exception) -> str:
+        return f"takes {self.expects}, not {repr(value)[:200]}: {error}"
 
     @property
     def expects(self) -> str:

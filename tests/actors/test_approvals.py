@@ -4,7 +4,7 @@ import re
 from typing import Annotated
 
 import pytest
-from pydantic import Field
+from pydantic import BaseModel, Field
 from support.cast import flags
 
 from callboard.actors import Agent, Approval, Call, Guardrail, Scripted, Tool, tool
@@ -59,7 +59,7 @@ def test_a_rule_on_a_tool_that_is_only_a_schema():
         return "sent"
 
     schema = {"type": "object", "properties": {"copies": {"default": 50}}}
-    send = Tool("send", "", schema, invoke, Approval(when=lambda copies: copies > 9))
+    send = Tool("send", "", schema, invoke, lambda copies: copies > 9)
     team = Agent("desk", Scripted([Call("send", copies=1), Call("send"), "Done."]), tools=[send])
     assert [event.data["ok"] for event in run_desk(team, False)[0].transcript.filter("tool")] == [True, False]
 
@@ -81,6 +81,18 @@ def test_an_edit_is_what_runs_and_the_agent_is_told():
     assert run_desk(desk(CALL), {"arguments": CALL.arguments})[0].result.answer == "paid 50000"
 
 
+def test_an_edit_may_hold_the_tools_own_classes():
+    class Address(BaseModel):
+        town: str
+
+    async def ship(to: Address) -> str:
+        return to.town
+
+    script = Scripted([Call("ship", to={"town": "A"}), lambda view: view.history[-1].value])
+    team = Agent("desk", script, tools=[tool(ship, approval=True)])
+    assert run_desk(team, {"arguments": {"to": Address(town="B")}})[0].result.answer == "B"
+
+
 def test_a_refusals_reason_reaches_the_agent():
     run, paid, _ = run_desk(desk(CALL), {"reason": "Offer a voucher."})
     assert not paid and run.result.answer.endswith("a person refused it, and said: Offer a voucher.")
@@ -88,7 +100,7 @@ def test_a_refusals_reason_reaches_the_agent():
 
 WRONG = [
     ({"arguments": {"order": "A1", "amount": 99_000}}, "less than or equal to 90000"),
-    ({"arguments": {"amount": 400}}, "order is missing"),
+    ({"arguments": {"amount": 400}}, "cannot take these arguments for refund: order is missing"),
     ({"arguments": {"order": "A1", "cent": 4}}, "no parameter"),
     ({"order": "A1", "amount": 400}, "Answer True, False"),
     ({**EDIT, "reason": "Less."}, "Answer True, False"),

@@ -12,9 +12,9 @@ from support.chats import assert_whole, explore_chat
 from support.properties import seeded
 from support.teams import BUILDERS, build, respond, tags
 
-from callboard.actors import Agent, Budget, Call, Conversation, Handoff, Note, Pattern, Scripted, tool
+from callboard.actors import Agent, Budget, Call, Conversation, External, Handoff, Note, Pattern, Scripted, tool
 from callboard.patterns import CritiqueRevise, Pipeline, Router, Swarm
-from callboard.runtime import StandIn, decode, effect, encode, live_sync, simulate
+from callboard.runtime import Journal, StandIn, decode, effect, encode, live_sync, simulate
 
 ALL = Conversation(keep="all")
 
@@ -177,6 +177,8 @@ LEAKS = {
     "timeout": looping(budget=Budget(seconds=1.5)),
     "timeout above": Pipeline([looping()], budget=Budget(seconds=1.5)),
     "passed on": Pipeline([looping(max_turns=2), lambda text: f"Here: {text}"]),
+    "edited": Pipeline([looping(max_turns=2), str.upper]),
+    "handed off": Swarm([says("triage", Handoff("billing", "Card 4242")), says("billing", OSError("down"))]),
     "put in JSON": Joining(failing()),
     "final": finder(tools=[tool(find, final=True)]),
     "below a tool": Agent("lead", Scripted([Call("desk", task="Go")]), tools=[looping()], budget=Budget(seconds=1.5)),
@@ -232,14 +234,14 @@ def test_a_bound_keeps_the_most_whole_tasks_that_fit(tasks, max_tasks, max_token
 
 def test_a_summary_takes_the_place_of_the_oldest_half_and_is_paid_for():
     summariser = Agent("scribe", Scripted([lambda view: tags(view.task)], tokens=7))
-    tasks = [f"@t{n}" for n in range(8)]
+    tasks = [f"@t{n}" for n in range(9)]
     runs = chat(finder(), tasks, attrs.evolve(ALL, max_tasks=4), summariser=summariser)
-    assert [len(turns_of(run, "scribe")) for run in runs] == [0, 0, 0, 0, 1, 0, 0, 1]
+    assert [len(turns_of(run, "scribe")) for run in runs] == [0, 0, 0, 0, 0, 1, 0, 0, 1]
     summary, *rest = (last := runs[-1].result.conversation).notes
     assert (summary.kind, tags(summary.text)) == ("summary", " ".join(tasks[:6]))
     assert [note.text for note in rest if note.kind == "task"] == tasks[6:]
     assert last.usage.tokens == 14 == sum(run.result.usage.tokens for run in runs)
-    assert not shown_to("scribe", runs[4])
+    assert not shown_to("scribe", runs[5])
 
 
 def broken(text):
@@ -251,9 +253,26 @@ def broken(text):
 )
 def test_without_a_summary_nothing_is_lost(summariser):
     desk = finder(budget=Budget(tokens=100))
-    run = chat(desk, ["A1", "A2"], Conversation(max_tasks=1), summariser=summariser)[1]
-    assert run.result.done and kinds(run.result.conversation) == ["task", "answer"] * 2
+    run = chat(desk, ["A1", "A2", "A3"], Conversation(max_tasks=1), summariser=summariser)[2]
+    assert run.result.done and kinds(run.result.conversation) == ["task", "answer"] * 3
     assert "kept whole" in flags(run)[0]
+
+
+def test_a_chat_is_listed_by_its_teams_stop_and_retried_with_its_stored_arguments(tmp_path):
+    replies, journal = [], Journal(tmp_path / "runs.db")
+    desk, scribe = (
+        Agent("desk", External(lambda prompt: replies.pop())),
+        Agent("scribe", External(lambda prompt: "Sum.")),
+    )
+
+    async def message(task: str, conversation: Conversation) -> str:
+        return (await desk(task, conversation, summariser=scribe)).text
+
+    earlier = attrs.evolve(chat(finder(), ["A1", "A2"])[1].result.conversation, max_tasks=1)
+    assert turns_of(live_sync(message, "And?", earlier, journal=journal, run_id="r"), "scribe")
+    [stopped] = journal.runs(stop="failed")
+    replies.append("Here.")
+    assert live_sync(message, *stopped.args, journal=journal, run_id="r", retry=True).result == "Here."
 
 
 def test_mistakes_are_refused():

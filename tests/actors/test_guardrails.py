@@ -7,12 +7,14 @@ import attrs
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pydantic import BaseModel, Field
 from support.cast import always, says, turns_of
+from support.pictures import png
 from support.properties import seeded
 from support.teams import BUILDERS, build, respond
 
-from callboard.actors import Agent, Budget, Call, Conversation, Guardrail, Pattern, Scripted, tool
-from callboard.patterns import CritiqueRevise, Pipeline, Router
+from callboard.actors import Agent, Attachment, Budget, Call, Conversation, Guardrail, Pattern, Scripted, Verdict, tool
+from callboard.patterns import CritiqueRevise, Ensemble, Pipeline, Router
 from callboard.runtime import encode, simulate
 
 PLACES = ["task", "call", "result", "answer"]
@@ -185,6 +187,67 @@ def test_an_agents_guardrails_are_its_own_and_a_patterns_reach_the_agents_in_too
     rail = {"guardrails": [Guardrail(deciding("rewrite"), "task")]}
     assert turns_of(simulate(lead(**rail), "Go"), "helper")[0].task == "SECRET"
     assert turns_of(simulate(Pipeline([lead()], **rail), "Go"), "helper")[0].task == "***"
+
+
+@pytest.mark.parametrize("kind", BUILDERS)
+def test_a_teams_guardrail_stops_the_whole_team_at_once(kind):
+    rail = Guardrail(deciding(Guardrail.stop, "work in hand"), "result")
+    run = simulate(Pipeline([build(kind, guardrails=[rail], name="inner"), str.upper]), "Go")
+    assert (run.result.stop, run.result.answer) == ("blocked", None) and "Not that." in run.result.reason
+    assert run.time == next(it.time for it in run.transcript.filter("guardrail") if it.data["decision"] == "stop")
+
+
+def test_and_nothing_around_it():
+    inner = Pipeline([says("a", "SECRET")], guardrails=[Guardrail(deciding(Guardrail.stop))])
+    assert simulate(Ensemble([inner, says("b", "Fine.")], says("lead", "Summed.")), "Go").result.answer == "Summed."
+
+
+def refusing(name):
+    return Agent(name, respond, guardrails=[Guardrail(lambda note: Guardrail.stop("No."), "task")])
+
+
+@pytest.mark.parametrize("kind", BUILDERS)
+def test_a_team_whose_workers_are_all_blocked_is_blocked(kind):
+    outcome = simulate(build(kind, first=refusing("first"), second=refusing("second")), "Go").result
+    assert (outcome.stop, outcome.answer) == ("blocked", None)
+
+
+def test_a_router_that_is_blocked_does_not_fall_back():
+    assert simulate(Router(refusing("triage"), {"a": str.upper}, fallback="a"), "Go").result.stop == "blocked"
+
+
+def test_a_patterns_other_ways_in_are_guarded_too():
+    rails = [Guardrail(deciding(Guardrail.stop), PLACES)]
+    assert simulate(build("Supervisor", guardrails=rails).map, "SECRET").result.stop == "blocked"
+    assert simulate(build("Router", guardrails=rails).choose, "SECRET").result.stop == "blocked"
+
+
+def test_a_failed_checks_error_is_not_read_by_other_agents():
+    helper = attrs.evolve(says("helper", "SECRET"), guardrails=[Guardrail(lambda note: int(note.text))])
+    run = simulate(Agent("lead", Scripted([Call("helper", task="Go"), lambda view: view.text]), tools=[helper]), "Go")
+    assert "SECRET" not in run.result.answer and "SECRET" in run.transcript.filter("guardrail")[0].data["reason"]
+
+
+class Quote(BaseModel):
+    title: str
+    cost: int = Field(0, exclude=True)
+
+
+PHOTO = Attachment(png(), name="a.png")
+REWRITTEN = [
+    (Report("SECRET"), Report("***")),
+    (Verdict("a", "SECRET"), Verdict("a", "***")),
+    (Quote(title="SECRET", cost=5), Quote(title="***", cost=5)),
+    ({"k": ["SECRET"]}, {"k": ["***"]}),
+    (["SECRET", PHOTO], [f"***\n{PHOTO}", PHOTO]),
+    ([Report("SECRET")], None),
+]
+
+
+@pytest.mark.parametrize(("given", "answer"), REWRITTEN)
+def test_a_rewritten_text_is_a_value_of_the_same_kind_or_no_answer(given, answer):
+    team = Pipeline([lambda task: given], guardrails=[Guardrail(deciding("rewrite"))])
+    assert simulate(team, "Go").result.answer == answer
 
 
 LIMITS = [None, Budget(turns=2), Budget(turns=4), Budget(seconds=1.5), Budget(seconds=3.5)]

@@ -73,7 +73,7 @@ def test_an_errors_text_can_be_kept_from_the_model_and_not_from_the_transcript(e
     wrong, failed = (event.data for event in run.transcript.filter("tool"))
     assert "Expected `int`" in wrong["result"] and "error" not in wrong
     assert (failed["result"], run.result.stop) == ("escalate failed.", stop) and "hunter2" in failed["error"]
-    assert "hunter2" not in f"{run.transcript.turns()} {encode(run.result.conversation)}"
+    assert "hunter2" not in f"{run.transcript.turns()} {run.result.reason} {encode(run.result.conversation)}"
 
 
 def test_wrong_options_are_refused():
@@ -108,6 +108,7 @@ def test_any_other_stop_is_an_error_that_the_caller_survives(stop, options):
     helper = Agent("helper", Scripted([Call("escalate", number=7), OSError("down")]), tools=[escalate], **options)
     run = simulate(lead(helper), "Go")
     assert run.result.done and run.result.answer.startswith("error: ") and f"stopped ({stop})" in run.result.answer
+    assert ("It had called escalate" in run.result.answer) == (stop != "limit")
     assert '"number"' not in run.result.answer and not run.transcript.filter("tool")[-1].data["ok"]
 
 

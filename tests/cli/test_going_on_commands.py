@@ -1,8 +1,13 @@
 """The command lists runs by their stop, retries one, and gives every kind of answer to an approval."""
 
+import runpy
+
 import pytest
 from support.command import Terminal, callboard, data, folder, refusal, write  # noqa: F401
 from support.model_server import ModelServer, Say, Status
+
+from callboard.actors import Conversation
+from callboard.runtime import live_sync
 
 DESK = """\
 from pathlib import Path
@@ -124,3 +129,8 @@ def test_the_prompt_takes_an_edit_after_a_wrong_one(tmp_path):
             terminal.type(line)
         assert terminal.wait() == 0
     assert (tmp_path / "refunds.txt").read_text() == "'A17' 20\n"
+
+
+def test_an_approval_in_a_chat_that_python_started_can_be_answered():
+    live_sync(runpy.run_path("desk.py")["clerk"], "Refund A17", Conversation(keep="all"), journal="runs.db")
+    assert data(*ANSWER, "yes")["answer"] == "'A17' 4000"

@@ -9,6 +9,8 @@ import pytest
 from promises.release_0_1_0 import archives
 
 import callboard
+from callboard.actors import Agent, Approval, Model, Pattern, Tool
+from callboard.patterns import Pipeline
 from callboard.runtime import Transcript, decode, encode, record, simulate
 from callboard.runtime._core import Form, stored_name
 from callboard.runtime._stored import form_of
@@ -75,3 +77,24 @@ def test_a_class_that_no_longer_fits_its_form_is_refused(fields, misfit):
     changed = Form("Letter", fields)(attrs.make_class("Changed", {"to": attrs.field(), "text": attrs.field()}))
     with pytest.raises(TypeError, match=f"Changed.{misfit} does not fit the stored form Letter"):
         encode(changed("A", "Hello"))
+
+
+@attrs.frozen
+class Plain(Pattern):
+    n: int = 1
+
+
+@attrs.frozen
+class Own(Pattern):
+    guardrails: tuple = ("a",)
+
+
+@attrs.frozen
+class Invoke:
+    async def __call__(self, arguments): ...
+
+
+def test_a_team_that_is_a_runs_argument_has_the_bytes_that_the_first_release_gave_it():
+    model, tools = Model("openai:any", fallback="anthropic:other"), [Tool("t", "", {}, Invoke(), Approval(5))]
+    run = simulate(lambda *teams: None, Pipeline([Agent("a", model, tools=tools)]), Plain(), Own())
+    assert run.transcript.digest == "2a48df65b0fb57cb06e6ececc55299e54a233de3dcd2c3950bd9241d00d39850"

@@ -5,7 +5,7 @@ from typing import Any, Generic, TypeVar
 
 from attrs import evolve, frozen
 
-from callboard.actors import Agent, Context, Member, Outcome, Pattern, Plan, Review, Scripted, Seat, Stop
+from callboard.actors import Agent, Attachment, Context, Member, Outcome, Pattern, Plan, Review, Scripted, Seat, Stop
 from callboard.patterns import Debate, Pipeline, Router, Swarm
 from callboard.runtime import Run, simulate
 
@@ -80,3 +80,7 @@ class Plain(Pattern, Generic[T]):
 def own() -> None:
     print(simulate(WithAttrs(plain, name="mine"), "task").result.answer.upper())
     print(simulate(WithDataclass(critic), "task").result.detail.holder, simulate(Plain[int](), "task").result.answer)
+
+
+def a_task_with_an_attachment(agent: Agent, photo: Attachment) -> None:
+    simulate(agent, ["What is this?", photo])

@@ -1,9 +1,7 @@
 """`rehearse`: what today's code would make of a journal's unfinished runs, before it is deployed."""
 
-import inspect
 import os
 from collections.abc import Callable, Iterable, Mapping
-from itertools import chain, repeat
 from typing import Any, Literal
 
 from attrs import evolve, frozen
@@ -13,7 +11,6 @@ from ..._errors import CallboardError, RecordingError, ResumeError
 from ..._journal import FINAL, History, Journal, StoredRun, store_of
 from ..._kernel import MAX_STEPS, running_kernel
 from ..._transcript import lines_of
-from ..._values import decode
 from . import _rehearsal as rehearsal
 from ._main_call import MainCall, checked_accept
 from ._past import past_of
@@ -81,10 +78,8 @@ def _verdict(program: MainCall, history: History, accepted: frozenset[str]) -> R
 
 
 def _arguments(program: MainCall, run: StoredRun) -> tuple[Any, ...]:
-    names = list(inspect.signature(program.main).parameters)
-    hints = map(program.hint, chain(names, repeat(names[-1] if names else "*")))
     try:
-        return tuple(map(decode, run.args, hints))
+        return program.arguments_of(run)
     except RecordingError as error:
         raise rehearsal.Undecided(f"Its arguments cannot be read back, so they must be given. {error}") from None
 

@@ -97,6 +97,8 @@ async def live(
         _check_retry(retry, journal, run_id)
         name = os.urandom(12).hex() if run_id is None else checked_id(run_id)
         program = MainCall(main, args, name, seed, max_steps)
+        if journal is not None and run_id is not None and any(map(_looks_encoded, args)):
+            program = await in_thread(partial(_with_stored_arguments, program, journal))
         call = _LiveCall(program, journal, record, answers or {}, checked_accept(accept), inbox, deps, on_event)
         return evolve(await call.run(on_question, check, retry), id=name)
     finally:
@@ -113,6 +115,24 @@ def live_sync(main: Callable[[*Ts], Any], /, *args: *Ts, **options: Unpack[LiveO
     if running_loop() is not None:
         raise CallboardError("live_sync() would block the event loop that is running here. Use `await live(...)`.")
     return asyncio.run(live(main, *args, **options))
+
+
+def _looks_encoded(data: Any) -> bool:
+    if type(data) is dict:
+        return any(str(key).startswith("$") or _looks_encoded(it) for key, it in data.items())
+    return type(data) is list and any(map(_looks_encoded, data))
+
+
+def _with_stored_arguments(program: MainCall, journal: Journal) -> MainCall:
+    """So that a run can be resumed with its `StoredRun.args`, which are encoded."""
+    try:
+        run = journal.run(program.run_id)
+    except RecordingError:  # it is new; anything worse is reported when it is claimed
+        return program
+    try:
+        return evolve(program, args=program.arguments_of(run)) if program.args == run.args else program
+    except RecordingError as error:
+        raise ResumeError(f"{program.name} cannot be given the stored arguments of {run.id!r}. {error}") from None
 
 
 def _check_options(

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterable
+from itertools import chain, repeat
 from typing import Any
 
 from attrs import evolve, frozen
@@ -10,7 +11,7 @@ from ..._errors import ResumeError
 from ..._journal import StoredRun
 from ..._kernel import Kernel, LiveKernel
 from ..._transcript import Recorder
-from ..._values import type_hints
+from ..._values import decode, type_hints
 from .._recorded import argument_changes
 from .._run import copies, name_of
 
@@ -47,6 +48,11 @@ class MainCall:
                 "Give the same ones to resume it, or another run_id to start a new run."
             )
         return evolve(self, args=copies(self.args), seed=run.seed)
+
+    def arguments_of(self, run: StoredRun) -> tuple[Any, ...]:
+        """A run's arguments, read by main's annotations. Raises `RecordingError`."""
+        names = list(inspect.signature(self.main).parameters)
+        return tuple(map(decode, run.args, map(self.hint, chain(names, repeat(names[-1] if names else "*")))))
 
     def hint(self, name: str) -> Any:
         """The annotation of one of main's parameters, or of its "return"."""

@@ -42,6 +42,16 @@ def test_every_request_holds_the_earlier_results_also_after_a_failure_and_a_boun
     assert server.requests[4].text.count("RAW A2") == 1
 
 
+@pytest.mark.parametrize("name", MODELS)
+def test_a_blank_message_does_not_spoil_the_rest_of_a_chat(server, name):
+    async def chat(desk, conversation):
+        for task in ("Hi", "  ", "Help"):
+            conversation = (outcome := await desk(task, conversation)).conversation
+        return outcome
+
+    assert asyncio.run(live(chat, Agent("desk", model_at(server, name)), Conversation())).result.done
+
+
 def chunks(run):
     return "".join(event.data["value"] for event in run.transcript.filter("chunk"))
 
@@ -63,9 +73,8 @@ def test_a_summary_is_not_streamed_and_is_not_the_assistants_words(server, model
 
     async def chat():
         conversation = Conversation(max_tasks=1)
-        for task in ("a", "b"):
+        for task in ("a", "b", "c"):
             conversation = (await desk(task, conversation, summariser=scribe)).conversation
-        await desk("c", conversation)
 
     assert chunks(asyncio.run(live(chat))) == "One.Two.Three."
     first = server.requests[-1].body["messages"][0]
