@@ -10,7 +10,7 @@ from typing import Any
 from attrs import define, evolve
 
 from ...runtime import now
-from ...runtime._core import Approving, current_kernel, describe_error, fail_run, is_fatal, snapshot
+from ...runtime._core import Approving, current_kernel, describe_error, fail_run, is_fatal, record_event, snapshot
 from .. import _stored as stored
 from .._replies._actions import Call, Handoff, Reply, as_text, shown_in
 from .._replies._attachments import Attachment, unique
@@ -23,6 +23,7 @@ from ._view import Note
 
 Calls = tuple[Call | Handoff, ...]
 
+_NOT_BEGUN = "The work was stopped before this call was run."
 _UNFINISHED = "The work was stopped before this call had a result, so it may or may not have been carried out."
 
 
@@ -32,6 +33,7 @@ class _Pending:
 
     call: Call | Handoff  # as it stands, after any change
     note: Note  # its result so far
+    place: int = 0  # of that among the notes that are kept
     refusal: Exception | None = None
     changed_by: str = ""
     invoked: bool = False
@@ -70,15 +72,17 @@ class Caller:
 
     async def run(self, reply: Reply, tools: dict[str, Tool], taken: Handoff | None, turn: int) -> None:
         job, self._tools, self._taken, self._turn = self._job, tools, taken, turn
-        job.kept = self._work_so_far
+        job.kept, job.calls_tools = self._work_so_far, True
         calls = self._calls = [_Pending(call, _error(call, "It was cancelled.")) for call in reply.calls]
         for pending in calls if job.guard.covers("call") else ():  # all, before any can act
             await self._screen(pending)
             if self.ending:
                 return self.skip(reply.calls, "Not run: a guardrail stopped the work.", turn)
-        first = len(self._kept) + 1
-        self._kept += [self._history[-1], *(_error(call, _UNFINISHED) for call in reply.calls)]
-        tasks = [asyncio.create_task(self._run_one(it, place)) for place, it in enumerate(calls, first)]
+        self._kept.append(self._history[-1])
+        for pending in calls:
+            pending.place = len(self._kept)
+            self._kept.append(_error(pending.call, _NOT_BEGUN))
+        tasks = self._tasks = [asyncio.create_task(self._run_one(pending)) for pending in calls]
         try:
             self._history += await asyncio.gather(*tasks)
         except BudgetExceeded as refusal:  # the history may be read again
@@ -112,7 +116,7 @@ class Caller:
         return job.provenance.from_tools(_joined(results) or (None if unchecked else job.work_below()))
 
     @stored.tool_task
-    async def _run_one(self, pending: _Pending, place: int) -> Note:
+    async def _run_one(self, pending: _Pending) -> Note:
         job, started, account, finding = self._job, now(), Account(self._job.account), list[Note]()
         scope = SCOPE.get()  # a team in a tool has its own task
         SCOPE.set(scope._replace(account=account, attachments=(), muted=scope.muted or job.guard.covers("result")))
@@ -123,7 +127,12 @@ class Caller:
                 note = await self._screen_result(pending, note)
             pending.note = note
             finding += [pending.note] if pending.invoked and pending.note.kind == "result" else []
-            self._kept[place] = pending.told()
+            self._kept[pending.place] = pending.told()
+        except asyncio.CancelledError:
+            if pending.invoked and job.team_has_ended:
+                text = f"The team's work ended during {job.name}'s call of {pending.note.sender}, which may have acted."
+                record_event(stored.FLAG, text)
+            raise
         finally:
             self._record_call(pending, started, job.own_share(account.bills))
         return pending.told()
@@ -161,9 +170,13 @@ class Caller:
         if isinstance(call, Call):
             if call.name not in tools:
                 raise LookupError(f"There is no tool {call.name!r}. The tools are: {', '.join(tools) or 'none'}.")
+            if self._ends_team(pending):  # last, so that it neither cuts off the others nor waits for them afterwards
+                others = [task for task, it in zip(self._tasks, self._calls, strict=True) if not self._ends_team(it)]
+                if others:
+                    await asyncio.wait(others)
             arguments = await self._approved(pending, tools[call.name])
             self._refuse_after_ending(call.name)
-            pending.invoked = True
+            pending.invoked, self._kept[pending.place] = True, _error(call, _UNFINISHED)
             for invoked in SCOPE.get().invoked:
                 invoked.add(call.name)
             return await tools[call.name].invoke(arguments)
@@ -173,6 +186,10 @@ class Caller:
             raise LookupError(f"Only one handoff is taken, and that was to {taken.target}.")
         targets = ", ".join(self._job.request.handoffs) or "none"
         raise LookupError(f"Cannot hand off to {call.target!r}. Targets: {targets}.")
+
+    def _ends_team(self, pending: _Pending) -> bool:
+        tool = self._tools.get(pending.call.name) if isinstance(pending.call, Call) else None
+        return tool is not None and tool.final == "team"
 
     def _refuse_after_ending(self, tool: str) -> None:
         if self.ending:

@@ -12,7 +12,7 @@ from .._actor._ref import Carrier, Ref
 from .._replies._actions import Citation, Handoff
 from .._replies._attachments import Attachment
 from ._budget import Account, Bill, Usage, total
-from ._guardrails import UNGUARDED, Checked, Guard, Guardrail, Place
+from ._guardrails import UNGUARDED, Checked, Guard, Place
 from ._outcome import CANCELLED, Outcome, Stop
 from ._provenance import Provenance
 from ._view import Note
@@ -35,9 +35,9 @@ class Job(Carrier):
     """One request to one member, and the work so far, which its asker can read if it has to cut it short."""
 
     __slots__ = (
-        "_children", "_cited", "_cited_below", "_interrupted", "_parent", "_started", "_stopped_by", "account",
-        "called", "detail", "ended_from_below", "expects", "guard", "held", "kept", "name", "outcome", "provenance",
-        "worker",
+        "_children", "_cited", "_cited_below", "_interrupted", "_parent", "_started", "account", "called",
+        "calls_tools", "detail", "ended_from_below", "expects", "guard", "held", "kept", "name", "outcome",
+        "provenance", "worker",
     )  # fmt: skip
 
     request: Request
@@ -54,7 +54,7 @@ class Job(Carrier):
         self.worker: Ref | None = None
         self.called = False  # whether its member was called, and not asked by a pattern
         self.ended_from_below = False
-        self._stopped_by: Guardrail | None = None
+        self.calls_tools = False  # and so whoever works below it works for a tool
         self.outcome: Outcome | None = None
         self._children: list[Job] = []  # those that were asked for work, not for a choice or a review
         self._interrupted: dict[BaseException, Outcome] | None = None
@@ -113,18 +113,18 @@ class Job(Carrier):
         self, place: Place, note: Note, reread: Callable[[Any], Note], guard: Guard | None = None
     ) -> Checked:
         checked = await (guard or self.guard).check(place, note, reread)
-        self._stopped_by = self._stopped_by or checked.stopped_by
+        if checked.ending and checked.stopped_by in self.guard.inherited:  # it stops its owner, as a budget does
+            owners = [job for job in self._upward() if checked.stopped_by in job.guard.own]
+            self._end_up_to(owners[-1] if owners else self, checked.ending)
         return checked
 
     def end_team(self, result: Outcome) -> None:
         """For a tool that ends the work of the team that was called."""
         self._end_up_to(next((job for job in self._upward() if job.called), self), result)
 
-    def block_owner(self, result: Outcome) -> None:
-        """A guardrail stops the pattern that it was given to, as a budget does."""
-        if self._stopped_by in self.guard.inherited:
-            owners = [job for job in self._upward() if self._stopped_by in job.guard.own]
-            self._end_up_to(owners[-1] if owners else self, result)
+    @property
+    def team_has_ended(self) -> bool:
+        return any(job.ended_from_below for job in self._upward())
 
     def _upward(self) -> Iterator["Job"]:
         job: Job | None = self
@@ -148,7 +148,7 @@ class Job(Carrier):
 
     def work_so_far(self) -> Any:
         answer = _built(self.kept)
-        return self.work_below() if answer is None else answer
+        return self.work_below() if answer is None and not self.calls_tools else answer
 
     def work_below(self) -> Any:
         return next((found for child in reversed(self._children) if (found := child._best_work()) is not None), None)

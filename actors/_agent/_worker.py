@@ -54,10 +54,7 @@ class Worker(Actor):
         cell.kernel.record(cell, stored.START, cell.cause, (job.name, stored_name(type(self.member)).lstrip("_")))
         try:
             guarded = self.member.guardrails or scope.guardrails
-            result = (guarded and await self._admit(job)) or await self.run(job)
-            if guarded and result.stop is Stop.BLOCKED:
-                job.block_owner(result)
-            outcome = job.finish(result)
+            outcome = job.finish((guarded and await self._admit(job)) or await self.run(job))
             response = snapshot(Response(outcome.answer, outcome.stop))
         except asyncio.CancelledError:
             self._record_finish(job.interrupt())

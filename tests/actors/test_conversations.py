@@ -151,6 +151,14 @@ def test_a_call_that_was_cut_short_is_kept_with_a_result_that_says_so():
     assert_whole(notes)
 
 
+def test_one_that_still_waited_for_approval_is_kept_as_not_run():
+    desk = Agent(
+        "desk", Scripted([Call("pay", order="A1")]), tools=[tool(pay, approval=True)], budget=Budget(seconds=5)
+    )
+    notes = simulate(desk, "Pay", ALL, stand_ins={"question": StandIn(True, 60)}).result.conversation.notes
+    assert notes[2].text == "The work was stopped before this call was run."
+
+
 # A failure is not an answer.
 
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import BaseModel, Field
-from support.cast import always, says, turns_of
+from support.cast import always, flags, says, turns_of
 from support.pictures import png
 from support.properties import seeded
 from support.teams import BUILDERS, build, respond
@@ -195,6 +195,26 @@ def test_a_teams_guardrail_stops_the_whole_team_at_once(kind):
     run = simulate(Pipeline([build(kind, guardrails=[rail], name="inner"), str.upper]), "Go")
     assert (run.result.stop, run.result.answer) == ("blocked", None) and "Not that." in run.result.reason
     assert run.time == next(it.time for it in run.transcript.filter("guardrail") if it.data["decision"] == "stop")
+
+
+async def wait(seconds: float) -> str:
+    await asyncio.sleep(seconds)
+    return f"waited {seconds}"
+
+
+def test_it_does_not_wait_for_a_slow_call_but_flags_it():
+    first = Agent("a", Scripted([[Call("wait", seconds=0.5), Call("wait", seconds=10)]]), tools=[wait])
+    second = Agent("b", Scripted([Call("wait", seconds=0)], latency=1), tools=[wait])
+    rail = Guardrail(deciding(Guardrail.stop, "0.5"), "result")
+    run = simulate(Ensemble([first, second], says("lead", "Summed."), timeout=5, guardrails=[rail]), "Go")
+    assert (run.result.stop, run.time) == ("blocked", 0.5)
+    assert flags(run) == ["The team's work ended during a's call of wait, which may have acted."]
+
+
+def test_a_withheld_result_is_not_the_best_work():
+    rail, script = Guardrail(deciding(Guardrail.send_back), "result"), Scripted([Call("helper", task="Go")], cycle=True)
+    lead = Agent("lead", script, tools=[says("helper", "SECRET")], max_turns=2, guardrails=[rail])
+    assert simulate(lead, "Go").result.answer is None
 
 
 def test_and_nothing_around_it():

@@ -1,5 +1,6 @@
 """Tools that end the work or hide their errors, and agents as tools."""
 
+import asyncio
 from dataclasses import dataclass
 
 import pytest
@@ -59,6 +60,18 @@ def test_a_tool_can_end_the_work_of_the_whole_team(kind, place):
     assert not [it for it in run.transcript.filter("start") if it.seq > ended]
     assert run.result.usage.turns == len(run.transcript.filter("turn"))
     assert run.transcript.filter("finish", actor="pipeline")[-1].data["stop"] == "done"
+
+
+def test_it_runs_after_the_other_calls_of_its_turn():
+    async def slow() -> None:
+        await asyncio.sleep(10)
+
+    script = Scripted([[Call("escalate", number=7), Call("slow")]])
+    run = simulate(Pipeline([Agent("desk", script, tools=[tool(escalate, final="team"), slow])]), "Go")
+    assert [(it.data["name"], it.data["ok"]) for it in run.transcript.filter("tool")] == [
+        ("slow", True),
+        ("escalate", True),
+    ]
 
 
 def test_it_ends_no_more_than_the_team_that_was_called():
