@@ -10,7 +10,7 @@ INSTALL := $(PY) -m pip install --quiet --constraint $(CONSTRAINTS)
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-manual lint format package test-versions test-digest test-lowest test-model test-replies fuzz bench
-.PHONY: test-chats soak-kills soak-runs soak-patterns soak-batches race-table large-maps large-pages reader-growth
+.PHONY: test-slow test-chats soak-kills soak-runs soak-patterns soak-batches race-table large-maps large-pages reader-growth
 .PHONY: soak-deploys soak-orders soak-searches soak-types soak-flips charts screenshot reference
 
 demo: $(VENV)/.core
@@ -19,7 +19,10 @@ demo: $(VENV)/.core
 	$(PY) examples/warehouse.py
 
 test: $(VENV)/.dev
-	$(PY) -m pytest -n auto --dist worksteal -m "not manual"
+	$(PY) -m pytest -n auto --dist worksteal -m "not manual and not slow"
+
+test-slow: $(VENV)/.dev
+	$(PY) -m pytest -n auto --dist worksteal -m slow
 
 test-manual: $(VENV)/.dev
 	$(PY) -m pytest -n auto --dist worksteal -m manual tests/test_docs.py
@@ -46,7 +49,7 @@ each_python = for python in $(PYTHONS); do \
 	$(MAKE) $(1) PYTHON=$$python VENV=.venv-$$($$python -c 'import sys; print("%d.%d" % sys.version_info[:2])') || exit; done
 
 test-versions:
-	$(call each_python,test test-manual)
+	$(call each_python,test test-slow test-manual)
 
 test-digest:
 	$(call each_python,digest)
@@ -57,7 +60,7 @@ digest: $(VENV)/.core
 	$(PY) -m pytest -q tests/runtime/test_determinism.py
 
 test-lowest: build/lowest.txt
-	$(MAKE) test test-manual VENV=.venv-lowest CONSTRAINTS=$<
+	$(MAKE) test test-slow test-manual VENV=.venv-lowest CONSTRAINTS=$<
 
 # Needs a model server: make test-model URL=http://127.0.0.1:8080 [MODEL=name] [RECORD=1]
 test-model: $(VENV)/.dev

@@ -125,6 +125,7 @@ def test_turns(golden, label):
 """
 
 
+@pytest.mark.slow
 def test_golden_files_are_written_compared_and_rewritten(run, tmp_path):
     (tmp_path / "test_g.py").write_text(GOLDEN)
     missing = run(REPLY="$90", CI="true")

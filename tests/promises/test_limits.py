@@ -81,6 +81,7 @@ def test_only_living_actors_count_towards_their_limit(monkeypatch):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enforces a cap on memory.")
+@pytest.mark.slow
 def test_every_refusal_comes_under_a_cap(tmp_path):
     result = subprocess.run([sys.executable, __file__], cwd=tmp_path, capture_output=True, text=True)
     assert (result.returncode, result.stdout.splitlines()) == (0, list(CASES)), result.stderr

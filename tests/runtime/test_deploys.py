@@ -91,6 +91,7 @@ ASK = question, "Go on?", bool
 
 
 @pytest.mark.filterwarnings("ignore:The run has not come to")
+@pytest.mark.slow
 def test_random_deploys_pay_once_and_refuse_only_what_they_must(tmp_path):
     fates, faults = soak(tmp_path, [*range(60), 100_036, 101_329])  # models asked after a timer, and in mid-run
     assert faults == {}

@@ -15,6 +15,7 @@ from callboard.runtime import record, simulate
 DIGEST = "0547c86bd430a2c1f14a24456ebda5b336d9773d8094447fe13b948a4adc88dc"
 
 
+@pytest.mark.slow
 def test_twenty_fresh_processes_give_one_digest_where_the_stock_loop_gives_many_orders():
     def run(seed):
         environment = {**os.environ, "PYTHONHASHSEED": str(seed)}

@@ -261,6 +261,7 @@ async def walks_a_set():
         record("met", name=name)
 
 
+@pytest.mark.slow
 def test_the_order_of_a_set_of_texts_is_caught_in_a_fresh_process():
     run_twice(walks_a_set, fresh_process=False)
     with pytest.raises(Nondeterminism, match="Likely cause: the order of a set"):

@@ -127,6 +127,7 @@ def outcomes(seed, strategy, **options):
     return seen if report.complete else None
 
 
+@pytest.mark.slow
 def test_reduction_loses_no_outcome_of_random_programs():
     compared = varied = seed = 0
     while compared < 200:

@@ -103,6 +103,7 @@ def test_it_finds_each_outcome_of(name):
         assert whole.complete and not problem
 
 
+@pytest.mark.slow
 def test_it_finds_each_outcome_of_generated_programs():
     results = [it for seed in range(120) if (it := compare(generate(seed), 30))]
     assert [problem for problem, _, _ in results if problem] == []
