@@ -60,13 +60,11 @@ async def two_callers(team):
     turns = kernel.seq
     await asyncio.sleep(1000)
     assert len(kernel.loop.tasks) == 1, "a task outlived its call"
-    events = recorded_so_far(kernel)
-    kinds = [kind for kind, _ in events]
+    kinds = [kind for kind, _ in recorded_so_far(kernel)]
     assert set(kinds[turns:]) <= {"dead_letter"}, "work went on after the call"
     assert sum(outcome.usage.turns for outcome in outcomes) == kinds.count("turn"), "turns were not counted"
-    assert sum(outcome.usage.model_calls for outcome in outcomes) == len(
-        {values[0] for kind, values in events if kind == "effect"}
-    ), "model calls were not counted"
+    calls = sum(outcome.usage.model_calls for outcome in outcomes)
+    assert calls == kinds.count("effect"), "model calls were not counted"  # also those that a crash lost
     for outcome, task in zip(outcomes, tasks, strict=True):
         assert tags(outcome.text) in ("", task), "one caller saw the other's work"
         assert outcome.answer is not None if outcome.done else outcome.reason, "an outcome does not explain itself"
