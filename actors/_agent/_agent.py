@@ -122,15 +122,14 @@ class AgentWorker(Worker):
                 continue
             else:
                 await caller.run(reply, tools, handoff, self._turns)
-                ends_team = caller.final is not None and tools[caller.final.sender].final == "team"
                 if caller.ending:
                     return caller.ending
-                if handoff and not ends_team:
+                if handoff and not caller.ends_team:
                     job.provenance.handed_off(handoff.note)
                     return Outcome(handoff)
                 if caller.final is None:
                     continue
-                outcome, correction = await self._read_result(job, caller.final, ends_team, reasks)
+                outcome, correction = await self._read_result(job, caller.final, caller.ends_team, reasks)
             if correction is not None:
                 history.append(correction)
             if correction is None or (reasks := reasks + 1) > agent.max_reasks:

@@ -1,8 +1,6 @@
 """Keeps a conversation within its bounds, by dropping its oldest part or having that summarised."""
 
-import inspect
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 from attrs import evolve
@@ -10,7 +8,7 @@ from attrs import evolve
 from ...runtime._core import describe_error, is_fatal, record_event
 from .. import _stored as stored
 from .._replies._actions import as_text
-from ._budget import SCOPE, Account
+from ._budget import Account, call_aside
 from ._conversation import Conversation
 from ._outcome import Outcome
 from ._view import Note
@@ -59,16 +57,10 @@ def _first_kept(conversation: Conversation, share: float) -> int:
 
 
 async def _summary(summariser: Callable[[str], Any], task: str, account: Account) -> Outcome:
-    apart = SCOPE.get().aside()._replace(name="summariser", account=account, conversation=())
-    token = SCOPE.set(apart)
     try:
-        said = summariser(task)
-        said = await said if inspect.isawaitable(said) else said
+        said = await call_aside(summariser, task, name="summariser", account=account, conversation=())
         return said if isinstance(said, Outcome) else Outcome(said and as_text(said), member="summariser")
     except Exception as error:
         if is_fatal(error):
             raise
         return Outcome(None, reason=describe_error(error))
-    finally:
-        with suppress(ValueError):  # an abandoned run's tasks are closed from outside their contexts
-            SCOPE.reset(token)

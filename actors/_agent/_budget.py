@@ -1,13 +1,14 @@
 """What work uses, and the chain of accounts through which its spending reaches every budget above it."""
 
 import asyncio
+import inspect
 import math
-from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
 from contextvars import ContextVar
 from decimal import Decimal, InvalidOperation
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from attrs import field, fields, frozen
 
@@ -326,9 +327,16 @@ class Scope(NamedTuple):
     invoked: tuple[set[str], ...] = ()  # for each agent above that is a tool, the tools that have run below it
     muted: bool = False  # whether a model's text must not be streamed
 
-    def aside(self) -> "Scope":
-        """For a check or a summary, which costs money like the team's work, but is no part of it."""
-        return self._replace(job=None, kept_work=None, guardrails=(), muted=True)
-
 
 SCOPE: ContextVar[Scope] = run_variable("scope", Scope())
+
+
+async def call_aside(function: Callable[[Any], Any], argument: object, **changes: Any) -> Any:
+    """For a check or a summary, which costs money like the team's work, but is no part of it."""
+    token = SCOPE.set(SCOPE.get()._replace(job=None, kept_work=None, guardrails=(), muted=True, **changes))
+    try:
+        result = function(argument)
+        return await result if inspect.isawaitable(result) else result
+    finally:
+        with suppress(ValueError):  # an abandoned run's tasks are closed from outside their contexts
+            SCOPE.reset(token)

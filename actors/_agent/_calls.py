@@ -65,6 +65,7 @@ class Caller:
         self._kernel = current_kernel("A tool")
         self._calls: list[_Pending] = []  # of the latest turn
         self.final: Note | None = None
+        self.ends_team = False  # whether that is the whole team's answer
 
     @property
     def ending(self) -> Outcome | None:
@@ -93,8 +94,9 @@ class Caller:
         finally:
             for task in tasks:
                 task.cancel()
-        finals = [it.note for it in calls if it.invoked and it.note.kind == "result" and tools[it.note.sender].final]
-        self.final = max(finals, key=lambda note: tools[note.sender].final == "team", default=None)
+        finals = [it for it in calls if it.invoked and it.note.kind == "result" and tools[it.note.sender].final]
+        final = max(finals, key=self._ends_team, default=None)
+        self.final, self.ends_team = (final.note, self._ends_team(final)) if final else (None, False)
 
     def skip(self, calls: Calls, why: str, turn: int) -> None:
         self._turn = turn

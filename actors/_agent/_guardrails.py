@@ -1,8 +1,6 @@
 """Guardrails: checks on what goes into an agent, and on what comes out."""
 
-import inspect
-from collections.abc import Awaitable, Callable, Iterable, Sequence, Set
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterable, Set
 from typing import Any, Literal, NamedTuple, get_args
 
 from attrs import Factory, field, frozen
@@ -11,7 +9,7 @@ from ...runtime import CallboardError
 from ...runtime._core import describe_error, is_fatal, record_event, snapshot
 from .. import _stored as stored
 from .._replies._actions import Choice, Plan, Review, Verdict
-from ._budget import SCOPE, Scope
+from ._budget import Scope, call_aside
 from ._outcome import Outcome, Stop
 from ._view import Note
 
@@ -107,7 +105,10 @@ class Guard:
     inherited: tuple[Guardrail, ...] = ()
 
     def covers(self, place: Place) -> bool:
-        return any(place in it.on for it in (*self.own, *self.inherited))
+        return self is not UNGUARDED and bool(self._on(place))  # every turn and call asks
+
+    def _on(self, place: Place) -> list[Guardrail]:
+        return [it for it in dict.fromkeys((*self.own, *self.inherited)) if place in it.on]
 
     def on_answer(self, expects: Any) -> "Guard":
         return self.own_only() if expects in _DECISIONS else self
@@ -117,7 +118,7 @@ class Guard:
 
     async def check(self, place: Place, note: Note, reread: Callable[[Any], Note]) -> Checked:
         """`reread` makes a note of a rewritten value. A check that fails has passed nothing."""
-        for guardrail in _on(place, (*self.own, *self.inherited)):
+        for guardrail in self._on(place):
             try:
                 ruling = await _ruling(guardrail, note)
                 note = reread(snapshot(ruling.value)) if ruling and ruling.kind == "rewrite" else note
@@ -150,18 +151,8 @@ def guard_of(member: str, own: object, scope: Scope) -> Guard:
     return Guard(member, tuple(it for it in listed if isinstance(it, Guardrail)), scope.guardrails)
 
 
-def _on(place: Place, guardrails: Sequence[Guardrail]) -> list[Guardrail]:
-    return [it for it in dict.fromkeys(guardrails) if place in it.on]
-
-
 async def _ruling(guardrail: Guardrail, note: Note) -> Ruling | None:
-    token = SCOPE.set(SCOPE.get().aside())  # or an agent that judges would be checked by itself
-    try:
-        given: Any = guardrail.check(snapshot(note))
-        ruling = await given if inspect.isawaitable(given) else given
-    finally:
-        with suppress(ValueError):  # an abandoned run's tasks are closed from outside their contexts
-            SCOPE.reset(token)
+    ruling = await call_aside(guardrail.check, snapshot(note))  # or an agent that judges would be checked by itself
     if ruling is not None and not isinstance(ruling, Ruling):
         raise _NoRuling(
             f"It returned a {type(ruling).__name__}. Return None to pass, or else "

@@ -70,10 +70,8 @@ class Job(Carrier):
     def cite(self, citations: tuple[Citation, ...]) -> None:
         """The jobs above hear at once, since one may be cut short before this ends."""
         self._cited += citations
-        above = self._parent
-        while above is not None:
+        for above in _upward(self._parent):
             above._cited_below += citations
-            above = above._parent
 
     def _citations(self) -> tuple[Citation, ...]:
         """Those from below are sorted, since even the order of asking can depend on who finished first."""
@@ -114,27 +112,21 @@ class Job(Carrier):
     ) -> Checked:
         checked = await (guard or self.guard).check(place, note, reread)
         if checked.ending and checked.stopped_by in self.guard.inherited:  # it stops its owner, as a budget does
-            owners = [job for job in self._upward() if checked.stopped_by in job.guard.own]
+            owners = [job for job in _upward(self) if checked.stopped_by in job.guard.own]
             self._end_up_to(owners[-1] if owners else self, checked.ending)
         return checked
 
     def end_team(self, result: Outcome) -> None:
         """For a tool that ends the work of the team that was called."""
-        self._end_up_to(next((job for job in self._upward() if job.called), self), result)
+        self._end_up_to(next((job for job in _upward(self) if job.called), self), result)
 
     @property
     def team_has_ended(self) -> bool:
-        return any(job.ended_from_below for job in self._upward())
-
-    def _upward(self) -> Iterator["Job"]:
-        job: Job | None = self
-        while job is not None:
-            yield job
-            job = job._parent
+        return any(job.ended_from_below for job in _upward(self))
 
     def _end_up_to(self, top: "Job", result: Outcome) -> None:
         """Makes this the outcome of every job from here to `top`, and stops all who work for that one."""
-        for job in self._upward():
+        for job in _upward(self):
             job.ended_from_below = job is not self
             job.finish(result)
             if job is top:
@@ -159,11 +151,9 @@ class Job(Carrier):
 
     def interrupt(self) -> Outcome:
         """Ends a job that was cancelled, for the reason for which the job above it ended."""
-        above = self._parent
-        while above is not None and above.outcome is None:
-            above = above._parent
-        if above is not None and above.outcome is not None and above.outcome.stop is Stop.TIMEOUT:
-            return self.finish(Outcome(None, Stop.TIMEOUT, above.outcome.reason))
+        ended = next((above.outcome for above in _upward(self._parent) if above.outcome is not None), None)
+        if ended is not None and ended.stop is Stop.TIMEOUT:
+            return self.finish(Outcome(None, Stop.TIMEOUT, ended.reason))
         return self.finish(CANCELLED)
 
     def note_interrupted(self, cancellation: BaseException, outcome: Outcome) -> None:
@@ -173,6 +163,12 @@ class Job(Carrier):
 
     def interrupted_by(self, cancellation: BaseException) -> Outcome:
         return self._interrupted.pop(cancellation, CANCELLED) if self._interrupted else CANCELLED
+
+
+def _upward(job: Job | None) -> Iterator[Job]:
+    while job is not None:
+        yield job
+        job = job._parent
 
 
 def _built(kept: Any) -> Any:

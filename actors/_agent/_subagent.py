@@ -22,13 +22,13 @@ class Subagent:
     """A tool's `invoke`. It is a record, so that `with_policies` reaches the member."""
 
     member: Team
-    name: str
+    parameters: Parameters
 
-    @property
-    def parameters(self) -> Parameters:
-        parameters, member = Parameters(self.name, _signature), self.member
+    @classmethod
+    def of(cls, member: Team, name: str) -> "Subagent":
+        parameters = Parameters(name, _signature)
         parameters.description = member.description or getattr(member, "role", "") or f"Gives a task to {member.name}."
-        return parameters
+        return cls(member, parameters)
 
     async def __call__(self, arguments: dict[str, Any]) -> Any:
         async def ask(task: str) -> Any:
@@ -42,4 +42,4 @@ class Subagent:
             raise error(f"{self.member.name} stopped ({outcome.stop}) without an answer. {outcome.reason}{acted}")
 
         ask.__annotations__["return"] = getattr(self.member, "output", Any)  # what a stand-in may give
-        return await stood_in(self.name, ask)(arguments["task"])
+        return await stood_in(self.parameters.name, ask)(arguments["task"])

@@ -138,7 +138,7 @@ def tool(
     if not callable(function):
         raise TypeError(f"A tool is a typed function or an effect, not {function!r}.")
     invoke: Any = (
-        Subagent(function, name or function.name)
+        Subagent.of(function, name or function.name)
         if isinstance(function, Team)
         else _invoker(function, name or _name_of(function))
     )

@@ -11,6 +11,7 @@ from attrs import evolve, frozen
 
 from .. import _stored as stored
 from .._agent._budget import Usage
+from .._agent._conversation import call_ids
 from .._agent._view import Note, View
 from .._replies._actions import Call, Citation, Handoff, Reply, as_text
 from .._replies._attachments import Attachment, with_labels
@@ -203,7 +204,7 @@ def _handoff_tool(view: View) -> ToolSpec:
 def reply_of(completion: Completion, prompt: Prompt, view: View, model: str, complete: bool) -> Reply:
     names = {_wire_name(tool.name): tool.name for tool in view.tools}
     # Some servers number their calls from one in every reply; a call without an id is given a new one.
-    used = {note.call_id for note in (*view.conversation, *view.history)}
+    used = call_ids((*view.conversation, *view.history))
     calls: list[Call | Handoff] = []
     for call in completion.calls:
         id = "" if call.id in used else call.id

@@ -19,7 +19,6 @@ from support.shop import Crash, did, model, refund
 
 from callboard.actors import Agent, Budget, Call, External, Scripted, Usage, spend, tool
 from callboard.runtime import (
-    Journal,
     RecordingError,
     Remote,
     ResumeError,
@@ -35,16 +34,6 @@ from callboard.runtime import (
 )
 
 YES = {"main:question:1": True}
-
-
-@pytest.fixture
-def log():
-    return []
-
-
-@pytest.fixture
-def journal(tmp_path):
-    return Journal(tmp_path / "runs.db")
 
 
 @pytest.fixture

@@ -31,16 +31,6 @@ DOWN = Status(503)
 
 
 @pytest.fixture
-def log():
-    return []
-
-
-@pytest.fixture
-def journal(tmp_path):
-    return Journal(tmp_path / "runs.db")
-
-
-@pytest.fixture
 def go(journal, log):
     """Starts or resumes the run, and checks that what is stored replays."""
 

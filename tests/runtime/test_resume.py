@@ -13,7 +13,6 @@ from support.shop import Crash, did, model, refund, shop
 from callboard.actors import Actor, Agent, Budget, Call, Conversation, Pattern, Scripted, on, spawn, tool
 from callboard.runtime import (
     AnswerError,
-    Journal,
     Remote,
     ResumeError,
     current_effect,
@@ -27,16 +26,6 @@ from callboard.runtime import (
     rng,
     simulate,
 )
-
-
-@pytest.fixture
-def log():
-    return []
-
-
-@pytest.fixture
-def journal(tmp_path):
-    return Journal(tmp_path / "runs.db")
 
 
 @pytest.fixture

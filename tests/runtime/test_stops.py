@@ -9,7 +9,7 @@ from promises.release_0_1_0 import archives
 
 from callboard.actors import Agent, Outcome, Stop
 from callboard.patterns import Pipeline
-from callboard.runtime import Journal, live_sync, question
+from callboard.runtime import live_sync, question
 
 LONG = "It is down. " * 100
 fine = Agent("fine", lambda view: "Fine.")
@@ -20,11 +20,6 @@ def broken(why, name="broken"):
         raise ConnectionError(why)
 
     return Agent(name, policy)
-
-
-@pytest.fixture
-def journal(tmp_path):
-    return Journal(tmp_path / "runs.db")
 
 
 async def dawdle(view):
