@@ -11,7 +11,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-manual lint format package test-versions test-digest test-lowest test-model test-replies fuzz bench
 .PHONY: test-slow test-chats soak-kills soak-runs soak-patterns soak-batches race-table large-maps large-pages reader-growth
-.PHONY: soak-deploys soak-orders soak-searches soak-types soak-flips charts screenshot reference
+.PHONY: soak-deploys soak-orders soak-searches soak-types soak-flips charts screenshot reference bench-service
 
 demo: $(VENV)/.core
 	$(PY) examples/support_desk.py
@@ -126,6 +126,9 @@ reader-growth: $(VENV)/.core
 bench: .venv-bench/.peers
 	.venv-bench/bin/python benchmarks/run.py $(ONLY)
 
+bench-service: .venv-bench/.peers
+	.venv-bench/bin/python benchmarks/service.py $(ONLY)
+
 race-table: $(VENV)/.core
 	$(PY) tests/soak/race_table.py
 
@@ -147,12 +150,12 @@ $(VENV)/.core: pyproject.toml $(CONSTRAINTS)
 	touch $@
 
 $(VENV)/.dev: $(VENV)/.core
-	$(INSTALL) --editable ".[dev,openai,anthropic,google,mcp,otel,dask]"
+	$(INSTALL) --editable ".[dev,openai,anthropic,google,mcp,otel,dask,postgres]"
 	touch $@
 
 .venv-bench/.peers: pyproject.toml benchmarks/peers.txt
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/python -m pip install --quiet --requirement benchmarks/peers.txt --editable .
+	$(@D)/bin/python -m pip install --quiet --requirement benchmarks/peers.txt --editable ".[postgres]"
 	touch $@
 
 $(PYRIGHT):
