@@ -9,6 +9,7 @@ from ._drivers._stand_ins import StandIn
 from ._effects._body import current_effect
 from ._effects._effects import Effect, Question, effect, question, receive, wall_time
 from ._effects._secret import Secret
+from ._effects._service import previous_result, wall_sleep
 from ._errors import (
     AnswerError,
     CallboardError,
@@ -31,15 +32,16 @@ from ._values._reader import decode
 
 if TYPE_CHECKING:
     from ._drivers._explore import Failure, Nondeterminism, Report, explore, run_twice
-    from ._drivers._live import Remote, ResumeCheck, live, live_sync, rehearse
-    from ._journal import Journal, StoredRun
+    from ._drivers._live import Remote, ResumeCheck, live, live_sync, rehearse, serve
+    from ._journal import Journal, RunHandle, StoredRun
 else:
     __getattr__, __dir__ = on_first_use(__name__, "._journal", "._drivers._live", "._drivers._explore")
 
 __all__ = [
     "AnswerError", "CallboardError", "Deadlock", "Difference", "Effect", "EffectError", "Event", "Failure", "Journal",
     "MissingStandIn", "Nondeterminism", "Question", "RecordingError", "Remote", "ReplayError", "Report", "ResumeCheck",
-    "ResumeError", "Run", "RunInUse", "Secret", "StandIn", "StepLimit", "StoredRun", "Transcript", "Turn",
+    "ResumeError", "Run", "RunHandle", "RunInUse", "Secret", "StandIn", "StepLimit", "StoredRun", "Transcript", "Turn",
     "Unrecordable", "current_effect", "decode", "effect", "encode", "explore", "invariant", "live", "live_sync",
-    "logger", "now", "question", "receive", "record", "rehearse", "replay", "rng", "run_twice", "simulate", "wall_time",
+    "logger", "now", "previous_result", "question", "receive", "record", "rehearse", "replay", "rng", "run_twice",
+    "serve", "simulate", "wall_sleep", "wall_time",
 ]  # fmt: skip

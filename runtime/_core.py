@@ -1,6 +1,7 @@
 """All that the library's upper layers may use of the runtime beyond its public names. Not for users."""
 
 from . import _advice as advice
+from ._drivers._run import PerRun
 from ._effects._approvals import Approving
 from ._effects._body import effect_gate
 from ._effects._effects import Traits, pay_again, stood_in
@@ -30,11 +31,11 @@ from ._values._state import state_of
 
 __all__ = [
     "Adapter", "Approving", "BIRTHS", "BLOB", "Blob", "CONTAINERS", "Changes", "EncodedBlob", "Form", "Need", "Owner",
-    "Reads", "Step", "Task", "Token", "Traits", "Updates", "Wait", "WaitsFor", "adapter_of", "advice", "attachment",
-    "attachment_label", "check_count", "check_recordable", "check_records", "check_seconds", "choose", "current_kernel",
-    "describe_error", "duration", "effect_gate", "fail_run", "field_annotations", "generated", "hints_in",
-    "is_attachment", "is_fatal", "is_field", "is_model", "label_and_digest", "later_fields", "life", "local_names",
-    "on_first_use", "pay_again", "plain_collection", "printable", "record_event", "run_at_once", "run_variable",
-    "shape_of", "show", "snapshot", "state_of", "stood_in", "stored_name", "type_hints", "unwrapped", "values_in",
-    "warn", "with_digests", "with_instances",
+    "PerRun", "Reads", "Step", "Task", "Token", "Traits", "Updates", "Wait", "WaitsFor", "adapter_of", "advice",
+    "attachment", "attachment_label", "check_count", "check_recordable", "check_records", "check_seconds", "choose",
+    "current_kernel", "describe_error", "duration", "effect_gate", "fail_run", "field_annotations", "generated",
+    "hints_in", "is_attachment", "is_fatal", "is_field", "is_model", "label_and_digest", "later_fields", "life",
+    "local_names", "on_first_use", "pay_again", "plain_collection", "printable", "record_event", "run_at_once",
+    "run_variable", "shape_of", "show", "snapshot", "state_of", "stood_in", "stored_name", "type_hints", "unwrapped",
+    "values_in", "warn", "with_digests", "with_instances",
 ]  # fmt: skip

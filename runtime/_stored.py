@@ -105,6 +105,7 @@ INTERRUPTED = {"error": {"type": "RunInterrupted", "text": "The run was interrup
 # The names of the library's effects.
 QUESTION, REPORT, RECEIVE = "question", "interrupted", "receive"
 FROM_PEOPLE = (QUESTION, REPORT, RECEIVE)
+WALL_SLEEP, PREVIOUS_RESULT = "wall_sleep", "previous_result"
 MODEL_CALL, MODEL_PRICE = "model_call", "model_price"
 
 NOTE = ("", 0)  # the key under which a resume keeps its notes among a journal's results

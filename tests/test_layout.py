@@ -68,7 +68,7 @@ SOURCES = {
 }
 INTERNALS = "runtime/_kernel/_internals.py"
 # Documented, in spite of their underscores: a named tuple's, and sys._getframe and os._exit.
-DOCUMENTED = {"_fields", "_field_defaults", "_make", "_replace", "_getframe", "_exit"}
+DOCUMENTED = {"_fields", "_asdict", "_field_defaults", "_make", "_replace", "_getframe", "_exit"}
 # Dask, concurrent.futures and Google's client have no public way to these.
 FOREIGN = {"cli/_batch": {"_client", "_max_workers", "_timeout", "_send"}, "actors/_models": {"_api_client"}}
 
@@ -176,9 +176,10 @@ def test_arrows_point_down_inside_a_layer(layer):
     assert upward == []
 
 
-def test_only_the_journal_knows_its_stores():
-    users = {file for file, tree in SOURCES.items() for path, _ in imports_of(file, tree) if "/_sqlite" in path}
-    assert {file for file in users if "/_sqlite/" not in file} == {"runtime/_journal/_journal.py"}
+@pytest.mark.parametrize("store", ["/_sqlite", "/_postgres"])
+def test_only_the_journal_knows_its_stores(store):
+    users = {file for file, tree in SOURCES.items() for path, _ in imports_of(file, tree) if store in path}
+    assert {file for file in users if f"{store}/" not in file} == {"runtime/_journal/_journal.py"}
 
 
 def test_no_two_classes_have_one_name():

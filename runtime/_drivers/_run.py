@@ -35,6 +35,13 @@ class Run(Generic[T]):
     id: str | None = None  # of a live run
 
 
+@frozen
+class PerRun:
+    """For `serve`, in a function's place: `choose` gives one for each `StoredRun`. If it raises, that is set aside."""
+
+    choose: Callable[[Any], Callable[..., Any]]
+
+
 def conclude(kernel: Kernel, check: bool, again: str, problem: BaseException | None = None) -> Run[Any]:
     """The ended kernel's `Run`. `again` says how to repeat it, should it have failed.
 

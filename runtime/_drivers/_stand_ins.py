@@ -1,6 +1,7 @@
 """A simulated run's answers to effects: those that the caller made up, or that an earlier run recorded."""
 
 import asyncio
+import datetime as dt
 import inspect
 import warnings
 from collections.abc import Awaitable, Callable, Mapping
@@ -11,9 +12,10 @@ from typing import Any
 from attrs import field, frozen
 
 from .. import _advice as advice
-from .._effects import Asking, BodyRunner, Boundary, Driver, EffectRequest, Input, Receiving, scrub
+from .._effects import Asking, BodyRunner, Boundary, Driver, EffectRequest, Input, Receiving, Sleeping, scrub, wall_time
 from .._errors import AnswerError, MissingStandIn, RecordingError, Unrecordable, check_seconds, error_text, is_fatal
 from .._kernel import Kernel, nanoseconds
+from .._values import decode_loosely
 from ._recorded import Attempt, RecordedAnswers
 
 StandIns = Mapping[Any, Any]  # an effect, a tool or a name, to a value, a function, an exception or a StandIn
@@ -46,6 +48,7 @@ class Simulator(Driver):
         self._recorded, self._otherwise, self._deps = recorded, otherwise, deps
         self._unused, self._ran = dict.fromkeys(self._stand_ins), dict[str, None]()
         self._coming: dict[EffectRequest, list[Callable[[], object]]] = {}  # how to call off each answer
+        self._date: tuple[int, Any] | None = None  # the latest that wall_time gave, and when
 
     def attach(self, kernel: Kernel) -> Boundary:
         self._kernel = kernel
@@ -67,8 +70,12 @@ class Simulator(Driver):
         if (stand_in := self._stand_ins.get(name)) is not None:
             self._unused.pop(name, None)
             self._stand_in(request, stand_in)
+        elif isinstance(request.effect, Sleeping):
+            self._sleep(request, request.effect)
         elif self._recorded is not None and (attempt := self._recorded.take(request)):
             self._repeat(request, attempt)
+        elif request.traits.of_journal:
+            self._give(request, None, 0)
         elif self._otherwise is not None and not request.waits:
             for step in self._otherwise(request, self._bodies):
                 self._send(step, 0)
@@ -90,10 +97,25 @@ class Simulator(Driver):
             clock = self._kernel.clock
             clock.schedule(step, delay)
             coming.append(lambda: clock.cancel(step))
+            if step.request.effect is wall_time and "value" in step.data and delay is not None:
+                self._date = clock.now + delay, decode_loosely(step.data["value"])
+
+    def _sleep(self, request: EffectRequest, effect: Sleeping) -> None:
+        if effect.until is None:
+            return self._send(effect.expiry(request), None if effect.expires is None else nanoseconds(effect.expires))
+        when, date = self._date or (0, self._stand_ins.get(wall_time.name, StandIn(None)).answer)
+        if isinstance(date, dt.datetime) and date.utcoffset() is not None:
+            ahead = (effect.until.astimezone(dt.UTC) - date) // dt.timedelta(microseconds=1) * 1000
+            return self._send(effect.expiry(request), when + ahead - self._kernel.now)
+        error = MissingStandIn(
+            f"{request.owner.path} sleeps until {effect.until}, and a simulation has no date. Say when it begins, "
+            "as in simulate(..., stand_ins={'wall_time': datetime(2030, 1, 1, tzinfo=UTC)})."
+        )
+        self._kernel.fail(error)
 
     def _stand_in(self, request: EffectRequest, stand_in: StandIn) -> None:
         effect, answer, delay = request.effect, stand_in.answer, nanoseconds(stand_in.latency)
-        if isinstance(effect, Asking) and effect.expires is not None:
+        if isinstance(effect, Receiving) and request.kind != "sleep" and effect.expires is not None:
             self._send(effect.expiry(request), (nanoseconds(effect.expires) or 0) + 1)  # an answer wins a tie
         if isinstance(answer, type) and issubclass(answer, Exception):
             answer = answer.__new__(answer)

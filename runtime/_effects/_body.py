@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Callable, Hashable
 from contextlib import AbstractAsyncContextManager, nullcontext
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from attrs import field, frozen
 
@@ -97,7 +97,16 @@ class EffectCall:
     cancelled: threading.Event = field(repr=False, factory=threading.Event)  # for a thread, which gets no exception
 
 
+class Ownership(Protocol):
+    """What bodies need of a journaled run's claim."""
+
+    async def confirm(self) -> None: ...
+
+    async def previous_result(self) -> Any: ...
+
+
 _call: ContextVar[EffectCall | None] = run_variable("call", None)
+_ownership: ContextVar[Ownership | None] = run_variable("ownership", None)
 
 # Set by a caller of `live` that meters many runs. Every body runs inside what it gives; if that raises, so does `live`.
 Gate = Callable[["Effect[..., Any]"], AbstractAsyncContextManager[object]]
@@ -112,6 +121,11 @@ def current_effect() -> EffectCall:
     return call
 
 
+async def read_previous() -> Any:
+    """In a body: the encoded result of the run before this one in its session."""
+    return None if (ownership := _ownership.get()) is None else await ownership.previous_result()
+
+
 def in_body() -> bool:
     return _call.get() is not None and running_kernel() is None
 
@@ -119,8 +133,8 @@ def in_body() -> bool:
 class BodyRunner:
     """Runs the bodies of one run, which share its deps, resources and secrets."""
 
-    def __init__(self, run_id: str, deps: Any) -> None:
-        self.run_id, self.deps, self.resources = run_id, deps, Resources()
+    def __init__(self, run_id: str, deps: Any, ownership: Ownership | None = None) -> None:
+        self.run_id, self.deps, self.resources, self._ownership = run_id, deps, Resources(), ownership
         self.secrets: list[str] = []
         self._earlier = EarlierSecrets(self.secrets)
         self._host = asyncio.current_task() if running_loop() and not running_kernel() else None  # it awaits `live`
@@ -139,6 +153,7 @@ class BodyRunner:
         call = EffectCall(_key(self.run_id, request.id), request.attempt, self.deps, emit, self.resources)
         revealed.set(self.secrets)
         _call.set(call)
+        _ownership.set(self._ownership)
         return call
 
     async def perform_gated(self, request: EffectRequest, arrive: Callable[[Input], object]) -> None:
@@ -146,6 +161,8 @@ class BodyRunner:
         gate = effect_gate.get()
         effect_gate.set(None)  # a run that the body starts is part of this call
         async with gate(request.effect) if gate else nullcontext():
+            if self._ownership is not None:  # last of all, since the gate may take long
+                await self._ownership.confirm()
             arrive(await self.perform(request, arrive))
 
     async def perform(self, request: EffectRequest, on_chunk: Callable[[Input], object]) -> Input:
@@ -163,7 +180,7 @@ class BodyRunner:
             request.check_returns()
             value = await run_body(effect, request.arguments)
         except BaseException as error:
-            if _is_crash(error):
+            if _is_crash(error) or (effect._traits.of_journal and isinstance(error, RecordingError)):
                 raise
             if task is not None and task.cancelling() and self._is_unwanted(request):
                 call.cancelled.set()

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 INPUT_KINDS = frozenset({"result", "chunk", "cancel"})
 Key = tuple[str, int]  # a request's id and attempt
-Kind = Literal["act", "model_call", "question", "receive"]
+Kind = Literal["act", "model_call", "question", "receive", "sleep"]
 
 
 @define(eq=False)
@@ -49,8 +49,8 @@ class EffectRequest:
 
     @property
     def waits(self) -> bool:
-        """Whether it only waits for a person or a message, and so has no body, and nothing to lose in a crash."""
-        return self.kind in ("question", "receive")
+        """Whether it only waits for a person, a message or a time, and so has nothing to lose in a crash."""
+        return self.kind in ("question", "receive", "sleep")
 
     @property
     def acts(self) -> bool:

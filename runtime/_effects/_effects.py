@@ -9,7 +9,7 @@ import itertools
 import math
 import re
 import typing
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterable
 from contextvars import ContextVar
 from typing import Any, Generic, ParamSpec, Protocol, TypeVar, overload
 
@@ -43,6 +43,7 @@ class Traits:
     lends: Callable[[Any, Any], bool] | None = None  # whether recorded arguments ask what new ones do; both encoded
     on_loan: Callable[[Any, Any, Any], Any] | None = None  # a lent value, from it and those two; all encoded
     local: bool = False  # a plain function that reaches nothing outside the process, so any rehearsal may call it
+    of_journal: bool = False  # it reads the journal, which a simulation lacks: there it gives None, and never fails
 
     def __call__(self, effect: "Effect[P, T]") -> "Effect[P, T]":
         effect._traits = self
@@ -278,9 +279,16 @@ class Receiving(Effect[..., Any]):
 
     _kind: Kind = "receive"
 
-    def __init__(self, body: Callable[..., Any], name: str, returns: Any) -> None:
+    def __init__(self, body: Callable[..., Any], name: str, returns: Any, expires: float | None = None) -> None:
         super().__init__(body, name=name)
-        self._returns = returns
+        self._returns, self.expires = returns, None if expires is None or expires > _LONGEST_EXPIRY else expires
+
+    def deadline(self, began: float) -> float | None:
+        """By the wall."""
+        return None if self.expires is None else began + self.expires
+
+    def expiry(self, request: EffectRequest) -> Input:
+        return request.failure(TimeoutError(f"No message came in {self.expires:g} s."))
 
     def fit(self, value: Any) -> Any:
         return convert(value, self._returns)
@@ -308,8 +316,8 @@ class Asking(Receiving):
     _kind = "question"
 
     def __init__(self, name: str, returns: Any, expires: float | None = None, about: str | None = None) -> None:
-        super().__init__(_asks, name, returns)
-        self.expires, self.about = None if expires is None or expires > _LONGEST_EXPIRY else expires, about
+        super().__init__(_asks, name, returns, expires)
+        self.about = about
 
     def question(self, request: EffectRequest, asked_at: dt.datetime | None = None) -> Question:
         expires_at = None if asked_at is None or self.expires is None else asked_at + dt.timedelta(0, self.expires)
@@ -386,22 +394,34 @@ async def _what_happened(boundary: Boundary, lost: EffectRequest) -> Any:
 
 
 @overload
-async def receive() -> Any: ...
+async def receive(*, expires: float | None = None) -> Any: ...
 @overload
-async def receive(expects: type[T], /) -> T: ...
+async def receive(expects: type[T], /, *, expires: float | None = None) -> T: ...
 @overload
-async def receive(expects: Any, /) -> Any: ...
-async def receive(expects: Any = Any, /) -> Any:
-    """Waits for the next message of this type that is sent in from outside, with `Remote.send`."""
+async def receive(expects: Any, /, *, expires: float | None = None) -> Any: ...
+async def receive(expects: Any = Any, /, *, expires: float | None = None) -> Any:
+    """Waits for the next message of this type that is sent in from outside, by a `RunHandle` or a `Remote`.
+
+    Raises `TimeoutError` once `expires` seconds of wall time have passed.
+    """
+    if expires is not None:
+        check_seconds("expires", expires)
     refuse_in_body("receive()")
     adapter_of(expects)
-    return await Receiving(_hears, stored.RECEIVE, expects)()
+    return await Receiving(_hears, stored.RECEIVE, expects, expires)()
 
 
 @effect
 async def wall_time() -> dt.datetime:
     """The real date and time, in UTC. It is an effect, so a replay gives the recorded one."""
     return dt.datetime.now(dt.UTC)
+
+
+def checked_accept(accept: Iterable[str]) -> frozenset[str]:
+    ids = list(accept) if isinstance(accept, Iterable) and not isinstance(accept, str) else [None]
+    if not all(isinstance(it, str) for it in ids):
+        raise TypeError(f"accept is a list of the ids that a ResumeError names, as in ['main:pay:1'], not {accept!r}.")
+    return frozenset(map(str, ids))
 
 
 def open_questions(boundary: Boundary) -> tuple[Question, ...]:

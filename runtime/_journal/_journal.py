@@ -6,41 +6,83 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Self, get_args
 
-from .._errors import RecordingError
+from .._errors import check_count
 from .._transcript import Transcript
-from ._sqlite._store import SqliteStore
+from ._copy import copy_runs
+from ._handle import RunHandle, checked_name, no_such_run, start_run
+from ._postgres._database import PostgresServer
+from ._postgres._url import is_url
+from ._runs import Selection, Store, as_wall
+from ._sqlite._database import SqliteFile
 from ._stops import STOPS
-from ._store import History, Store, StoredRun, StoredStatus
+from ._store import History, StoredRun, StoredStatus
+from ._writer import opened
 
-
-class NoSuchRun(RecordingError, LookupError):
-    """The journal has no run with this id."""
+Address = str | os.PathLike[str]
+_NO_FILE = ("", ":memory:")
 
 
 class Journal:
-    """The SQLite file in which `live` keeps its runs. Reading neither creates nor changes it.
+    """The SQLite file, or the PostgreSQL database, in which runs are kept. Readable neither creates nor changes it.
 
-    The methods block, for as long as one query takes; call them in a thread from a busy event loop.
+    `path` is the file's, or the URL without its password. All methods but `start` block, for as long as their
+    queries take; call them in a thread from a busy event loop.
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        if not isinstance(path, (str, os.PathLike)) or os.fspath(path) in ("", ":memory:"):
-            raise ValueError(f"A journal is a file, such as 'runs.db', not {path!r}.")
-        self.path = os.path.realpath(path)
-        self._store: Store = SqliteStore(self.path)
+        if not isinstance(path, (str, os.PathLike)) or (not isinstance(path, Journal) and os.fspath(path) in _NO_FILE):
+            shown = repr(path) if isinstance(path, (str, int, type(None))) else f"a {type(path).__name__}"
+            raise ValueError(f"A journal is a file, such as 'runs.db', or a PostgreSQL URL, not {shown}.")
+        if isinstance(path, Journal):
+            self._store: Store = path._store
+        else:
+            text = os.fsdecode(path)
+            self._store = Store(PostgresServer(text) if is_url(text) else SqliteFile(os.path.realpath(text)))
+        self.path, self.is_file = self._store.database.name, self._store.database.has_locks
 
-    def runs(self, status: StoredStatus | None = None, stop: str | None = None) -> list[StoredRun]:
-        """Every run, or those with one status and one stop, oldest first. A run that is "done" may have any stop."""
-        if status is not None and status not in get_args(StoredStatus):
-            raise ValueError(f"status is one of {', '.join(get_args(StoredStatus))}, not {status!r}.")
+    async def start(
+        self, name: str, /, *args: object, run_id: str | None = None, session: str | None = None, seed: int = 0
+    ) -> RunHandle:
+        """Queues a run for a worker that serves `name`, durably. The same call with the same `run_id` starts no other.
+
+        The runs of one `session` go one at a time, in the order of their starts.
+        """
+        checked_name("The name under which a worker serves the function", name, "shop")
+        if type(seed) is not int:
+            raise TypeError(f"seed must be an integer, not {seed!r}.")
+        run_id = os.urandom(12).hex() if run_id is None else checked_name("A run's id", run_id, "order-17")
+        return await start_run(self._store.database, run_id, name, args, _checked_session(session), seed)
+
+    def handle(self, run_id: str) -> RunHandle:
+        """For sending to a run, answering it, following it or waiting for it."""
+        return RunHandle(self._store.database, checked_id(run_id))
+
+    def runs(
+        self,
+        status: StoredStatus | None = None,
+        stop: str | None = None,
+        *,
+        session: str | None = None,
+        before: dt.datetime | None = None,
+        after: int | str | None = None,
+        limit: int | None = None,
+    ) -> list[StoredRun]:
+        """Every run, or those that match, oldest first. A run that is "done" may have any stop.
+
+        `before` is a time since which the run has not changed. For pages, give a `limit`, and as `after` the
+        `cursor` or the id of the last run in the page before.
+        """
         if stop is not None and stop not in STOPS:
             raise ValueError(f"stop is one of {', '.join(STOPS)}, not {stop!r}.")
-        return [run for run in self._store.runs(status) if stop in (None, run.stop)]
+        selection = Selection(None, _checked_session(session), _checked_status(status), stop, as_wall(before))
+        check_count("limit", 1 if limit is None else limit)
+        check_count("after", cursor := self.run(after).cursor if isinstance(after, str) else after or 0, 0)
+        return self._store.runs(selection, min(cursor, 2**62), limit)
 
     def run(self, run_id: str) -> StoredRun:
-        for run in self._store.runs(run_id=checked_id(run_id)):
+        for run in self._store.runs(Selection(checked_id(run_id))):
             return run
-        raise self._missing(run_id)
+        raise no_such_run(self.path, run_id)
 
     def transcript(self, run_id: str) -> Transcript:
         """The run's events so far. Export them with its `write`."""
@@ -50,25 +92,46 @@ class Journal:
         """When each event of the transcript was written."""
         return [dt.datetime.fromtimestamp(wall, dt.UTC) for wall in self._history(run_id).walls]
 
-    def delete(self, run_id: str) -> None:
-        """Removes a run that is not running. Its id can then be used again."""
-        self._store.delete(self.run(run_id).id)
+    def delete(
+        self,
+        run_id: str | None = None,
+        *,
+        session: str | None = None,
+        status: StoredStatus | None = None,
+        before: dt.datetime | None = None,
+    ) -> int:
+        """Removes a run, or all that match, and gives their number. Raises `RunInUse` if one is running.
+
+        With `before` and no `status`, only runs that have ended match. An id can be used again afterwards.
+        """
+        selection = Selection(run_id, _checked_session(session), _checked_status(status), None, as_wall(before))
+        if selection == Selection():
+            raise ValueError("Say which runs to delete: by a run's id, or by session, status or before.")
+        if run_id is not None:
+            checked_id(run_id)
+        deleted = self._store.delete(selection, only_ended=before is not None and status is None)
+        if not deleted and run_id is not None:
+            self.run(run_id)
+        return deleted
+
+    def copy_to(self, other: "Journal | Address") -> int:
+        """Copies every run that `other` lacks into it, and gives their number. No run may be running."""
+        return copy_runs(self._store.database, Journal(other)._store.database)
 
     @contextmanager
     def kept_open(self) -> Iterator[Self]:
-        """Creates the file if need be, and keeps it open, which saves a server opening it for each run."""
-        with self._store.kept_open():
+        """Creates the journal if need be, and keeps it open, which saves a server opening it for each run."""
+        with opened(self._store.database):
             yield self
 
     def _history(self, run_id: str) -> History:
         if (history := self._store.history(checked_id(run_id))) is None:
-            raise self._missing(run_id)
+            raise no_such_run(self.path, run_id)
         return history
 
-    def _missing(self, run_id: str) -> NoSuchRun:
-        return NoSuchRun(f"The journal {self.path} has no run {run_id!r}. List its runs to find the id.")
-
     def __fspath__(self) -> str:
+        if not self.is_file:
+            raise TypeError(f"The journal {self.path} is not a file.")
         return self.path
 
     def __repr__(self) -> str:
@@ -79,6 +142,16 @@ def checked_id(run_id: str) -> str:
     if not (isinstance(run_id, str) and run_id and run_id.isprintable()):
         raise ValueError(f"A run's id is one line of text, such as 'order-17', not {run_id!r}.")
     return run_id
+
+
+def _checked_session(session: str | None) -> str | None:
+    return None if session is None else checked_name("A session's key", session, "chat-17")
+
+
+def _checked_status(status: StoredStatus | None) -> StoredStatus | None:
+    if status is not None and status not in get_args(StoredStatus):
+        raise ValueError(f"status is one of {', '.join(get_args(StoredStatus))}, not {status!r}.")
+    return status
 
 
 def store_of(journal: Journal) -> Store:

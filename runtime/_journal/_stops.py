@@ -1,24 +1,39 @@
 """Why a run's work stopped, read from its last events. It goes by the forms that the layers above store."""
 
-from collections.abc import Callable, Iterable
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
+from .._values import decode_loosely
+
 STOPS = ("done", "limit", "budget", "timeout", "stalled", "failed", "blocked")
-WINDOW = 1000  # a team that ended more events before its run did is not looked for, so that listing stays cheap
+WINDOW = 1000  # a team that ended more events before its run did is not looked for, so that an ending stays cheap
 
 _CANCELLED = "It was cancelled."  # the reason of a member whose caller no longer wanted it
+
+_OUTCOME = '"data":{"status":"done","result":{"$":"Outcome","answer":'
+_BY_COMMAND = '"args":[{"$":"RunSettings"'
+_value_at = json.JSONDecoder().raw_decode
 
 Data = dict[str, Any]
 
 
-def outcome_of(result: Any, args: list[Any], members: Callable[[], Iterable[Data]]) -> Data | None:
+def stop_of(header: str, lines: Sequence[str]) -> tuple[str, str]:
+    """The stop and reason of a run that is done. Few of its lines are parsed."""
+    result = _read_end(lines[-1])["data"]["result"]
+    if (outcome := _outcome_of(result, _BY_COMMAND in header[:150], lambda: _members(lines))) is None:
+        return "done", ""
+    stop = outcome["stop"]
+    return stop["$enum"][1] if isinstance(stop, dict) else stop, _text(outcome["reason"], lines)
+
+
+def _outcome_of(result: Any, by_command: bool, members: Callable[[], Iterable[Data]]) -> Data | None:
     """What has the `stop` and `reason` of a run that is done: its result, or else the last team that main called.
 
     All is encoded. `members` gives the "spawn" and "finish" events of the teams that main called, the latest first.
     """
     if isinstance(result, dict) and result.get("$") == "Outcome" and {"stop", "reason"} <= result.keys():
         return result
-    by_command = len(args) == 1 and isinstance(args[0], dict) and args[0].get("$") == "RunSettings"
     if by_command and isinstance(result, dict) and result.get("stop", "done") != "done":
         return result  # the command says "done" of a function's text too
     ends = []
@@ -30,3 +45,33 @@ def outcome_of(result: Any, args: list[Any], members: Callable[[], Iterable[Data
     # Of teams that ran side by side, one that stopped early counts, unless it only lost a race.
     wanted = [it for it in ends if it["reason"] != _CANCELLED] or ends
     return min(wanted, key=lambda it: it["stop"] == "done", default=None)
+
+
+def _members(lines: Sequence[str]) -> Iterator[Data]:
+    for line in reversed(lines[-WINDOW:]):
+        # A line begins with its seq, time, actor and kind. No text can hold this mark, since its quotes are escaped.
+        head, _, rest = line[:300].partition('","kind":')
+        if rest.startswith(('"finish"', '"spawn"')) and head.count("/") < 2:
+            event = json.loads(line)
+            if event["kind"] == "spawn" or {"stop", "reason", "usage"} <= event["data"].keys():  # or it is a user's
+                yield event
+
+
+def _text(encoded: Any, lines: Sequence[str]) -> str:
+    """A long text is spelt out only where it first appears, and may begin with a part of another."""
+    if not (isinstance(encoded, dict) and "$text" in encoded):
+        return str(decode_loosely(encoded))
+    if isinstance(body := encoded["$text"], int):
+        mark = f'{{"$text":[{body},'
+        line = next((it for it in reversed(lines) if mark in it), "")
+        return _text(_value_at(line, line.index(mark))[0], lines)
+    return _text(body[1], lines) if len(body) == 2 else _text({"$text": body[1]}, lines)[: body[2]] + str(body[3])
+
+
+def _read_end(line: str) -> Any:
+    """Without an outcome's detail and conversation, which are most of the line."""
+    if (at := line.find(_OUTCOME, 0, 300)) >= 0:
+        after_answer = _value_at(line, at + len(_OUTCOME))[1]
+        if (detail := line.find(',"detail":', after_answer)) >= 0:
+            line = line[:detail] + "}}}"
+    return json.loads(line)

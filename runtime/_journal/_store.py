@@ -1,9 +1,8 @@
-"""What a journal's store must do. `live` and `Journal` know no more of it than this."""
+"""What `live` and a journal's store say to each other."""
 
 import asyncio
 import datetime as dt
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple, Protocol
 
 from attrs import field, frozen
@@ -11,8 +10,10 @@ from attrs import field, frozen
 from .._effects import Key, Question
 from .._transcript import Transcript
 
-StoredStatus = Literal["running", "interrupted", "waiting", "done", "failed", "cancelled"]
+StoredStatus = Literal["running", "interrupted", "waiting", "done", "failed", "cancelled", "queued", "aside"]
 FINAL = ("done", "cancelled")  # but for a retry. A failed run can be resumed by mended code
+ENDED = (*FINAL, "failed")
+Waits = tuple[tuple[str, float], ...]  # by a request's id, when a wait with a deadline began
 
 
 @frozen
@@ -21,6 +22,7 @@ class StoredRun:
 
     `main` is the name of its function or team, and `args` are as `encode` gives them. `stop` and `reason` are
     those of its outcome, or of the last team that main called; `stop` is None unless the run is done or failed.
+    A "queued" run waits for a worker, and one that is "aside" for a person; its `reason` says why.
     """
 
     id: str
@@ -34,16 +36,31 @@ class StoredRun:
     updated_at: dt.datetime
     stop: str | None = None
     reason: str = ""
+    session: str | None = None
+    wakes_at: dt.datetime | None = None
+    cursor: int = field(default=0, repr=False, eq=False)  # for `runs(after=)`
 
 
 @frozen
 class History:
-    """All that a journal has of one run. It has a revision for each change of its code; the last is its transcript."""
+    """All that a journal has of one run. It has a revision for each change of its code; the last is its transcript.
+
+    The status of `run` is the one that its last owner wrote, so it is never "interrupted", "queued" or "aside".
+    """
 
     run: StoredRun
     revisions: list[Transcript] = field(repr=False)
     walls: list[float] = field(repr=False)  # when each event of the last was written
     results: list[Any] = field(repr=False)  # id, attempt and fields, as `store_result` got them
+    waits: Waits = ()
+    is_scheduled: bool = False  # whether workers have it in their queue, or have set it aside
+    result: str | None = field(default=None, repr=False)  # as `Ending` had it
+
+
+class Ending(NamedTuple):
+    stop: str | None = None
+    reason: str = ""
+    result: str | None = None  # encoded, and only if the last event has it in another form
 
 
 class RunState(NamedTuple):
@@ -52,6 +69,9 @@ class RunState(NamedTuple):
     status: str
     questions: tuple[Question, ...]
     error: str | None
+    waits: Waits = ()
+    wake_at: float | None = None
+    ending: Ending = Ending()
 
 
 class EventBatch(NamedTuple):
@@ -63,11 +83,22 @@ class EventBatch(NamedTuple):
     lines: Sequence[str]
     wall: float
     earlier_walls: Sequence[float]  # of the first lines, if they happened under an earlier revision
+    mail_seen: int = 0  # a run that waits is woken at once if there is later mail
+    mail_taken: Sequence[int] = ()  # what these events deliver
 
     def events(self) -> Iterator[tuple[int, float, str]]:
         for index, line in enumerate(self.lines):
             wall = self.earlier_walls[index] if index < len(self.earlier_walls) else self.wall
             yield self.first_seq + index, wall, line
+
+
+class Letter(NamedTuple):
+    """A piece of a run's mail. An answer's `key` is its question's id."""
+
+    seq: int
+    kind: Literal["message", "answer", "cancel"]
+    key: str
+    body: Any  # encoded
 
 
 class Claim(Protocol):
@@ -79,7 +110,7 @@ class Claim(Protocol):
     """
 
     async def load(self) -> History | None:
-        """What earlier owners wrote; None for a new run. It is called once, before any write."""
+        """What earlier owners wrote; None for a new run."""
 
     def reopen(self) -> None:
         """Before a write to a run whose status is final. Raises `RunInUse` if this claim is only to read it."""
@@ -93,17 +124,23 @@ class Claim(Protocol):
     def release(self) -> asyncio.Future[None]:
         """Gives the run up, after all that has been written."""
 
+    async def confirm(self) -> None:
+        """Returns while no other owner can have the run. Raises `RunInUse` if one may have had it."""
 
-class Store(Protocol):
-    async def claim(self, run_id: str, main: str) -> Claim:
-        """Raises `RunInUse` if the run has an owner. One whose status is final can be claimed by many, to be read."""
+    def watch(self, on_mail: Callable[[], object], on_loss: Callable[[Exception], object]) -> None:
+        """Both are called in the event loop; the first also if there has been mail already."""
 
-    def runs(self, status: StoredStatus | None = None, run_id: str | None = None) -> list[StoredRun]:
-        """Oldest first. This and the methods below block, and need no claim."""
+    async def mail(self, after: int) -> tuple[list[Letter], int, float]:
+        """What is not yet taken, the latest seq, and a time before which nothing more can have been sent."""
 
-    def history(self, run_id: str) -> History | None: ...
+    async def refuse(self, letter: Letter, problem: str) -> None:
+        """Gives an answer back to its sender."""
 
-    def delete(self, run_id: str) -> None:
-        """Raises `RunInUse` if the run has an owner."""
+    async def previous_result(self) -> Any:
+        """Encoded. It is that of the session's latest run that is done, or None."""
 
-    def kept_open(self) -> AbstractContextManager[object]: ...
+    def survived(self) -> None:
+        """The run has come past the place where its last owners died."""
+
+    def now(self) -> float:
+        """By the clock that all the journal's processes share."""

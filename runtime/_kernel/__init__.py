@@ -6,11 +6,11 @@ from ._interface import Owner, Step
 from ._internals import running_loop, starts_or_wakes
 from ._kernel import MAX_STEPS, Kernel, current_kernel, running_kernel, status_of
 from ._loop import Callback
-from ._signals import LiveKernel
+from ._signals import LiveKernel, is_from_signal
 from ._uses import BIRTHS, Changes, Reads, Updates, Use, WaitsFor
 
 __all__ = [
-    "Callback", "Kernel", "LiveKernel", "MAX_STEPS", "Owner", "Step", "current_kernel", "nanoseconds",
+    "Callback", "Kernel", "LiveKernel", "MAX_STEPS", "Owner", "Step", "current_kernel", "is_from_signal", "nanoseconds",
     "running_kernel", "running_loop", "starts_or_wakes", "status_of", "warn",
     "BIRTHS", "Changes", "Reads", "Updates", "Use", "WaitsFor",
 ]  # fmt: skip

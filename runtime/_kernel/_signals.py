@@ -80,12 +80,16 @@ class LiveKernel(Kernel):
         queue, seen = list(errors), set(self._callers)
         for error in queue:
             if error is not None and id(error) not in seen:
-                if isinstance(error, KeyboardInterrupt) or (isinstance(error, SystemExit) and _from_handler(error)):
+                if is_from_signal(error):
                     return error
                 seen.add(id(error))
                 queue += error.__context__, error.__cause__
                 queue += error.exceptions if isinstance(error, BaseExceptionGroup) else ()
         return None
+
+
+def is_from_signal(error: BaseException) -> bool:
+    return isinstance(error, KeyboardInterrupt) or (isinstance(error, SystemExit) and _from_handler(error))
 
 
 def _raise(error: BaseException) -> None:

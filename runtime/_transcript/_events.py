@@ -32,6 +32,11 @@ class Event:
         return self.time_ns / 1e9
 
     @cached_property
+    def cursor(self) -> int:
+        """Its place among the events that `RunHandle.events` gives. Until changed code rewrites them, that is `seq`."""
+        return self.seq
+
+    @cached_property
     def data(self) -> dict[str, Any]:
         """The fields as Python values. An instance of a class is a dict, with the class's name under "$"."""
         return {name: decode_loosely(value) for name, value in self.encoded.items()}
@@ -39,6 +44,16 @@ class Event:
     def __str__(self) -> str:
         fields = " ".join(f"{name}={show(value)}" for name, value in self.data.items())
         return printable(f"{self.seq:>4} {self.time:>9.3f}s  {self.actor}  {self.kind}  {fields}".rstrip())
+
+
+def with_cursor(event: Event, cursor: int) -> Event:
+    vars(event)["cursor"] = cursor
+    return event
+
+
+def identity_of(event: Event) -> tuple[Any, ...]:
+    """What makes an event the same one after the code has changed."""
+    return event.kind, event.actor, repr(event.encoded.get("id")), repr(event.encoded.get("attempt"))
 
 
 def show(value: Any) -> str:

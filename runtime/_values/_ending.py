@@ -12,6 +12,12 @@ def recorded_result(result: object) -> object:
     return _at_end(snapshot_or_opaque(result))
 
 
+def result_if_altered(result: object) -> list[object]:
+    """The result as it was returned, if the last event has it otherwise."""
+    whole = snapshot_or_opaque(result)
+    return [] if _at_end(whole) is whole else [whole]
+
+
 def _at_end(value: Any) -> Any:
     """With each of the library's values as its form's `at_end` gives it."""
     cls: Any = type(value)

@@ -11,7 +11,7 @@ import pytest
 from support.shop import hang, model, refund, shop, until
 
 from callboard.runtime import Journal, RecordingError, RunInUse, Transcript, effect, live, live_sync
-from callboard.runtime._journal._sqlite import _file
+from callboard.runtime._journal._sqlite import _commit, _file
 
 TESTS = Path(__file__).parent.parent
 YES = {"main:question:1": True}
@@ -71,7 +71,7 @@ DAMAGE = {
     "text": (lambda path: path.write_text("notes\n" * 200), "not a Callboard journal"),
     "one byte": (lambda path: path.write_text("\n"), "not a Callboard journal"),
     "another database": (lambda path: (path.unlink(), sql(path, "CREATE TABLE t (x)")), "not a Callboard journal"),
-    "newer": (lambda path: sql(path, "PRAGMA user_version = 2"), "format 2.*Upgrade"),
+    "newer": (lambda path: sql(path, "PRAGMA user_version = 3"), "format 3.*Upgrade"),
     "cut off": (lambda path: os.truncate(path, 9000), "damaged"),
     "a changed byte": (lambda path: path.write_bytes(path.read_bytes().replace(b'"seq":1', b'"seq":7')), "checksum"),
     "a lost row": (lambda path: sql(path, "UPDATE events SET seq = 2, revision = 5"), "damaged"),
@@ -197,7 +197,7 @@ def test_processes_create_and_share_one_file(path):
 
 
 def test_a_slow_commit_blocks_no_loop_and_what_gathers_shares_the_next(path, monkeypatch):
-    commits, go, write = [], threading.Event(), _file.Commit.write
+    commits, go, write = [], threading.Event(), _commit.Commit.write
 
     def slow(batch):
         commits.append((len(batch.events), batch.db.execute("PRAGMA synchronous").fetchone()[0]))
@@ -213,7 +213,7 @@ def test_a_slow_commit_blocks_no_loop_and_what_gathers_shares_the_next(path, mon
         go.set()
         return await asyncio.gather(first, *rest)
 
-    monkeypatch.setattr(_file.Commit, "write", slow)
+    monkeypatch.setattr(_commit.Commit, "write", slow)
     assert [run.status for run in asyncio.run(main())] == ["done"] * 101
     assert len(commits) < 3 * 101
     assert (max(commits)[0] > 1, {full for _, full in commits}) == (True, {2})

@@ -15,7 +15,7 @@ import pytest
 from support.shop import hang, refund, until
 
 from callboard.runtime import Journal, RunInUse, effect, live, live_sync
-from callboard.runtime._journal._sqlite import _file, _locks, _ofd
+from callboard.runtime._journal._sqlite import _commit, _file, _locks, _ofd
 
 on_linux = pytest.mark.skipif(not _ofd.available(), reason="It needs locks on open file descriptions.")
 with_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="It needs fork.")
@@ -111,14 +111,14 @@ except RecordingError as error:
 
 @on_linux
 def test_a_copy_in_the_middle_of_a_commit_lets_no_second_writer_in(path, monkeypatch):
-    seen, write = [], _file.Commit.write
+    seen, write = [], _commit.Commit.write
 
     def interrupted(commit):
         write(commit)
         copy(path)
         seen.extend(output(SECOND_WRITER, path))
 
-    monkeypatch.setattr(_file.Commit, "write", interrupted)
+    monkeypatch.setattr(_commit.Commit, "write", interrupted)
     live_sync(int, journal=path, run_id="a")
     assert (seen, [run.id for run in Journal(path).runs()]) == (["True"], ["a"])
 
@@ -266,9 +266,9 @@ def test_a_process_that_never_leaves_kept_open_exits_and_the_file_is_whole(path)
 
 
 def test_kept_open_can_be_collected_in_the_writers_own_thread(path, monkeypatch):
-    kept, write, runs = [Journal(path).kept_open()], _file.Commit.write, []
+    kept, write, runs = [Journal(path).kept_open()], _commit.Commit.write, []
     kept[0].__enter__()
-    monkeypatch.setattr(_file.Commit, "write", lambda commit: (kept.clear(), write(commit)))
+    monkeypatch.setattr(_commit.Commit, "write", lambda commit: (kept.clear(), write(commit)))
     thread = threading.Thread(target=lambda: runs.append(live_sync(int, journal=path)), daemon=True)
     thread.start()
     thread.join(60)

@@ -106,16 +106,9 @@ def test_a_question_expires_by_the_wall_across_restarts(go, monkeypatch):
         except TimeoutError:
             return "expired"
 
-    class Later(dt.datetime):
-        @classmethod
-        def now(cls, tz):
-            return cls.fromtimestamp(time.time() + 3601, tz)
-
     asked = go(main).questions[0]
     assert go(main).questions[0].expires_at == asked.asked_at + dt.timedelta(hours=1)
-    monkeypatch.setattr(
-        "callboard.runtime._drivers._live._inbox.dt", type("dt", (), {"datetime": Later, "UTC": dt.UTC})
-    )
+    monkeypatch.setattr(time, "time", lambda now=time.time: now() + 3601)
     with pytest.raises(AnswerError, match="expired at"):
         go(main, answers=YES)
     assert go(main).result == "expired"

@@ -90,6 +90,7 @@ def test_runs_are_found_by_every_stop(journal):
 def test_a_damaged_ending_is_not_listed_as_another_stop(journal):
     live_sync(broken("down"), "Hi", journal=journal)
     with closing(sqlite3.connect(journal.path)) as db, db:
+        db.execute("UPDATE runs SET stop = NULL")  # as in format 1
         db.execute("""UPDATE events SET line = replace(line, '"failed"', '"done"')""")
     [run] = journal.runs()
     assert run.stop is None and "damaged" in run.reason

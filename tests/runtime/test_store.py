@@ -3,13 +3,14 @@
 import asyncio
 import datetime as dt
 import json
+import time
 
 import pytest
 from support.shop import until
 
 from callboard.runtime import Journal, RecordingError, Remote, RunInUse, StoredRun, Transcript, effect, live, question
 from callboard.runtime._journal import History, store_of
-from callboard.runtime._journal._sqlite import _file
+from callboard.runtime._journal._sqlite import _commit
 from callboard.runtime._journal._store import EventBatch, RunState
 
 
@@ -53,6 +54,14 @@ class MemoryStore:
 
     def release(self):
         return self._queue(lambda: setattr(self, "owned", False))
+
+    async def confirm(self):
+        assert self.owned
+
+    def watch(self, on_mail, on_loss):
+        """Nobody else can reach it."""
+
+    survived, now = staticmethod(lambda: None), staticmethod(time.time)
 
     def _queue(self, write):
         loop = asyncio.get_running_loop()
@@ -221,7 +230,7 @@ def test_no_write_lands_after_one_has_failed(tmp_path, monkeypatch):
         claim = await store.claim("A", "main")
         await claim.append(batch(1))
         with monkeypatch.context() as patch, pytest.raises(RecordingError, match="no space left"):
-            patch.setattr(_file.Commit, "write", full)
+            patch.setattr(_commit.Commit, "write", full)
             await claim.append(batch(2))
         for later in (claim.append(batch(3)), claim.store_result(("main:pay:1", 1), {"value": 1})):
             with pytest.raises(RecordingError, match="no space left"):

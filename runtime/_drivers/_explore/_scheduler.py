@@ -252,7 +252,7 @@ class _FaultInjector(Driver):
         scheduler = self._scheduler
         if request.kind != "model_call":
             scheduler.touch(_WORLD)
-        if request.waits:
+        if request.waits or request.traits.of_journal:
             self._simulator.begin(request)
         elif scheduler.fault("error", request.id):
             error = ConnectionError(f"An injected failure of {request.effect.name}.")

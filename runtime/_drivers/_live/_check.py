@@ -6,13 +6,13 @@ from typing import Any, Literal
 
 from attrs import evolve, frozen
 
-from ..._effects import Boundary, EffectRequest
+from ..._effects import Boundary, EffectRequest, checked_accept
 from ..._errors import CallboardError, RecordingError, ResumeError
 from ..._journal import FINAL, History, Journal, StoredRun, store_of
 from ..._kernel import MAX_STEPS, running_kernel
 from ..._transcript import lines_of
 from . import _rehearsal as rehearsal
-from ._main_call import MainCall, checked_accept
+from ._main_call import MainCall
 from ._past import past_of
 from ._refusals import Refusal, refuse_failure
 from ._resume import Recovery
@@ -49,7 +49,7 @@ def rehearse(
     if not all(map(callable, main.values() if isinstance(main, Mapping) else [main])):
         raise TypeError("Give the function or team, as in rehearse('runs.db', shop), or a mapping from names to them.")
     journal, accepted = journal if isinstance(journal, Journal) else Journal(journal), checked_accept(accept)
-    if not os.path.exists(journal):  # a gate must not open for a misspelt path
+    if journal.is_file and not os.path.exists(journal):  # a gate must not open for a misspelt path
         raise RecordingError(f"There is no journal {journal.path}. Name the file that live() was given.")
     verdicts = []
     for run in journal.runs() if run_id is None else [journal.run(run_id)]:

@@ -4,6 +4,7 @@ import asyncio
 import time
 import warnings
 from collections import deque
+from collections.abc import Callable
 from functools import partial
 
 from attrs import define
@@ -14,13 +15,17 @@ from ..._kernel import Kernel, Step, status_of, warn
 from ..._transcript import printable
 from ._deploy import Deploy
 from ._inbox import Inbox
-from ._log import EventLog
+from ._log import EventLog, Standing
 from ._past import ModelCalls
 from ._refusals import Refusal
 from ._resume import Recovery
 from ._turns import SLICE, Pacer, take_turn
 
 _GRACE = 5.0  # seconds that a body gets to end, once the run has stopped
+
+
+class HandedBack(Exception):
+    """The run has stopped with no effect in flight, for another process to go on with."""
 
 
 @define
@@ -31,7 +36,9 @@ class _Arrival:
 
 
 class LiveDriver(Driver):
-    def __init__(self, kernel: Kernel, bodies: BodyRunner, inbox: Inbox, log: EventLog) -> None:
+    def __init__(
+        self, kernel: Kernel, bodies: BodyRunner, inbox: Inbox, log: EventLog, survived: Callable[[], object]
+    ) -> None:
         self.problem: BaseException | None = None  # stops the run where it is, as a crash would
         self._kernel, self._boundary = kernel, Boundary(kernel, self)
         self._bodies, self._inbox, self._log = bodies, inbox, log
@@ -46,6 +53,9 @@ class LiveDriver(Driver):
         self._arrivals: deque[_Arrival] = deque()
         self._woken = False
         self._sleep: asyncio.Future[None] | None = None
+        self.hands_back = False
+        self._survived = survived
+        self._first_effects: set[EffectRequest] | None = None  # what its last owner may have died of
 
     def identify(self, request: EffectRequest) -> str:
         return "" if self._recovery is None else self._recovery.identify(request)
@@ -75,12 +85,16 @@ class LiveDriver(Driver):
                 await pacer.pause()
 
     async def drive(self) -> str:
-        """Runs until the end, or until only people can move the run. Gives its status."""
+        """Runs until the end, or until only people, mail or the wall can move the run. Gives its status."""
         kernel, inbox = self._kernel, self._inbox
         await take_turn()
         self._began = time.monotonic_ns() - kernel.now
         while True:
             self._woken = False
+            if inbox.post.must_fetch(inbox.next_deadline()):
+                await inbox.post.fetch()
+            if self.hands_back:
+                await self._hand_back()
             idle = self._advance()
             answers = inbox.collect() if idle and not (self._arrivals or kernel.ended) else []
             requests, self._new = [it for it in self._new if not it.future.done()], []
@@ -97,7 +111,8 @@ class LiveDriver(Driver):
                 error = None if kernel.error is None else printable(describe_error(kernel.error))
             elif idle and not answers and self._waits_for_people() and inbox.close_if_empty():
                 status = "waiting"
-            await self._log.commit(status, () if kernel.ended else inbox.questions(), error)
+            await inbox.post.return_misfits()
+            await self._log.commit(self._standing(status, error))
             if self._model_calls.news:
                 self._log.note(self._model_calls.note())
 
@@ -109,12 +124,31 @@ class LiveDriver(Driver):
                 return status
             for request in requests:
                 self._launch(request)
+            if self._first_effects is None and self._tasks:
+                self._first_effects = set(self._tasks)
             for answer in answers:
                 self._arrive(answer)
             await (self._rest() if idle else asyncio.sleep(0))
             await take_turn()
             if self.problem is not None:
                 raise self.problem
+
+    def _standing(self, status: str, error: str | None) -> Standing:
+        inbox, post, recovery = self._inbox, self._inbox.post, self._recovery
+        if self._kernel.ended:
+            return Standing(status, (), error, self._kernel.result, mail_taken=post.taken())
+        waits = inbox.waits(lambda name: recovery is not None and (name, 1) in recovery.unreached)
+        wake_at = inbox.next_deadline() if status == "waiting" else None
+        return Standing(status, inbox.questions(), error, None, waits, wake_at, post.seen, post.taken())
+
+    async def _hand_back(self) -> None:
+        """The run is not pumped again, so it asks for nothing more. What arrives is stored for its next owner."""
+        while self.problem is None and (
+            any(not it.waits for it in self._tasks) or not all(it.durable for it in self._arrivals)
+        ):
+            self._sleep = self._loop.create_future()
+            await asyncio.wait([self._sleep, *self._tasks.values()], return_when=asyncio.FIRST_COMPLETED)
+        raise self.problem or HandedBack
 
     async def _hold_to_rehearsal(self, deploy: Deploy, requests: list[EffectRequest]) -> None:
         stopped = time.monotonic_ns()
@@ -213,7 +247,14 @@ class LiveDriver(Driver):
         if self._deploy is not None:
             self._deploy.began(request)
         task = self._tasks[request] = self._loop.create_task(self._perform(request), context=request.context)
-        task.add_done_callback(partial(self._tasks.pop, request))
+        task.add_done_callback(partial(self._finished, request))
+
+    def _finished(self, request: EffectRequest, _: object) -> None:
+        del self._tasks[request]
+        if self._first_effects and self.problem is None:
+            self._first_effects.discard(request)
+            if not self._first_effects:
+                self._survived()
 
     async def _perform(self, request: EffectRequest) -> None:
         try:
@@ -224,11 +265,12 @@ class LiveDriver(Driver):
         except asyncio.CancelledError:
             raise
         except BaseException as error:
-            self._stop(error)
+            self.stop(error)
 
     def _arrive(self, step: Step) -> None:
-        """A result is stored at once, and the run sees it when it is durable."""
-        stored = self._log.store_input(step) if isinstance(step, Input) else None
+        """A result is stored at once, and the run sees it when it is durable. A letter is so already."""
+        is_new = isinstance(step, Input) and not self._inbox.post.is_delivering(step.request)
+        stored = self._log.store_input(step) if isinstance(step, Input) and is_new else None
         self._arrivals.append(arrival := _Arrival(self._elapsed(), step, durable=stored is None))
         if stored is None:
             self.wake()
@@ -237,12 +279,12 @@ class LiveDriver(Driver):
 
     def _stored(self, arrival: _Arrival, stored: asyncio.Future[None]) -> None:
         if error := stored.exception():
-            self._stop(error)
+            self.stop(error)
         else:
             arrival.durable = True
             self.wake()
 
-    def _stop(self, problem: BaseException) -> None:
+    def stop(self, problem: BaseException) -> None:
         self.problem = self.problem or problem
         self.wake()
 
@@ -272,7 +314,7 @@ class LiveDriver(Driver):
             self._sleep.set_result(None)
 
     async def close(self) -> None:
-        """Leaves no task behind, and gives up the run."""
+        """Leaves no task behind."""
         try:
             if tasks := list(self._tasks.values()):
                 for task in tasks:

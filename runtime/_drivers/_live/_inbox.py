@@ -12,11 +12,13 @@ from ... import _advice as advice
 from ... import _stored as stored
 from ..._effects import Asking, Cancellation, EffectRequest, Input, Key, Question, Receiving
 from ..._errors import AnswerError, CallboardError
+from ..._journal import Claim, Waits, check_same_answer
 from ..._kernel import Kernel
 from ..._threads import in_thread
-from ..._transcript import Event, show
-from ..._values import decode_loosely, encode, snapshot
+from ..._transcript import Event
+from ..._values import snapshot
 from .._recorded import Attempt
+from ._post import StoredMail
 
 OnQuestion = Callable[[Question], Any]
 
@@ -76,11 +78,14 @@ class Inbox:
         self._lock = threading.RLock()  # a signal handler may cancel
         self._wake: Callable[[], object] = lambda: None
         self._closed = self._journaled = False
+        self.post = StoredMail(None)
         self._followers: list[asyncio.Queue[Event | None]] = []
         self._on_question: OnQuestion | None = None
         self._one_prompt = asyncio.Lock()
         self._asked: dict[str, tuple[EffectRequest, Asking, Question]] = {}
-        self._asked_at: dict[str, dt.datetime | None] = {}  # by an earlier process
+        self._began: dict[str, float] = {}  # by id, the waits that an earlier process began
+        self._asked_at: dict[str, dt.datetime | None] = {}
+        self._deadlines: dict[EffectRequest, tuple[float, float]] = {}  # with when each wait began, until it is over
         self._answers: list[Input] = []
         self._early_answers: dict[str, Any] = {}  # to questions that the new code has yet to reach
         self._mail: deque[Any] = deque()
@@ -139,15 +144,19 @@ class Inbox:
 
     # The run's side, in the order of its life.
 
-    def open(self, wake: Callable[[], object], on_question: OnQuestion | None, journaled: bool) -> None:
-        self._wake, self._on_question, self._journaled = wake, on_question, journaled
+    def open(self, wake: Callable[[], object], on_question: OnQuestion | None, claim: Claim | None) -> None:
+        self._wake, self._on_question, self._journaled = wake, on_question, claim is not None
+        self.post = StoredMail(claim)
 
-    def remember(self, questions: Iterable[Question]) -> None:
-        self._asked_at = {question.id: question.asked_at for question in questions}
+    def remember(self, questions: Iterable[Question], waits: Waits) -> None:
+        self._began, self._asked_at = dict(waits), {question.id: question.asked_at for question in questions}
+
+    def _now(self) -> dt.datetime:
+        return dt.datetime.fromtimestamp(self.post.now(), dt.UTC)
 
     def take_answers(self, answers: Mapping[str, Any], past: Callable[[Key], Attempt | None], coming: bool) -> None:
         """Checks all that the caller gave to `live`, before any has an effect. Open questions may still be `coming`."""
-        now, still_open = dt.datetime.now(dt.UTC), ", ".join(self._asked) or "none"
+        now, still_open = self._now(), ", ".join(self._asked) or "none"
         for question_id, answer in answers.items():
             attempt = past((question_id, 1))
             if question_id in self._asked:
@@ -158,22 +167,27 @@ class Inbox:
                     )
                 self.answer(question_id, answer)
             elif attempt and attempt.result and attempt.name in (stored.QUESTION, stored.REPORT):
-                _check_same(question_id, attempt.result, answer)
+                check_same_answer(question_id, attempt.result, answer)
             elif coming and attempt and not attempt.end and attempt.name in (stored.QUESTION, stored.REPORT):
                 self._early_answers[question_id] = answer
             else:
                 raise AnswerError(f"{question_id!r} is not an open question of this run. Open: {still_open}.")
 
     def begin(self, request: EffectRequest) -> None:
-        """Takes a request that waits for a person or a message."""
-        effect = request.effect
+        """Takes a request that waits for a person, a message or a time."""
+        effect, began = request.effect, self._began.pop(request.id, None) or self.post.now()
+        assert isinstance(effect, Receiving)
         if isinstance(effect, Asking):
-            question = effect.question(request, self._asked_at.get(request.id) or dt.datetime.now(dt.UTC))
+            asked_at = self._asked_at.get(request.id) or dt.datetime.fromtimestamp(began, dt.UTC)
+            began = asked_at.timestamp()
             with self._lock:
-                self._asked[request.id] = request, effect, question
-        elif isinstance(effect, Receiving):
+                self._asked[request.id] = request, effect, effect.question(request, asked_at)
+        else:
             self._receivers[request] = effect
-        if not (self._journaled or self.attended or self.prompts(request)):
+        if (deadline := effect.deadline(began)) is not None:
+            self._deadlines[request] = began, deadline
+        ends_by_itself = request.kind == "sleep" or (request.kind == "receive" and deadline is not None)
+        if not (self._journaled or self.attended or self.prompts(request) or ends_by_itself):
             self._dead_end = self._dead_end or f"{request.owner.path} " + (
                 f"asked {request.arguments['text']!r}, and nobody can answer. {advice.HOW_TO_WAIT}"
                 if request.kind == "question"
@@ -185,6 +199,7 @@ class Inbox:
             if not self._closed:  # a waiting run's questions outlast its tasks
                 self._asked.pop(request.id, None)
             self._receivers.pop(request, None)
+            self.post.abandon(request)
             if request in self._on_its_way:
                 self._mail.appendleft(self._on_its_way.pop(request))
 
@@ -211,14 +226,13 @@ class Inbox:
         steps: list[Input] = []
         if not (self._asked or self._answers or self._receivers):
             return steps
-        now = dt.datetime.now(dt.UTC)
         with self._lock:
-            for request, effect, question in list(self._asked.values()):
+            for request, effect, _ in list(self._asked.values()):
                 if request.future.done():
                     del self._asked[request.id]
-                elif question.expires_at is not None and question.expires_at <= now:
+                elif step := self.post.answer_for(request, effect) or self._expiry(request, effect):
                     del self._asked[request.id]
-                    steps.append(effect.expiry(request))
+                    steps.append(step)
                 elif request.id in self._early_answers:
                     self.answer(request.id, self._early_answers.pop(request.id))
             steps += self._answers
@@ -226,12 +240,20 @@ class Inbox:
             for request, receiving in list(self._receivers.items()):
                 if request.future.done():
                     del self._receivers[request]
-                elif step := self._mail_for(request, receiving):
+                elif step := self._mail_for(request, receiving) or self._expiry(request, receiving):
                     del self._receivers[request]
                     steps.append(step)
         return steps
 
+    def _expiry(self, request: EffectRequest, effect: Receiving) -> Input | None:
+        has_expired = request in self._deadlines and self.post.has_passed(self._deadlines[request][1])
+        return effect.expiry(request) if has_expired else None
+
     def _mail_for(self, request: EffectRequest, receiving: Receiving) -> Input | None:
+        if request.kind == "sleep":
+            return None
+        if step := self.post.message_for(request, receiving):
+            return step
         for index, message in enumerate(self._mail):
             try:
                 step = receiving.answer(request, message)
@@ -246,26 +268,34 @@ class Inbox:
         self._on_its_way.pop(request, None)
 
     def seconds_to_expiry(self) -> float | None:
-        if expiries := [question.expires_at for question in self.questions() if question.expires_at]:
-            # The loop's clock may not count a machine's sleep, so the wall is read every minute.
-            return min(60.0, (min(expiries) - dt.datetime.now(dt.UTC)).total_seconds())
-        return None
+        # The loop's clock may not count a machine's sleep, so the wall is read every minute.
+        return None if (deadline := self.next_deadline()) is None else min(60.0, deadline - self.post.now())
+
+    def next_deadline(self) -> float | None:
+        waiting = (it for it in self._deadlines if it in self._receivers or it.id in self._asked)
+        return min((self._deadlines[request][1] for request in waiting), default=None)
+
+    def waits(self, is_coming: Callable[[str], bool]) -> Waits:
+        """For the journal. One is kept until its end is an event, and while changed code is still on its way to it."""
+        if not (self._deadlines or self._began):
+            return ()
+        self._deadlines = {request: it for request, it in self._deadlines.items() if not request.future.done()}
+        self._began = {name: began for name, began in self._began.items() if is_coming(name)}
+        return *self._began.items(), *((request.id, began) for request, (began, _) in self._deadlines.items())
 
     @property
     def cancelling(self) -> bool:
-        return not self._cancelled and bool(self._cancel_reason or self._dead_end)
+        return not self._cancelled and bool(self._cancel_reason or self.post.cancel_reason or self._dead_end)
 
     def cancellation(self, kernel: Kernel) -> Cancellation:
         """The step that ends a run which is `cancelling`."""
-        self._cancelled, reason = True, self._cancel_reason
+        self._cancelled, reason = True, self._cancel_reason or self.post.cancel_reason
         return Cancellation(kernel, reason or self._dead_end or "", failed=not reason)
 
     def can_wait(self, requests: Iterable[EffectRequest]) -> bool:
         """Whether a later process could answer all of these, and this one is not meant to."""
-        return self._journaled and all(
-            self._on_question is None if request.kind == "question" else request.waits and not self.attended
-            for request in requests
-        )
+        kinds = {"question": self._on_question is None, "receive": not self.attended, "sleep": True}
+        return self._journaled and all(kinds.get(request.kind) for request in requests)
 
     def close_if_empty(self) -> bool:
         """False if another thread has just brought something."""
@@ -290,18 +320,3 @@ class Inbox:
             return f"The run has not come to {early} under this code, so the answer was not used."
         unread = len(self.unread())
         return f"The run did not take {unread} of the messages sent; see Remote.unread." if unread else ""
-
-
-def _check_same(question_id: str, result: dict[str, Any], answer: Any) -> None:
-    """The same answer again is harmless, as when a request is retried."""
-    if "value" not in result:
-        raise AnswerError(f"{question_id} expired before it was answered.")
-    before, given = _bare(decode_loosely(result["value"])), _bare(decode_loosely(encode(answer)))
-    if before != given or isinstance(before, bool) != isinstance(given, bool):
-        raise AnswerError(f"{question_id} has been answered already, with {show(before)}.")
-
-
-def _bare(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _bare(item) for key, item in value.items() if key != "$"}
-    return [_bare(item) for item in value] if isinstance(value, (list, tuple)) else value

@@ -10,12 +10,12 @@ from functools import partial
 from types import GenericAlias
 from typing import Any, TypedDict, TypeVar, TypeVarTuple, Unpack, overload
 
-from attrs import define, evolve, field
+from attrs import Factory, define, evolve, field
 
 from ... import _advice as advice
-from ..._effects import BodyRunner
+from ..._effects import BodyRunner, checked_accept
 from ..._errors import CallboardError, Cancelled, RecordingError, ResumeError, Unrecordable
-from ..._journal import FINAL, Claim, History, Journal, checked_id, store_of
+from ..._journal import FINAL, Claim, History, Journal, checked_id, result_of, store_of
 from ..._kernel import MAX_STEPS, Kernel, running_kernel, running_loop
 from ..._stored import NOTE
 from ..._threads import call_from_thread, in_thread, to_the_end
@@ -26,7 +26,7 @@ from ._deploy import Deploy
 from ._driver import LiveDriver
 from ._inbox import Inbox, OnQuestion, Remote, inbox_of
 from ._log import EventLog
-from ._main_call import MainCall, checked_accept
+from ._main_call import MainCall
 from ._past import past_of
 from ._refusals import Refusal, nothing_to_retry, refuse_failure
 from ._rehearsal import Script
@@ -81,7 +81,7 @@ async def live(
     """Runs `main(*args)` for real, in the caller's event loop, and records what comes in.
 
     With a `journal`, the same call with the same `run_id` resumes the run, and one that waits only
-    for people returns as "waiting", to be given `answers` later. Effects' bodies get `deps`.
+    for people, mail or the wall returns as "waiting", to be given `answers` later. Effects' bodies get `deps`.
     `on_event` is called with each new event, `on_question` answers questions at once, and
     `record` is a file to which the transcript is written as it grows. `accept` overrules a `ResumeError`,
     for the recorded effects that it names. With `retry`, the model calls whose failure stopped the run are made
@@ -99,8 +99,8 @@ async def live(
         program = MainCall(main, args, name, seed, max_steps)
         if journal is not None and run_id is not None and any(map(_looks_encoded, args)):
             program = await in_thread(partial(_with_stored_arguments, program, journal))
-        call = _LiveCall(program, journal, record, answers or {}, checked_accept(accept), inbox, deps, on_event)
-        return evolve(await call.run(on_question, check, retry), id=name)
+        call = LiveCall(program, journal, record, answers or {}, checked_accept(accept), inbox, deps, on_event)
+        return evolve(await call.claim_and_run(on_question, check, retry), id=name)
     finally:
         inbox.close()
         inbox.publish(None)
@@ -155,8 +155,10 @@ def _check_retry(retry: object, journal: Journal | None, run_id: str | None) -> 
         raise ValueError("retry is for a run that has stopped. Give the journal and the run_id that it was given.")
 
 
-@define
-class _LiveCall:
+@define(eq=False)
+class LiveCall:
+    """One owner's turn with a run. Once it is made, it must be run."""
+
     program: MainCall
     journal: Journal | None
     record: Path | None
@@ -165,30 +167,45 @@ class _LiveCall:
     inbox: Inbox
     deps: Any
     on_event: Callable[[Event], object] | None
-    # Set by `run`. Code that has to be rehearsed then starts again, with another kernel, log and driver.
-    kernel: Kernel = field(init=False)
+    hands_back: bool = field(init=False, default=False)
+    # Code that has to be rehearsed starts again, with another kernel, log and driver.
+    kernel: Kernel = field(init=False, default=Factory(lambda self: self.program.start(), takes_self=True))
     claim: Claim | None = field(init=False)
     bodies: BodyRunner = field(init=False)
     log: EventLog = field(init=False)
     driver: LiveDriver = field(init=False)
 
-    async def run(self, on_question: OnQuestion | None, check: bool, retry: bool) -> Run[Any]:
-        program, inbox, deploy = self.program, self.inbox, None
-        self.kernel, self.bodies = program.start(), BodyRunner(program.run_id, self.deps)
+    async def claim_and_run(self, on_question: OnQuestion | None, check: bool, retry: bool) -> Run[Any]:
         try:
-            self.claim = await store_of(self.journal).claim(program.run_id, program.name) if self.journal else None
+            claim = await store_of(self.journal).claim(self.program.run_id, self.program.name) if self.journal else None
         except BaseException:
             self.kernel.abandon()
             raise
+        try:
+            run = await self.run(claim, on_question, check, retry, needs_result=True)
+        finally:
+            if claim is not None:
+                await to_the_end(claim.release())
+        assert run is not None
+        return run
+
+    async def run(
+        self, claim: Claim | None, on_question: OnQuestion | None, check: bool, retry: bool, needs_result: bool
+    ) -> Run[Any] | None:
+        """Gives None for a run that had ended, unless it `needs_result`."""
+        program, inbox, deploy = self.program, self.inbox, None
+        self.claim, self.bodies = claim, BodyRunner(program.run_id, self.deps, claim)
         self._attach()
         loop = asyncio.get_running_loop()
-        inbox.open(lambda: call_from_thread(loop, self.driver.wake), on_question, self.claim is not None)
+        inbox.open(lambda: call_from_thread(loop, self.driver.wake), on_question, claim)
+        if claim is not None:
+            claim.watch(self._on_mail, lambda loss: self.driver.stop(loss))
         try:
             if history := self.claim and await self.claim.load():
                 deploy = await self._deploy(history)
                 rewound = retry and await self._rewind(history, deploy)
                 if history.run.status in FINAL and not rewound:
-                    return await self._stored_result(history, deploy)
+                    return await self._stored_result(history, deploy) if needs_result else None
                 await self._resume(history, deploy, rewound)
             elif retry:  # under a misspelt id, every act would be done again
                 raise ResumeError(f"{self.journal!r} has no run {program.run_id!r} to retry. List its runs for the id.")
@@ -205,7 +222,7 @@ class _LiveCall:
         if self.driver.problem is not None:
             raise self.driver.problem
         if leftovers := inbox.leftovers():
-            warnings.warn(leftovers, stacklevel=3)
+            warnings.warn(leftovers, stacklevel=4)
         kernel = self.kernel
         if status == "waiting":
             return Run("waiting", None, None, kernel.now / 1e9, kernel.recorder.finish(), inbox.questions())
@@ -215,12 +232,26 @@ class _LiveCall:
         watch_for_stray_io(self.kernel)
         followers = [it for it in (self.on_event, self.inbox.publish if self.inbox.attended else None) if it]
         self.log = EventLog(self.kernel.recorder, self.claim, self.record, followers)
-        self.driver = LiveDriver(self.kernel, self.bodies, self.inbox, self.log)
+        survived = self.claim.survived if self.claim else lambda: None
+        self.driver = LiveDriver(self.kernel, self.bodies, self.inbox, self.log, survived)
+        self.driver.hands_back = self.hands_back
+
+    def hand_back(self) -> None:
+        """Makes `run` raise `HandedBack`, once the effects in flight have their results stored."""
+        self.hands_back = self.driver.hands_back = True
+        self.driver.wake()
+
+    def _on_mail(self) -> None:
+        self.inbox.post.has_news = True
+        self.driver.wake()
 
     async def _deploy(self, history: History) -> Deploy:
         await take_turn()
         assert self.claim is not None
-        script = Script(self.program.resuming(history.run).start_again, self.accepted, self.answers)
+        if self.inbox.post.has_news:
+            await self.inbox.post.fetch()
+        answers = {**self.inbox.post.answers(), **self.answers}
+        script = Script(self.program.resuming(history.run).start_again, self.accepted, answers)
         self.kernel.reseed(history.run.seed)
         past = await in_thread(partial(past_of, history)) if len(history.walls) > _LONG else past_of(history)
         return Deploy(script, past, self.bodies, partial(self.claim.store_result, NOTE))
@@ -232,13 +263,13 @@ class _LiveCall:
             self.claim.reopen()
             return True
         if run.status in (*FINAL, "failed") or (run.status == "waiting" and not self.answers):
-            warnings.warn(nothing_to_retry(run), stacklevel=4)
+            warnings.warn(nothing_to_retry(run), stacklevel=5)
         return False
 
     async def _resume(self, history: History, deploy: Deploy, rewound: bool) -> None:
-        self.inbox.remember(history.run.questions)
+        self.inbox.remember(history.run.questions, history.waits)
         if unknown := sorted(self.accepted - deploy.recovery.past.calls.keys()):
-            warnings.warn(f"accept names {unknown}, which this run has not recorded. Give error.ids.", stacklevel=4)
+            warnings.warn(f"accept names {unknown}, which this run has not recorded. Give error.ids.", stacklevel=5)
         await self.driver.catch_up(deploy)
         if deploy.recovery.owes():
             refuse_failure(self.kernel, history, same=False)
@@ -259,19 +290,23 @@ class _LiveCall:
             warnings.warn(
                 f"The run {kernel.name!r} has ended, and was of {history.run.main}. So {name} was not run, and this is "
                 f"what {history.run.main} gave. For new work, give another run_id.",
-                stacklevel=4,
+                stacklevel=5,
             )
         if self.record is not None:
             transcript.write(self.record)
         if history.run.status == "cancelled":
             reason = next((event.data["reason"] for event in transcript.filter("cancel")), "")
             return Run("cancelled", None, Cancelled(reason), end.time, transcript)
-        stored = end.encoded["result"]
+        stored = result_of(history)
         found = _read_back(stored, self.program.hint("return"))
-        if not found or _may_differ(stored, transcript):
+        if not found or (history.result is None and _may_differ(stored, transcript)):
             with suppress(Refusal) if found else nullcontext():
                 await self.driver.catch_up(deploy)
-            if kernel.ended and kernel.error is None and encode(recorded_result(kernel.result)) == stored:
+            if (
+                kernel.ended
+                and kernel.error is None
+                and encode(recorded_result(kernel.result)) == end.encoded["result"]
+            ):
                 found = [kernel.result]
             elif not found:
                 found = _read_back(stored, GenericAlias(tuple, tuple(_classes_in(recorded_result(kernel.result)))))

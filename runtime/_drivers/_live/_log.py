@@ -1,19 +1,35 @@
 """Takes a live run's events to the journal, and from there to a file and to whoever follows them."""
 
 import asyncio
+import json
 import os
-import time
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..._effects import Input, Key, Question
-from ..._journal import FINAL, Claim, EventBatch, History, RunState
+from ..._journal import FINAL, Claim, Ending, EventBatch, History, RunState, Waits, stop_of
 from ..._stored import NOTE
-from ..._transcript import Event, EventReader, Recorder, TranscriptFile, as_bytes, lines_of
+from ..._transcript import Event, EventReader, Recorder, TranscriptFile, as_bytes, identity_of, lines_of
+from ..._values import encode, result_if_altered
+
+_PATIENCE = 5.0  # seconds for which a run that has stopped waits to hear what became of its last commit
+
+
+class Standing(NamedTuple):
+    """How a run stands after its latest events."""
+
+    status: str
+    questions: tuple[Question, ...] = ()
+    error: str | None = None
+    result: Any = None
+    waits: Waits = ()
+    wake_at: float | None = None
+    mail_seen: int = 0
+    mail_taken: Sequence[int] = ()
 
 
 class EventLog:
@@ -38,6 +54,8 @@ class EventLog:
         self._shown_before: Counter[tuple[str, ...]] = Counter()  # under an earlier revision
         self._unshown: list[str] = []
         self._in_flight: EventBatch | None = None
+        self._is_scheduled = False  # if so, the journal must hear how the run stands, though that has not changed
+        self._earliest_wall = 0.0
 
     @cached_property
     def _reader(self) -> EventReader:
@@ -56,7 +74,11 @@ class EventLog:
         self.gather()
         lines = self._unwritten
         before, run, self._revision = history.revisions[-1], history.run, len(history.revisions)
-        self._state = RunState(self._recorder.header, self._revision, run.status, run.questions, run.error)
+        self._state = RunState(
+            self._recorder.header, self._revision, run.status, run.questions, run.error, history.waits
+        )
+        self._is_scheduled = history.is_scheduled
+        self._earliest_wall = max(history.walls, default=0) + 1e-5  # so followers know the rewritten events
         if lines[: len(before)] == lines_of(before)[1:]:
             self._seq, self._known, self._unwritten = len(before), lines[: len(before)], lines[len(before) :]
             return True
@@ -65,9 +87,9 @@ class EventLog:
         events = [read(line) for line in lines]
         places = (bisect_left(times, event.time_ns) for event in events)
         self._earlier_walls = [history.walls[place] for place in places if place < len(times)]
-        self._shown_before = Counter(_identity(event) for event in before if event.kind != "end")
+        self._shown_before = Counter(identity_of(event) for event in before if event.kind != "end")
         if rewound:  # the turn that ends now is not the one that failed
-            self._shown_before &= Counter(map(_identity, events))
+            self._shown_before &= Counter(map(identity_of, events))
         return False
 
     def start(self) -> None:
@@ -77,22 +99,29 @@ class EventLog:
         for line in known if self._followers else ():
             self._reader.read(line)  # later lines refer to texts in these
 
-    async def commit(self, status: str, questions: tuple[Question, ...], error: str | None) -> None:
+    async def commit(self, standing: Standing) -> None:
         """Makes the events since the last call durable, with the run's state after them."""
         if self._claim is None and self._file is None and not self._followers:
             return
         lines, self._unwritten = self._unwritten + self._recorder.drain(), []
         if self._claim is not None:
             header = self._state.header if self._state else self._recorder.header
-            state = RunState(header, self._revision, status, questions, error)
-            changed = state != self._state or _tools(state) != _tools(self._state)
+            status, questions, error, result, waits, wake_at, seen, taken = standing
+            ending = self._ending(header, result) if status == "done" else Ending()
+            state = RunState(header, self._revision, status, questions, error, waits, wake_at, ending)
+            changed = self._is_scheduled or state != self._state or _tools(state) != _tools(self._state)
             if lines or changed:
-                batch = EventBatch(state, changed, self._seq + 1, lines, time.time(), self._earlier_walls)
+                wall, self._is_scheduled = max(self._claim.now(), self._earliest_wall), False
+                batch = EventBatch(state, changed, self._seq + 1, lines, wall, self._earlier_walls, seen, taken)
                 self._state, self._seq, self._earlier_walls = state, self._seq + len(lines), []
                 self._in_flight = batch
                 await self._claim.append(batch)
                 self._in_flight = None
         self._unshown = lines
+
+    def _ending(self, header: str, result: Any) -> Ending:
+        whole = "".join(json.dumps(encode(it)) for it in result_if_altered(result))
+        return Ending(*stop_of(header, lines_of(self._recorder.finish())[1:]), whole or None)
 
     def store_input(self, step: Input) -> asyncio.Future[None] | None:
         """None if there is nothing to wait for. Chunks go with their result, since they may not be events yet."""
@@ -114,14 +143,13 @@ class EventLog:
         try:
             with suppress(Exception):  # the run has stopped for another reason, which is the one to report
                 if self._claim and (batch := self._in_flight):  # it is durable if a write after it succeeds
-                    await self._claim.append(batch._replace(state_changed=False, first_seq=self._seq + 1, lines=()))
+                    nothing = batch._replace(state_changed=False, first_seq=self._seq + 1, lines=())
+                    await asyncio.wait_for(self._claim.append(nothing), _PATIENCE)
                     self._unshown = list(batch.lines)
                 self.show()
         finally:
             if self._file is not None:
                 self._file.close()
-            if self._claim is not None:
-                await self._claim.release()
 
     def show(self) -> None:
         """Gives out the events of the last commit."""
@@ -130,7 +158,7 @@ class EventLog:
             self._file.write(as_bytes(lines))
         for line in lines if self._followers else ():
             event = self._reader.read(line)
-            if self._shown_before and self._shown_before[identity := _identity(event)] > 0:
+            if self._shown_before and self._shown_before[identity := identity_of(event)] > 0:
                 self._shown_before[identity] -= 1
                 continue
             for follower in self._followers:
@@ -140,8 +168,3 @@ class EventLog:
 def _tools(state: RunState) -> list[str | None]:
     """Questions are equal without them, and a row of the first release has none."""
     return [question.tool for question in state.questions]
-
-
-def _identity(event: Event) -> tuple[Any, ...]:
-    """What makes an event the same one after the code has changed."""
-    return event.kind, event.actor, repr(event.encoded.get("id")), repr(event.encoded.get("attempt"))

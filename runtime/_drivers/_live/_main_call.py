@@ -1,7 +1,7 @@
 """The call that a live run makes. A rehearsal makes it more than once."""
 
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from itertools import chain, repeat
 from typing import Any
 
@@ -61,10 +61,3 @@ class MainCall:
             return type_hints(function, only=name).get(name, Any)
         except TypeError:
             return Any
-
-
-def checked_accept(accept: Iterable[str]) -> frozenset[str]:
-    ids = list(accept) if isinstance(accept, Iterable) and not isinstance(accept, str) else [None]
-    if not all(isinstance(it, str) for it in ids):
-        raise TypeError(f"accept is a list of the ids that a ResumeError names, as in ['main:pay:1'], not {accept!r}.")
-    return frozenset(map(str, ids))

@@ -1,4 +1,4 @@
-"""Who owns a run: whoever has locked its byte of a file beside the journal.
+"""A `live` call owns a run, and a worker shows that it lives, by locking a byte of a file beside the journal.
 
 The system frees a dead process's locks, so there is no lease to wait out.
 """
@@ -46,6 +46,11 @@ else:
             os.close(_held.popitem()[1][0])
 
     os.register_at_fork(after_in_child=_forget)
+
+
+def sign_of(owner: int) -> str:
+    """It stands in the place of a run's id, and no run has it."""
+    return f"\n{owner}"
 
 
 def acquire(journal: str, run_id: str) -> bool:

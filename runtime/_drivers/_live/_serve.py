@@ -1,0 +1,199 @@
+"""`serve`: a worker, which takes a journal's runs as they come due."""
+
+import asyncio
+import math
+import signal
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from attrs import evolve
+
+from ..._errors import CallboardError, RecordingError, ResumeError, RunInUse, check_count, check_seconds, describe_error
+from ..._journal import History, Intake, Journal, RunClaim, StoredRun, intake, is_unavailable, log, queue, store_of
+from ..._kernel import MAX_STEPS, is_from_signal, running_kernel
+from ..._threads import call_from_thread
+from ..._transcript import printable
+from .._run import PerRun
+from ._driver import HandedBack
+from ._inbox import Inbox
+from ._live import LiveCall, Path
+from ._main_call import MainCall
+
+Main = Callable[..., Any]
+_PAUSE = 1.0  # seconds after the journal has failed, before it is tried again
+
+
+async def serve(
+    journal: Journal | Path,
+    mains: Mapping[str, Main | PerRun],
+    /,
+    *,
+    at_once: int = 100,
+    lease: float = 10.0,
+    grace: float = 20.0,
+    deps: Any = None,
+    max_steps: int | None = MAX_STEPS,
+) -> None:
+    """Takes the journal's new, woken and orphaned runs of these names, `at_once` at a time, until it is cancelled.
+
+    Then it starts no more effects, gives those in flight `grace` seconds, and hands its runs back. So it does on
+    SIGTERM, unless that has a handler, and then it raises `SystemExit`. Other workers take its runs if it is out of
+    touch for `lease` seconds. Effects' bodies get `deps`.
+    """
+    if running_kernel() is not None:
+        raise CallboardError("serve() cannot start inside a run.")
+    _check_options(mains, at_once, lease, grace, max_steps)
+    store, names = store_of(Journal(journal)), list(mains)
+    with _ending_on_sigterm():
+        async with intake(store, names, at_once, lease) as runs:
+            worker = _RunWorker(runs, Journal(journal), dict(mains), deps, max_steps)
+            try:
+                await worker.take_runs()
+            finally:
+                await worker.hand_back(grace)
+
+
+def _check_options(mains: object, at_once: int, lease: float, grace: float, max_steps: int | None) -> None:
+    if not (isinstance(mains, Mapping) and mains and all(callable(it) or type(it) is PerRun for it in mains.values())):
+        raise TypeError("Give serve() a mapping from names to functions or teams, as in {'shop': shop}.")
+    if odd := [name for name in mains if not (isinstance(name, str) and name and name.isprintable())]:
+        raise ValueError(f"A served name is one line of text, such as 'shop', not {odd[0]!r}.")
+    check_count("at_once", at_once)
+    check_count("max_steps", 1 if max_steps is None else max_steps)
+    check_seconds("grace", grace)
+    check_seconds("lease", lease)
+    if not 0.1 <= lease < math.inf:
+        raise ValueError(f"lease must be 0.1 s or more, and have an end, not {lease!r}.")
+
+
+class _RunWorker:
+    def __init__(self, runs: Intake, journal: Journal, mains: dict[str, Any], deps: Any, steps: int | None) -> None:
+        self._runs, self._journal, self._mains, self._deps, self._max_steps = runs, journal, mains, deps, steps
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._calls: set[LiveCall] = set()
+        self._stopping = False
+
+    async def take_runs(self) -> None:
+        problem = ""
+        while True:
+            try:
+                claims, problem = await self._runs.next(), ""
+            except RecordingError as error:
+                if str(error) != problem:
+                    log.warning("%s", problem := str(error))
+                await asyncio.sleep(_PAUSE)
+                continue
+            for claim in claims:
+                self._tasks.add(task := asyncio.create_task(self._own(claim)))
+                task.add_done_callback(self._tasks.remove)
+
+    async def hand_back(self, grace: float) -> None:
+        self._stopping = True
+        for call in self._calls:
+            call.hand_back()
+        try:
+            if self._tasks:
+                await asyncio.wait(self._tasks, timeout=grace or 0.1)
+        finally:
+            for task in (tasks := list(self._tasks)):
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _own(self, claim: RunClaim) -> None:
+        try:
+            await self._run_or_set_aside(claim)
+        except HandedBack:
+            pass
+        except RunInUse as loss:
+            log.warning("%s", loss)
+        except RecordingError as error:
+            log.warning("The run %r is handed back. %s", claim.run_id, error)
+            await asyncio.sleep(_PAUSE)
+        finally:
+            await self._runs.release(claim)
+
+    async def _run_or_set_aside(self, claim: RunClaim) -> None:
+        try:
+            if (history := await claim.load()) is not None and not self._stopping:
+                await self._run(claim, history)
+        except (HandedBack, RunInUse, GeneratorExit, asyncio.CancelledError):
+            raise
+        except (ResumeError, RecordingError) as error:
+            if claim.failure is not None or is_unavailable(error):
+                raise
+            reason, ids = printable(str(error)), getattr(error, "ids", ())
+            await claim.say(lambda fence: queue.set_aside(fence, reason, ids))
+            log.warning("The run %r is set aside. %s", claim.run_id, reason)
+        except BaseException as error:  # it stopped as in a crash
+            if is_from_signal(error):
+                raise
+            log.warning("The run %r was interrupted by %s", claim.run_id, printable(describe_error(error)))
+            await asyncio.sleep(0 if self._stopping else _PAUSE)
+            await claim.say(queue.crashed)
+
+    async def _run(self, claim: RunClaim, history: History) -> None:
+        accepted, inbox = frozenset(claim.orders.get("accept", ())), Inbox(attended=False)
+        call = LiveCall(self._program(history.run), self._journal, None, {}, accepted, inbox, self._deps, None)
+        self._calls.add(call)
+        try:
+            run = await call.run(claim, None, check=False, retry=claim.orders.get("retry", False), needs_result=False)
+        finally:
+            self._calls.remove(call)
+        if run is None:
+            await claim.say(queue.left_as_it_was)
+        elif run.status == "failed" and run.error is not None:
+            log.warning("The run %r failed: %s", claim.run_id, printable(describe_error(run.error)))
+
+    def _program(self, run: StoredRun) -> MainCall:
+        main = self._mains[run.main]
+        try:
+            program = MainCall(main.choose(run) if type(main) is PerRun else main, (), run.id, None, self._max_steps)
+        except Exception as error:
+            raise ResumeError(str(error)) from None
+        try:
+            return evolve(program, args=program.arguments_of(run))
+        except RecordingError as error:
+            raise ResumeError(f"{run.main} cannot be given the run's arguments. {error}") from None
+
+
+_serving: set[Callable[[], object]] = set()  # how to stop each `serve` that has taken SIGTERM on
+
+
+@contextmanager
+def _ending_on_sigterm() -> Iterator[None]:
+    """The signal would have ended the process, and so it does, once the last worker has handed its runs back."""
+    task, loop, signalled = asyncio.current_task(), asyncio.get_running_loop(), False
+    assert task is not None
+
+    def stop() -> None:
+        nonlocal signalled
+        signalled = True
+        call_from_thread(loop, task.cancel)
+
+    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGTERM) not in (
+        signal.SIG_DFL,
+        _stop_all,
+    ):
+        yield
+        return
+    _serving.add(stop)
+    signal.signal(signal.SIGTERM, _stop_all)
+    try:
+        yield
+    except asyncio.CancelledError:
+        if not signalled:
+            raise
+        task.uncancel()
+    finally:
+        _serving.remove(stop)
+        if not _serving and signal.getsignal(signal.SIGTERM) is _stop_all:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    if signalled and not _serving:
+        raise SystemExit(0)
+
+
+def _stop_all(*_: object) -> None:
+    for stop in list(_serving):
+        stop()

@@ -1,0 +1,74 @@
+"""The effects of a run that outlives its process: sleeping by the wall, and reading its session's last result."""
+
+import datetime as dt
+from typing import Any, TypeVar, overload
+
+from .. import _stored as stored
+from .._errors import RecordingError, check_seconds
+from .._values import decode
+from ._body import read_previous
+from ._boundary import EffectRequest, Input
+from ._effects import Effect, Receiving, Traits, refuse_in_body
+
+T = TypeVar("T")
+
+
+def _sleeps(seconds: float | None = None, until: dt.datetime | None = None) -> None:
+    """The signature of `wall_sleep`."""
+
+
+class Sleeping(Receiving):
+    _kind = "sleep"
+
+    def __init__(self, seconds: float | None, until: dt.datetime | None) -> None:
+        super().__init__(_sleeps, stored.WALL_SLEEP, type(None), seconds)
+        self.until = until
+
+    def deadline(self, began: float) -> float | None:
+        return super().deadline(began) if self.until is None else self.until.timestamp()
+
+    def expiry(self, request: EffectRequest) -> Input:
+        return Input(request, "result", {"value": None})
+
+
+async def wall_sleep(until: float | dt.timedelta | dt.datetime) -> None:
+    """Waits for so many seconds of wall time, or until a date. A journaled run leaves memory meanwhile.
+
+    A restart does not begin it again. In a simulation it is virtual time.
+    """
+    refuse_in_body("wall_sleep()")
+    if not isinstance(until, dt.datetime):
+        seconds = max(0.0, until.total_seconds()) if isinstance(until, dt.timedelta) else until
+        if not isinstance(seconds, (int, float)):
+            raise TypeError(f"wall_sleep takes seconds, a timedelta or a datetime, not {seconds!r}.")
+        check_seconds("The length of a wall_sleep", seconds)
+        await Sleeping(seconds, None)(seconds=float(seconds))
+    elif until.utcoffset() is None:
+        raise ValueError(f"{until} has no time zone, and workers' zones may differ. Give it one, such as datetime.UTC.")
+    else:
+        await Sleeping(None, until)(until=until)
+
+
+@overload
+async def previous_result() -> Any: ...
+@overload
+async def previous_result(expects: type[T], /) -> T | None: ...
+@overload
+async def previous_result(expects: Any, /) -> Any: ...
+async def previous_result(expects: Any = Any, /) -> Any:
+    """The result of the latest run of this one's session that is done, or None. `expects` must name its classes.
+
+    In a simulation it is None, unless it has a stand-in.
+    """
+    refuse_in_body("previous_result()")
+
+    async def read() -> Any:
+        data = await read_previous()
+        try:
+            return decode(data, expects)
+        except RecordingError as error:
+            raise TypeError(f"previous_result() cannot read the session's last result. {error}") from None
+
+    reading = Traits(of_journal=True)(Effect[[], Any](read, name=stored.PREVIOUS_RESULT))
+    reading._returns = expects
+    return await reading()
