@@ -11,7 +11,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-manual lint format package test-versions test-digest test-lowest test-model test-replies fuzz bench
 .PHONY: test-slow test-chats soak-kills soak-runs soak-patterns soak-batches race-table large-maps large-pages reader-growth
-.PHONY: soak-deploys soak-orders soak-searches soak-types soak-flips charts screenshot reference bench-service
+.PHONY: soak-deploys soak-orders soak-searches soak-types soak-flips soak-failover charts screenshot reference bench-service
 
 demo: $(VENV)/.core
 	$(PY) examples/support_desk.py
@@ -99,6 +99,10 @@ soak-types: $(VENV)/.dev
 
 soak-flips: $(VENV)/.dev
 	$(PY) tests/soak/flips.py
+
+# make soak-failover [OPTIONS="--store sqlite --runs 100 --faults 20 --seed 1"]
+soak-failover: $(VENV)/.dev
+	$(PY) tests/soak/failover.py $(OPTIONS)
 
 soak-kills: $(VENV)/.core
 	$(PY) tests/soak/kills.py
