@@ -83,12 +83,12 @@ def freeze_between_commits(worker, address):
 
 
 async def test_a_frozen_worker_that_thaws_writes_nothing_and_starts_no_effect(address, journal, ledger, new_worker):
-    handle = await journal.start("held", "A", run_id="A")
+    handle = await journal.start("blocked", "A", run_id="A")
     audit.install(address)
     first = new_worker(lease=1)
     await in_flight(ledger, "A", 1)
     await until(lambda: freeze_between_commits(first, address))
-    second = new_worker()
+    new_worker()
     await in_flight(ledger, "A", 2)
     before = journal.transcript("A")
 
@@ -101,8 +101,8 @@ async def test_a_frozen_worker_that_thaws_writes_nothing_and_starts_no_effect(ad
     assert journal.transcript("A") == before
 
     let_go(ledger, "A", 2)
-    assert await result_of(handle) == ["A/first#1", "A/hold#2", "A/last#1"]
-    assert acts(ledger, "A")[2:] == [("hold", 2, second.pid), ("last", 1, second.pid)]
+    assert await result_of(handle) == ["A/hold#2", "A/beside#2", "A/last#1"]
+    assert [it.step for it in ledger.read("act", pid=first.pid)] == ["hold"]
     records = audit.records(address)
     assert (len(audit.takeovers(records)), audit.stale_writes(records)) == (1, [])
 

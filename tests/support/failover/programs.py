@@ -3,6 +3,7 @@
 import asyncio
 import os
 import signal
+import time
 
 from callboard.runtime import current_effect, effect, previous_result, question, receive, wall_sleep
 
@@ -78,11 +79,11 @@ async def order(run: str, steps: list[tuple[str, float]]) -> dict:
 
 
 @effect
-async def hold(run: str) -> str:
-    """Stays in flight until a file is named after its receipt."""
+async def hold(run: str, blocks: bool = False) -> str:
+    """Stays in flight until a file is named after its receipt. If it `blocks`, so does its worker's event loop."""
     done = act(run, "hold")
     while not (current_effect().deps.folder / done.replace("/", "-")).exists():
-        await asyncio.sleep(0.005)
+        time.sleep(0.005) if blocks else await asyncio.sleep(0.005)
     return done
 
 
@@ -92,6 +93,11 @@ def let_go(ledger, run, attempt):
 
 async def held(run: str) -> list[str]:
     return [await work(run, "first"), await hold(run), await work(run, "last")]
+
+
+async def blocked(run: str) -> list[str]:
+    """Both starts are one commit, so the second body is due to begin the moment that the first lets it."""
+    return [*await asyncio.gather(hold(run, blocks=True), work(run, "beside")), await work(run, "last")]
 
 
 @effect
@@ -106,4 +112,4 @@ async def killer(run: str) -> list[str]:
     return [await work(run, "first"), await crash(run)]
 
 
-PROGRAMS = {"order": order, "held": held, "killer": killer}
+PROGRAMS = {"order": order, "held": held, "blocked": blocked, "killer": killer}
