@@ -105,7 +105,7 @@ class Simulator(Driver):
             return self._send(effect.expiry(request), None if effect.expires is None else nanoseconds(effect.expires))
         when, date = self._date or (0, self._stand_ins.get(wall_time.name, StandIn(None)).answer)
         if isinstance(date, dt.datetime) and date.utcoffset() is not None:
-            ahead = (effect.until.astimezone(dt.UTC) - date) // dt.timedelta(microseconds=1) * 1000
+            ahead = (effect.until - date.astimezone(dt.UTC)) // dt.timedelta(microseconds=1) * 1000
             return self._send(effect.expiry(request), when + ahead - self._kernel.now)
         error = MissingStandIn(
             f"{request.owner.path} sleeps until {effect.until}, and a simulation has no date. Say when it begins, "

@@ -29,7 +29,7 @@ from ._retries import is_final
 P = ParamSpec("P")
 T = TypeVar("T")
 Exceptions = type[Exception] | tuple[type[Exception], ...]
-_LONGEST_EXPIRY = 100 * 365 * 86_400  # past this, never
+LONGEST_WAIT = 100 * 365 * 86_400  # past this, never
 
 # Whoever has reserved money for the next model call sets this. It is called if a crash makes that call twice.
 pay_again: ContextVar[Callable[[], object] | None] = ContextVar("pay_again", default=None)
@@ -281,7 +281,7 @@ class Receiving(Effect[..., Any]):
 
     def __init__(self, body: Callable[..., Any], name: str, returns: Any, expires: float | None = None) -> None:
         super().__init__(body, name=name)
-        self._returns, self.expires = returns, None if expires is None or expires > _LONGEST_EXPIRY else expires
+        self._returns, self.expires = returns, None if expires is None or expires > LONGEST_WAIT else expires
 
     def deadline(self, began: float) -> float | None:
         """By the wall."""

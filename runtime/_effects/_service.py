@@ -8,7 +8,7 @@ from .._errors import RecordingError, check_seconds
 from .._values import decode
 from ._body import read_previous
 from ._boundary import EffectRequest, Input
-from ._effects import Effect, Receiving, Traits, refuse_in_body
+from ._effects import LONGEST_WAIT, Effect, Receiving, Traits, refuse_in_body
 
 T = TypeVar("T")
 
@@ -25,7 +25,9 @@ class Sleeping(Receiving):
         self.until = until
 
     def deadline(self, began: float) -> float | None:
-        return super().deadline(began) if self.until is None else self.until.timestamp()
+        if self.until is None:
+            return super().deadline(began)
+        return wall if (wall := self.until.timestamp()) - began < LONGEST_WAIT else None
 
     def expiry(self, request: EffectRequest) -> Input:
         return Input(request, "result", {"value": None})

@@ -18,6 +18,7 @@ from . import _queue as queue
 from ._blobs import without_blobs
 from ._database import Change, Database, Fence, Link, Sql
 from ._lease import Lease
+from ._names import checked_name
 from ._rows import RunRows, checksum, questions_text, result_of
 from ._store import FINAL, EventBatch, History, Letter
 from ._writer import BRIEFLY, Staging, Watch, Writer
@@ -49,6 +50,8 @@ class RunClaim:
     @classmethod
     async def for_live(cls, database: Database, run_id: str, main: str, in_turn: bool = True) -> "RunClaim":
         """Raises `RunInUse` if the run has an owner. One whose status is final can be claimed by many, to be read."""
+        if not database.has_locks:  # a long one would fail the commit that it shares with other runs
+            checked_name("A run's id", run_id, "order-17")
         claim = cls(database, run_id, main, lease := None if database.has_locks else Lease.share(database))
         if lease is not None:
             claim._clean_ups.append(lambda _: lease.leave())

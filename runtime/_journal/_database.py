@@ -133,9 +133,9 @@ class Database(Protocol):
         """Raises `RecordingError` if connecting would create a file."""
 
 
-def unavailable(text: str) -> Exception:
+def unavailable(text: str, away: bool = False) -> Exception:
     """The trouble is the database's, and not that of any one run."""
-    return advice.with_fields(RecordingError(text), unavailable=True)
+    return advice.with_fields(RecordingError(text), unavailable=True, away=away)
 
 
 def is_unavailable(error: Exception) -> bool:

@@ -9,11 +9,13 @@ from typing import Self, get_args
 from .._errors import check_count
 from .._transcript import Transcript
 from ._copy import copy_runs
-from ._handle import RunHandle, checked_name, no_such_run, start_run
+from ._handle import RunHandle
+from ._names import checked_name, no_such_run
 from ._postgres._database import PostgresServer
 from ._postgres._url import is_url
 from ._runs import Selection, Store, as_wall
 from ._sqlite._database import SqliteFile
+from ._start import start_run
 from ._stops import STOPS
 from ._store import History, StoredRun, StoredStatus
 from ._writer import opened
@@ -23,7 +25,7 @@ _NO_FILE = ("", ":memory:")
 
 
 class Journal:
-    """The SQLite file, or the PostgreSQL database, in which runs are kept. Readable neither creates nor changes it.
+    """The SQLite file, or the PostgreSQL database, in which runs are kept. Reading neither creates nor changes it.
 
     `path` is the file's, or the URL without its password. All methods but `start` block, for as long as their
     queries take; call them in a thread from a busy event loop.
@@ -51,7 +53,8 @@ class Journal:
         if type(seed) is not int:
             raise TypeError(f"seed must be an integer, not {seed!r}.")
         run_id = os.urandom(12).hex() if run_id is None else checked_name("A run's id", run_id, "order-17")
-        return await start_run(self._store.database, run_id, name, args, _checked_session(session), seed)
+        await start_run(self._store.database, run_id, name, args, _checked_session(session), seed)
+        return self.handle(run_id)
 
     def handle(self, run_id: str) -> RunHandle:
         """For sending to a run, answering it, following it or waiting for it."""

@@ -84,8 +84,8 @@ class Lease:
                 try:
                     self._beat()
                     self._problem = None
-                except RecordingError as error:
-                    self._problem = error if self._connection.away is None else None
+                except Exception as error:  # or those who wait for it would do so for ever
+                    self._problem = error if self._connection.away is None and self._users else None
                 self._wake.wait(min(_BEAT, self._trust / 4))
             with suppress(RecordingError):
                 if self.owner:

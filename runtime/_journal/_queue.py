@@ -9,10 +9,10 @@ from typing import Any
 
 from ._database import Sql, listed
 
-MOST_CRASHES = 5
+MOST_CRASHES = 8  # fewer would also catch runs that were merely unlucky
 _KILLS_WORKERS = (
-    f"Its worker died {MOST_CRASHES} times in a row before it got any further, so it may be what kills them. "
-    "Mend the cause, and put it back with handle.resume()."
+    f"Its worker died, or lost its lease, {MOST_CRASHES} times in a row before it got any further, "
+    "so it may be the cause. Mend that, and put it back with handle.resume()."
 )
 
 HAS_ENDED = "coalesce(hold, status) IN ('done', 'failed', 'cancelled')"
@@ -38,6 +38,24 @@ _KILLS = {"kills": json.dumps({"reason": _KILLS_WORKERS})}
 _FENCE = "id = :id AND owner = :owner AND epoch = :epoch"
 _SET_TAKEN = "owner = :owner, epoch = epoch + 1, writes = 0"
 _IS_DOUBTED = "id <> :owner AND signed = 1 AND until > :clock + :doubt AND absent(id)"
+
+
+def session_lock(session: str | None) -> str | None:
+    """So that its runs get their numbers and turns in the order of their commits."""
+    return None if session is None else f"session {session}"
+
+
+def put_back(run_id: str, session: str | None, accept: Iterable[str], retry: bool) -> Sql:
+    """At the end of its session. The last statement gives whether the run is open now."""
+    statements = [
+        f"""UPDATE runs SET hold = 'queued', hold_note = :note, due = :now, crashes = 0, updated_at = :now,
+            owner = 0, epoch = epoch + 1, turn = CASE WHEN session IS NULL THEN turn ELSE {NEXT_TURN} END
+        WHERE id = :id AND coalesce(hold, status) IN ('aside', 'failed', :also) AND NOT locked(id)""",
+        f"SELECT {IS_OPEN} FROM runs WHERE id = :id",
+    ]
+    note = json.dumps({"accept": sorted(accept), "retry": retry})
+    values = {"id": run_id, "note": note, "session": session, "also": "done" if retry else "failed"}
+    return Sql(statements, values, True, session_lock(session))
 
 
 # Owners.

@@ -4,16 +4,17 @@ import datetime as dt
 from collections.abc import Iterator
 from typing import Any
 
-from attrs import asdict, frozen
+from attrs import asdict, evolve, frozen
 
 from .._errors import RecordingError, RunInUse
 from . import _tables as tables
 from ._claim import RunClaim
 from ._database import TEXTS_LOCK, Database, Readable, Sql, listed
+from ._names import no_such_run
 from ._queue import HAS_ENDED, IS_OWNED
 from ._rows import COLUMNS, RunRow, RunRows
 from ._store import Claim, History, StoredRun, StoredStatus
-from ._writer import PATIENCE, opened
+from ._writer import PATIENCE, Writer, opened
 
 _PAGE = 200
 _STATUS = f"coalesce(hold, CASE WHEN status <> 'running' OR {IS_OWNED} THEN status ELSE 'interrupted' END)"
@@ -56,16 +57,16 @@ class Store:
         found = self._listed(selection, after, limit)
         if ownerless := {run.id for run in found if run.status == "interrupted"}:  # it may have just ended
             again = self._listed(selection, after, limit)
-            newly = {run.id for run in again if run.status == "interrupted"} - ownerless
-            found = self._listed(selection, after, limit) if newly else again
-        return found
+            doubtful = {run.id for run in again if run.status == "interrupted"} - ownerless
+            found = [evolve(run, status="running") if run.id in doubtful else run for run in again]
+        return [run for run in found if selection.status in (None, run.status)]
 
     def _listed(self, selection: Selection, after: int, limit: int | None) -> list[StoredRun]:
         found: list[StoredRun] = []
         with self.database.reading() as reading:
             while reading is not None and len(found) != limit:
                 count = _PAGE if limit is None else min(_PAGE, limit - len(found))
-                page = list(page_of(reading, self.database.name, selection, after, count))
+                page = list(_page_of(reading, self.database.name, selection, after, count))
                 found += [run for run in page if selection.stop in (None, run.stop)]
                 if len(page) < count:
                     break
@@ -97,7 +98,19 @@ class Store:
         return deleted
 
 
-def page_of(reading: Readable, name: str, selection: Selection, after: int, count: int) -> Iterator[StoredRun]:
+async def read_listed(writer: Writer, run_id: str) -> StoredRun:
+    def read(connection: Readable) -> list[StoredRun]:
+        return list(_page_of(connection, writer.database.name, Selection(id=run_id), 0, 1))
+
+    found = await writer.ask(read, PATIENCE)
+    if found and found[0].status == "interrupted":  # it may have just ended
+        found = await writer.ask(read, PATIENCE)
+    if not found:
+        raise no_such_run(writer.database.name, run_id)
+    return found[0]
+
+
+def _page_of(reading: Readable, name: str, selection: Selection, after: int, count: int) -> Iterator[StoredRun]:
     chosen = f"FROM runs WHERE number > :after AND {selection.test} ORDER BY number LIMIT :count"
     theirs = f"run IN (SELECT number {chosen})"
     statements = [

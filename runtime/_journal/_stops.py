@@ -24,7 +24,8 @@ def stop_of(header: str, lines: Sequence[str]) -> tuple[str, str]:
     if (outcome := _outcome_of(result, _BY_COMMAND in header[:150], lambda: _members(lines))) is None:
         return "done", ""
     stop = outcome["stop"]
-    return stop["$enum"][1] if isinstance(stop, dict) else stop, _text(outcome["reason"], lines)
+    stop = stop["$enum"][1] if isinstance(stop, dict) and "$enum" in stop else stop
+    return (stop, _text(outcome["reason"], lines)) if stop in STOPS else ("done", "")  # a user's class of that name
 
 
 def _outcome_of(result: Any, by_command: bool, members: Callable[[], Iterable[Data]]) -> Data | None:

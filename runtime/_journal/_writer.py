@@ -251,7 +251,8 @@ def pause_after(began: float) -> float:
 def gave_up(name: str, why: str, seconds: float) -> Exception:
     return unavailable(
         f"The journal {name} has been away for {seconds:g} s: {why} Check its address and its server. "
-        "A write may have reached it all the same, so try again with the same run_id or key."
+        "A write may have reached it all the same, so try again with the same run_id or key.",
+        away=True,
     )
 
 

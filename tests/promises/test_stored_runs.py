@@ -1,4 +1,4 @@
-"""What any release has stored goes on opening. A folder is named for its format and behaviour, and never changes."""
+"""What any release has stored goes on opening. A folder is named for its formats and behaviour, and never changes."""
 
 import datetime as dt
 import shutil

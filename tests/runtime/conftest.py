@@ -8,6 +8,7 @@ def log():
     return []
 
 
-@pytest.fixture
-def journal(tmp_path):
-    return Journal(tmp_path / "runs.db")
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.slow)])
+def journal(request, tmp_path):
+    """Every test that has one runs on both stores."""
+    return Journal(tmp_path / "runs.db" if request.param == "sqlite" else request.getfixturevalue("postgres_url"))

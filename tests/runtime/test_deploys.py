@@ -4,10 +4,9 @@ import asyncio
 import dataclasses
 import datetime as dt
 import enum
-import sqlite3
 import typing
 import uuid
-from contextlib import closing, suppress
+from contextlib import suppress
 from functools import partial
 
 import attrs
@@ -16,6 +15,7 @@ import pydantic
 import pytest
 from support.deploys import soak
 from support.shop import Crash, did, model, refund
+from support.tables import select
 
 from callboard.actors import Agent, Budget, Call, External, Scripted, Usage, spend, tool
 from callboard.runtime import (
@@ -385,8 +385,8 @@ def test_a_refused_rehearsals_model_call_is_still_on_record_when_the_run_has_end
     go(asking("order?"))
     refused(dearer, "are kept in the journal")
     assert go(asking("order?"), answers=YES).status == "done"
-    with closing(sqlite3.connect(journal.path)) as db:
-        assert ["It was paid for." in line for (line,) in db.execute("SELECT line FROM results")] == [False, True]
+    notes = select(journal, "SELECT line FROM results ORDER BY rowid")
+    assert ["It was paid for." in line for (line,) in notes] == [False, True]
 
 
 def test_an_external_agent_keeps_its_answer_under_other_instructions(go, log):
@@ -748,6 +748,7 @@ def test_a_stream_whose_result_is_durable_is_whole(go, log):
 # The check before a deploy.
 
 
+@pytest.mark.parametrize("journal", ["sqlite"], indirect=True)
 def test_a_check_judges_every_unfinished_run_and_changes_nothing(journal, log, tmp_path):
     def shop(cents, task):
         async def shop(ticket: Ticket):

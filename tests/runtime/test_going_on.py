@@ -1,15 +1,15 @@
 """`retry=True`: a run that stopped because a provider was down goes on from there."""
 
 import asyncio
-import sqlite3
 from collections import Counter
-from contextlib import closing, suppress
+from contextlib import suppress
 
 import pytest
 from attrs import evolve, frozen
 from support.model_server import DROP, ModelServer, Say, Status
 from support.outages import judge
 from support.shop import Crash, did, refund, until
+from support.tables import select
 from support.teams import BUILDERS, build, respond
 
 from callboard.actors import Agent, Budget, External, Model, Outcome, Pattern, Price, Usage, spend, spending, tool
@@ -25,9 +25,12 @@ from callboard.runtime import (
     now,
     replay,
 )
+from callboard.runtime._journal._rows import COLUMNS
+from callboard.runtime._journal._tables import PARTS
 
 REFUND = Say(calls=[("refund", {"order": "A17"})])
 DOWN = Status(503)
+TABLES = {"runs": COLUMNS, "texts": "*", **PARTS}  # all but who has claimed the run
 
 
 @pytest.fixture
@@ -54,8 +57,7 @@ def model_at(server, name="any", **options):
 
 
 def rows(journal):
-    with closing(sqlite3.connect(journal.path)) as db:
-        return list(db.iterdump())
+    return [sorted(select(journal, f"SELECT {columns} FROM {table}")) for table, columns in TABLES.items()]
 
 
 class Provider:
@@ -139,6 +141,7 @@ class Both(Pattern):
         return next((it for it in outcomes if not it.done), None) or "+".join(it.text for it in outcomes)
 
 
+@pytest.mark.parametrize("journal", ["sqlite"], indirect=True)  # a slower commit could use up the timeout
 def test_a_call_that_timed_out_gets_its_whole_time_beside_a_slower_member(go, log):
     hanging = Provider(asyncio.Event().wait, "a")
 

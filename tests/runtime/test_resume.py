@@ -99,6 +99,7 @@ def test_an_answer_is_checked_against_its_type(go, journal, expects, wrong, righ
     assert repr(go(main, answers={"main:question:1": right}).result) == repr(value)
 
 
+@pytest.mark.parametrize("journal", ["sqlite"], indirect=True)  # a server has a clock of its own
 def test_a_question_expires_by_the_wall_across_restarts(go, monkeypatch):
     async def main():
         try:

@@ -12,7 +12,6 @@ from callboard.actors import Agent, Attachment, Conversation, Outcome
 from callboard.runtime import (
     AnswerError,
     CallboardError,
-    Journal,
     ResumeError,
     RunInUse,
     current_effect,
@@ -39,8 +38,8 @@ def anyio_backend():
 
 
 @pytest.fixture
-def journal(address):
-    with Journal(address).kept_open() as journal:
+def journal(journal):
+    with journal.kept_open():
         yield journal
 
 
@@ -398,13 +397,13 @@ async def test_a_run_that_keeps_crashing_is_set_aside(journal, working, log, mon
     @effect
     async def crash() -> None:
         did("crash")
-        if len(log) < 6:
+        if len(log) < 9:
             raise Crash
 
     monkeypatch.setattr(_serve, "_PAUSE", 0)
     handle = await journal.start("it")
     async with working(crash):
-        assert "died 5 times" in (await becomes(handle, "aside")).reason and len(log) == 5
+        assert "8 times in a row" in (await becomes(handle, "aside")).reason and len(log) == 8
         await handle.resume()
         assert await handle.result() is None
 

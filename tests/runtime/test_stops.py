@@ -1,11 +1,10 @@
 """A journal lists its runs by why their work stopped."""
 
 import asyncio
-import sqlite3
-from contextlib import closing
 
 import pytest
 from promises.release_0_1_0 import archives
+from support.tables import change
 
 from callboard.actors import Agent, Outcome, Stop
 from callboard.patterns import Pipeline
@@ -89,13 +88,13 @@ def test_runs_are_found_by_every_stop(journal):
 
 def test_a_damaged_ending_is_not_listed_as_another_stop(journal):
     live_sync(broken("down"), "Hi", journal=journal)
-    with closing(sqlite3.connect(journal.path)) as db, db:
-        db.execute("UPDATE runs SET stop = NULL")  # as in format 1
-        db.execute("""UPDATE events SET line = replace(line, '"failed"', '"done"')""")
+    change(journal, "UPDATE runs SET stop = NULL")  # as in format 1
+    change(journal, """UPDATE events SET line = replace(line, '"failed"', '"done"')""")
     [run] = journal.runs()
     assert run.stop is None and "damaged" in run.reason
 
 
+@pytest.mark.parametrize("journal", ["sqlite"], indirect=True)
 def test_the_first_releases_runs_have_the_stops_that_their_transcripts_end_with(journal, tmp_path):
     (tmp_path / "runs.db").write_bytes(archives.read("models")["runs.db"])
     ends = {run.id: journal.transcript(run.id).events[-1].data.get("result") for run in journal.runs("done")}

@@ -4,7 +4,8 @@
 
 FILE is gzipped JSON: a list of objects whose `traj` holds a chat's messages as Chat Completions has them, as τ-bench
 publishes them. The server gives the recorded replies, and the tools the recorded results. Between messages the
-conversation is stored as JSON. Every request must hold every earlier tool result, and every run must replay.
+conversation is stored as JSON. Every request must hold every earlier tool result, every run must replay, and
+the journal may take three times the text.
 """
 
 import asyncio
@@ -55,20 +56,21 @@ async def main(file, protocol="openai"):
     chats, counts = [it["traj"] for it in json.loads(gzip.decompress(Path(file).read_bytes()))], Counter()
     names = sorted({name for chat in chats for message in chat for name, _ in calls_in(message)})
     tools = [Tool(it, it, {"type": "object"}, lambda arguments, it=it: backend(it, arguments)) for it in names]
-    with (
-        ModelServer(default="Goodbye.") as server,
-        tempfile.TemporaryDirectory() as folder,
-        Journal(f"{folder}/runs.db").kept_open() as journal,
-    ):
+    with ModelServer(default="Goodbye.") as server, tempfile.TemporaryDirectory() as folder:
         model = Model(f"{protocol}:any", base_url=server.base_url(protocol), api_key=KEY, price=Price(1, 1))
         agent = Agent("desk", model, instructions=chats[0][0]["content"], tools=tools, max_turns=40)
-        for chat in chats:
-            await play(chat, agent, server, journal, counts)
+        with Journal(f"{folder}/runs.db").kept_open() as journal:
+            for chat in chats:
+                await play(chat, agent, server, journal, counts)
+        size = Path(journal).stat().st_size
+    text = sum(len((message.get("content") or "").encode()) for chat in chats for message in chat)
     print(
         f"{len(chats)} chats. Of {counts['runs']} runs, {counts['done']} were done and {counts['replayed']} replayed."
     )
     print(f"Of {counts['requests']} requests, {counts['whole']} held every earlier tool result.")
-    return not (counts["runs"] == counts["done"] == counts["replayed"] and counts["requests"] == counts["whole"])
+    print(f"The journal takes {size / 1e6:.1f} MB, which is {size / text:.2f} times the messages' text.")
+    is_right = counts["runs"] == counts["done"] == counts["replayed"] and counts["requests"] == counts["whole"]
+    return not (is_right and size <= 3 * text)
 
 
 if __name__ == "__main__":

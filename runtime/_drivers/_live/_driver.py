@@ -227,6 +227,7 @@ class LiveDriver(Driver):
             and not self._arrivals
             and self._recorded_time() is None
             and self._inbox.can_wait(requests)
+            and not self._inbox.post.must_fetch(self._inbox.next_deadline())
             and not any(step.is_work for step in self._kernel.clock.waiting())
         )
 

@@ -2,10 +2,7 @@
 
 import asyncio
 import math
-import signal
-import threading
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from attrs import evolve
@@ -13,13 +10,13 @@ from attrs import evolve
 from ..._errors import CallboardError, RecordingError, ResumeError, RunInUse, check_count, check_seconds, describe_error
 from ..._journal import History, Intake, Journal, RunClaim, StoredRun, intake, is_unavailable, log, queue, store_of
 from ..._kernel import MAX_STEPS, is_from_signal, running_kernel
-from ..._threads import call_from_thread
 from ..._transcript import printable
 from .._run import PerRun
 from ._driver import HandedBack
 from ._inbox import Inbox
 from ._live import LiveCall, Path
 from ._main_call import MainCall
+from ._sigterm import ending_on_sigterm
 
 Main = Callable[..., Any]
 _PAUSE = 1.0  # seconds after the journal has failed, before it is tried again
@@ -46,7 +43,7 @@ async def serve(
         raise CallboardError("serve() cannot start inside a run.")
     _check_options(mains, at_once, lease, grace, max_steps)
     store, names = store_of(Journal(journal)), list(mains)
-    with _ending_on_sigterm():
+    with ending_on_sigterm():
         async with intake(store, names, at_once, lease) as runs:
             worker = _RunWorker(runs, Journal(journal), dict(mains), deps, max_steps)
             try:
@@ -156,44 +153,3 @@ class _RunWorker:
             return evolve(program, args=program.arguments_of(run))
         except RecordingError as error:
             raise ResumeError(f"{run.main} cannot be given the run's arguments. {error}") from None
-
-
-_serving: set[Callable[[], object]] = set()  # how to stop each `serve` that has taken SIGTERM on
-
-
-@contextmanager
-def _ending_on_sigterm() -> Iterator[None]:
-    """The signal would have ended the process, and so it does, once the last worker has handed its runs back."""
-    task, loop, signalled = asyncio.current_task(), asyncio.get_running_loop(), False
-    assert task is not None
-
-    def stop() -> None:
-        nonlocal signalled
-        signalled = True
-        call_from_thread(loop, task.cancel)
-
-    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGTERM) not in (
-        signal.SIG_DFL,
-        _stop_all,
-    ):
-        yield
-        return
-    _serving.add(stop)
-    signal.signal(signal.SIGTERM, _stop_all)
-    try:
-        yield
-    except asyncio.CancelledError:
-        if not signalled:
-            raise
-        task.uncancel()
-    finally:
-        _serving.remove(stop)
-        if not _serving and signal.getsignal(signal.SIGTERM) is _stop_all:
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    if signalled and not _serving:
-        raise SystemExit(0)
-
-
-def _stop_all(*_: object) -> None:
-    for stop in list(_serving):
-        stop()

@@ -54,6 +54,10 @@ _DEFAULTS = {
     "connect_timeout": 5, "keepalives_idle": 5, "keepalives_interval": 2, "keepalives_count": 3,
     "tcp_user_timeout": 10_000, "fallback_application_name": "callboard",
 }  # fmt: skip
+# A shutdown, a start, a server that a failover has made a standby, and a pooler that has no server.
+_PASSING = ("57P01", "57P02", "57P03", "57P05", "25006", "08P01", "08000", "08003", "08006")
+# A failed connection has no such code. These are the words of a server or a pooler that answers, but cannot serve yet.
+_BUSY = re.compile(r"too many|connection slots|no more connections|try again|connect to server|_timeout|conn crashed")
 _PAUSE = 0.1
 _REFUSALS = 3  # by a server that is up, after which the mistake is taken to be the caller's
 
@@ -175,7 +179,6 @@ class ServerConnection:
                 continue
             except psycopg.Error as error:
                 why, connecting = self._describe(error), self._db is None
-                # After a failover, the old server may still answer, as a standby.
                 if not (connecting or self._db is None or self._db.broken or (error.sqlstate or "") in _PASSING):
                     problem = f"Cannot use the journal {self._server.name}: {why}"
                     break
@@ -185,9 +188,9 @@ class ServerConnection:
                     problem = f"Cannot connect to the journal {self._server.name}: {why} Check its URL."
                     break
             elif (failures := failures + 1) > 1:  # a connection that was only dropped is not worth a word
-                self._is_away(why)
                 if not self.is_wanted():
                     raise gave_up(self._server.name, why, round(self.away_for()))
+                self._is_away(why)
                 time.sleep(_PAUSE)
         raise unavailable(problem)  # with no context, whose frames would hold the password
 
@@ -228,7 +231,7 @@ class ServerConnection:
     def _server_is_up(self, why: str) -> bool:
         from psycopg import conninfo, pq
 
-        if "too many" in why or "connection slots" in why or "no more connections" in why:
+        if _BUSY.search(why):
             return False
         ping = pq.PGconn.ping(conninfo.make_conninfo(**_options(self._server.address)).encode())
         return ping in (pq.Ping.OK, pq.Ping.NO_ATTEMPT)
@@ -248,7 +251,3 @@ class ServerConnection:
         self.away = None
         if _announced and (since := _announced.pop(self._server.address, None)):
             log.info("The journal %s is back, after %.0f s.", self._server.name, time.monotonic() - since)
-
-
-# A shutdown, a start, a read-only server, and a pooler that has no server.
-_PASSING = ("57P01", "57P02", "57P03", "57P05", "25006", "08P01", "08000", "08003", "08006")

@@ -34,7 +34,7 @@ def without_password(url: str) -> str:
     if not is_clear:
         raise ValueError(
             f"The journal's URL cannot be read. Its form is {_FORM}. "
-            "Staging any of @ / ? # % & = or a space in a password with urllib.parse.quote(password, safe='')."
+            "Write any of @ / ? # % & = or a space in a password with urllib.parse.quote(password, safe='')."
         )
     user = f"{parts.username}@" if parts.username else ""
     kept = "&".join(pair for pair in query if "password" not in unquote(pair.partition("=")[0]).lower())

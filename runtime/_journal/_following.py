@@ -1,0 +1,90 @@
+"""Follows a run from outside. The process polls once for all the runs that it follows, and reads those that changed."""
+
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+from .._errors import ResumeError
+from .._transcript import Event
+from ._blobs import has_blobs
+from ._database import Sql
+from ._feed import Feed
+from ._names import no_such_run
+from ._packs import EventRow
+from ._queue import IS_OPEN
+from ._rows import EVENTS, RunRow, RunRows, event_rows
+from ._store import ENDED
+from ._writer import Watch, Writer
+
+_OUTCOME = f"CASE WHEN {IS_OPEN} THEN '' ELSE coalesce(hold, status) || revision END"
+_PROGRESS = """coalesce(hold, status) || revision || '.'
+    || coalesce((SELECT max(seq) FROM events WHERE run = number AND revision = runs.revision), 0)"""
+
+
+async def read_whole(writer: Writer, run_id: str) -> RunRows:
+    if (rows := RunRows.of(writer.database.name, await writer.ask(lambda it: it.read_run(run_id)))) is None:
+        raise no_such_run(writer.database.name, run_id)
+    return rows
+
+
+async def ending_of(writer: Writer, run_id: str) -> RunRows:
+    """Waits for it. Raises `ResumeError` if the run is set aside."""
+    async with _watching(writer, run_id, _OUTCOME) as (watch, changed):
+        while watch.value == "" or not _has_ended((rows := await read_whole(writer, run_id)).row):
+            await changed.wait()
+            changed.clear()
+    return rows
+
+
+async def events_of(writer: Writer, run_id: str) -> AsyncGenerator[Event, None]:
+    async with _watching(writer, run_id, _PROGRESS) as (_, changed):
+        feed, rows = Feed(), await read_whole(writer, run_id)
+        started_at, news = rows.row.started_at, None
+        while True:
+            if news is None:
+                rest = (row for row in rows.events if row[:2] > (feed.revision, feed.seq))
+                news = [(*row[:3], rows.put_back(row[3])) for row in rest]
+            for event in feed.extend(rows.put_back(rows.header), news):
+                yield event
+            if _has_ended(rows.row):
+                return
+            await changed.wait()
+            changed.clear()
+            if (news := await _plain_news(writer, rows.row, feed)) is None:
+                rows = await read_whole(writer, run_id)
+            if rows.row.started_at != started_at:  # it was deleted, and its id used again
+                raise no_such_run(writer.database.name, run_id)
+
+
+async def _plain_news(writer: Writer, known: RunRow, feed: Feed) -> list[EventRow] | None:
+    """The rows that follow the feed's, or None if more has happened than that."""
+    statements = [
+        f"SELECT started_at, revision FROM runs WHERE id = :id AND {IS_OPEN}",
+        f"{EVENTS} AND revision = :revision AND seq > :seq",
+    ]
+    state, found = await writer.run(Sql(statements, {"id": known.id, "revision": feed.revision, "seq": feed.seq}))
+    if state == [(known.started_at, feed.revision)] and not any(has_blobs(row[-1]) for row in found):
+        with suppress(ValueError):  # reading it whole reports the damage
+            return event_rows(found)
+    return None
+
+
+@asynccontextmanager
+async def _watching(writer: Writer, run_id: str, expression: str) -> AsyncIterator[tuple[Watch, asyncio.Event]]:
+    [found] = await writer.run(Sql([f"SELECT number, {expression} FROM runs WHERE id = :id"], {"id": run_id}))
+    if not found:
+        raise no_such_run(writer.database.name, run_id)
+    [(number, value)], changed = found, asyncio.Event()
+    writer.watch(watch := Watch(number, expression, value, asyncio.get_running_loop(), changed.set))
+    try:
+        yield watch, changed
+    finally:
+        writer.watches.discard(watch)
+
+
+def _has_ended(row: RunRow) -> bool:
+    if row.hold == "aside":
+        error = ResumeError(f"The run {row.id!r} is set aside. {row.note['reason']}")
+        error.ids = tuple(row.note.get("ids", ()))
+        raise error
+    return (row.hold or row.status) in ENDED
