@@ -1,6 +1,7 @@
 """The user's mistakes, and how the command words an error."""
 
 import os
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout
@@ -39,7 +40,23 @@ def in_flags(text: str) -> str:
     }
     for python, flags in wording.items():
         text = text.replace(python, flags)
-    return text.replace(" or pass api_key=", "")
+    return _with_accept_flags(text).replace(" or pass api_key=", "")
+
+
+def _with_accept_flags(text: str) -> str:
+    """From the text, since a run that is set aside has only that."""
+    from ast import literal_eval
+
+    from ..runtime._core import advice
+
+    def flags(match: re.Match[str]) -> str:
+        try:
+            return f"give {accept_flags(literal_eval(match[1]))}"
+        except (ValueError, SyntaxError):
+            return match[0]
+
+    quoted = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
+    return re.sub(advice.ACCEPT.format(rf"(\[{quoted}(?:, {quoted})*\])"), flags, text)
 
 
 def accept_flags(ids: Iterable[str]) -> str:
@@ -62,10 +79,8 @@ def explain(error: BaseException) -> str:
         error = error.exceptions[0]
     ours = type(error).__module__.startswith("callboard.")
     text = str(error) if ours else f"{type(error).__name__}: {error}".removesuffix(": ")
-    if ours and (ids := getattr(error, "ids", None)):
-        from ..runtime._core import advice
-
-        text = text.replace(advice.ACCEPT.format(list(ids)), f"give {accept_flags(ids)}")
+    if ours:
+        text = _with_accept_flags(text)
     places = [
         (frame.f_code.co_filename, line)
         for frame, line in traceback.walk_tb(error.__traceback__)

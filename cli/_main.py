@@ -11,7 +11,8 @@ from typing import Any
 import click
 
 from ._errors import BadInput, explain, in_flags
-from ._render._terminal import warn
+from ._passwords import redacted_words
+from ._render._terminal import log_lines, warn
 from ._text import safe
 
 # Each module of `_commands` holds a click command with the subcommand's name.
@@ -23,9 +24,14 @@ _COMMANDS = {
     "show": ("._recordings", "Show a run as a conversation."),
     "diff": ("._recordings", "Show the turns that differ between two runs."),
     "view": ("._recordings", "Write one HTML file that explains a run, or compares two."),
-    "runs": ("._recordings", "List a journal's runs, and what they wait for."),
+    "runs": ("._journals", "List a journal's runs, and what they wait for."),
     "resume": ("._running", "Go on with a run in a journal."),
     "answer": ("._running", "Answer a waiting run's question."),
+    "worker": ("._service", "Take a journal's runs, until it is stopped."),
+    "send": ("._service", "Send a message to a run."),
+    "cancel": ("._service", "End a run for good."),
+    "delete": ("._journals", "Delete runs, by id, session, status or age."),
+    "copy": ("._journals", "Copy a journal's runs into another."),
     "routes": ("._testing", "Check a router's choices against a table."),
     "explore": ("._testing", "Search for an order or a fault that breaks a team."),
     "batch": ("._batches", "Run a team over every row of a file, here or on workers."),
@@ -53,12 +59,15 @@ class _Commands(click.Group):
         with formatter.section("Commands"):
             formatter.write_dl([(name, summary) for name, (_, summary) in _COMMANDS.items()])
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, list(redacted_words(args)))
+
     def invoke(self, ctx: click.Context) -> Any:
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):
                 stream.reconfigure(errors="backslashreplace")
         try:
-            with warnings.catch_warnings():
+            with warnings.catch_warnings(), log_lines():
                 warnings.simplefilter("default", UserWarning)
                 warnings.showwarning = lambda message, *_, **__: warn(message)
                 return super().invoke(ctx)

@@ -1,5 +1,6 @@
 """Small pieces of wording and layout. They print nothing, and import none of the library."""
 
+import datetime as dt
 import json
 import re
 from collections.abc import Iterable, Mapping
@@ -34,6 +35,17 @@ def clipped(text: str, width: int) -> str:
 
 def shortened(value: object, width: int) -> str:
     return clipped(" ".join(str(value).split()), width)
+
+
+def moment(when: dt.datetime) -> str:
+    return f"{when.astimezone(dt.UTC):%Y-%m-%d %H:%M:%S} UTC"
+
+
+def span(seconds: float) -> str:
+    """As in "3 days" or "1.5 hours"."""
+    units = ("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1)
+    unit, size = next((it for it in units if seconds >= it[1]), units[-1])
+    return f"{seconds / size:,.4g} {unit}{'' if seconds == size else 's'}"
 
 
 def dollars(usd: Decimal | float | None) -> str:

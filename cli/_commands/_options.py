@@ -13,6 +13,7 @@ from typing import Any
 import click
 
 from .._errors import BadInput
+from .._passwords import as_typed, is_url
 from .._render._terminal import say
 
 Command = Callable[..., Any]
@@ -34,7 +35,15 @@ def _dollars(text: str) -> str:
 def one_line_id(text: str) -> str:
     if not (text and text.isprintable()):
         raise click.BadParameter(f"{text!a} is not an id. Give one line of text, such as order-17.")
-    return text
+    if as_typed(text) != text and is_url(text) and text.lower().startswith("postgres"):
+        raise click.BadParameter(f"{text} is a journal, and not an id.")
+    return as_typed(text)
+
+
+def short_key(text: str) -> str:
+    if len(key := one_line_id(text)) > 500:
+        raise click.BadParameter(f"It has {len(key):,} characters, and may have 500.")
+    return key
 
 
 def _price(text: str) -> dict[str, str]:
@@ -44,8 +53,13 @@ def _price(text: str) -> dict[str, str]:
     return {"input": _dollars(parts[0]), "output": _dollars(parts[-1])}
 
 
+def assignment(text: str) -> str:
+    """NAME=VALUE, whose value is the user's own text. A URL in its place is a slip."""
+    return text if is_url(text) else as_typed(text)
+
+
 def _variable(text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
+    name, equals, value = assignment(text).partition("=")
     if not (name.strip() and equals):
         raise click.BadParameter(f"{text!a} is not NAME=VALUE.")
     return name.strip(), value
@@ -63,15 +77,17 @@ quiet_option = click.option("-q", "--quiet", is_flag=True, help="Show no progres
 seed_option = click.option("--seed", type=int, default=0, metavar="N", help="Seeds the run's random choices.")
 record_option = click.option("--record", metavar="FILE", help="Write the run's transcript to this file.")
 base_url_option = click.option(
-    "--base-url", metavar="URL", help="A compatible server, such as http://127.0.0.1:8080/v1. It is sent no key."
+    "--base-url",
+    type=as_typed,
+    metavar="URL",
+    help="A compatible server, such as http://127.0.0.1:8080/v1. It is sent no key.",
 )
 run_id_option = click.option("--run-id", type=one_line_id, metavar="ID", help="Which run, if the journal has several.")
 run_ids_option = click.option(
     "--run-id", "run_ids", type=one_line_id, metavar="ID", multiple=True, help="A journal's run; two to compare them."
 )
-watch_options = _together(
-    click.option("--no-stream", is_flag=True, help="Ask models for whole replies."), quiet_option, json_option
-)
+no_stream_option = click.option("--no-stream", is_flag=True, help="Ask models for whole replies.")
+watch_options = _together(no_stream_option, quiet_option, json_option)
 _ACCEPT = click.option("--accept", multiple=True, metavar="ID", help="Overrule a refusal, for this recorded effect.")
 resume_options = _together(run_id_option, _ACCEPT, base_url_option, record_option, watch_options)
 worker_options = _together(
@@ -94,7 +110,7 @@ _RUNNING = _together(
     click.option("--max-seconds", type=seconds, metavar="S", help="The most time."),
     click.option("--max-output-tokens", type=COUNT, metavar="N", help="The most that one reply may have."),
 )
-_TOOLS = click.option(
+tools_option = click.option(
     "--tools", multiple=True, metavar="MODULE[:NAME]", help="Python functions for a team file's tools (repeatable)."
 )
 _ATTACH = click.option(
@@ -113,7 +129,24 @@ def team_argument(command: Command) -> Command:
 
         return command(source=TeamSource.find(team, tools), **options)
 
-    return click.argument("team")(_TOOLS(with_source))
+    return click.argument("team")(tools_option(with_source))
+
+
+def named_team_argument(command: Command) -> Command:
+    """As `team_argument`, for a command that takes NAME=TEAM too. It gets `name`, or None."""
+
+    @functools.wraps(command)
+    def with_source(*, team: str, tools: tuple[str, ...], **options: Any) -> Any:
+        return command(**named_team(team, tools), **options)
+
+    return click.argument("team")(tools_option(with_source))
+
+
+def named_team(word: str, tools: tuple[str, ...]) -> dict[str, Any]:
+    from .._teams._source import TeamSource, split_name
+
+    name, team = split_name(word)
+    return {"name": name, "source": TeamSource.find(team, tools)}
 
 
 def run_options(command: Command) -> Command:

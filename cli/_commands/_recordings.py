@@ -1,63 +1,19 @@
-"""`runs`, `show`, `view`, `replay` and `diff`, which read transcripts and journals."""
+"""`show`, `view`, `replay` and `diff`, which read transcripts and journals."""
 
 from difflib import unified_diff
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
 from .._errors import BadInput, explain, in_flags
 from .._render._terminal import say, say_json, say_prose, warn
-from .._text import answer_text, clipped, count, indented, one_line, shortened, sources, spent
+from .._text import answer_text, clipped, count, indented, one_line, sources, spent
 from ._options import json_option, pause_collection, run_id_option, run_ids_option, team_argument
 
 if TYPE_CHECKING:
     from .._teams._results import RunDiff
     from .._teams._source import TeamSource
-
-_STATUSES = ("running", "interrupted", "waiting", "done", "failed", "cancelled")
-_STOPS = ("done", "limit", "budget", "timeout", "stalled", "failed", "blocked")
-
-
-@click.command()
-@click.argument("journal")
-@click.option("--status", type=click.Choice(_STATUSES, case_sensitive=False), help="Only the runs with this status.")
-@click.option("--stop", type=click.Choice(_STOPS, case_sensitive=False), help="Only those whose work stopped this way.")
-@json_option
-def runs(journal: str, status: Any, stop: str | None, as_json: bool) -> None:
-    """List the runs in a journal, oldest first, and the questions that they wait for. It changes nothing."""
-    from .._teams._recordings import open_journal
-    from .._teams._results import run_data
-
-    rows = [run_data(run) for run in open_journal(journal).runs(status, stop)]
-    if as_json:
-        say_json({"runs": rows})
-    elif rows:
-        _print_runs(rows)
-    else:
-        say(f"{journal} has no {f'{status} ' if status else ''}runs{f' whose stop is {stop}' if stop else ''}.")
-
-
-def _print_runs(rows: list[dict[str, Any]]) -> None:
-    from .._teams._answers import OTHER_ANSWERS, call_in_words
-
-    table = [("ID", "STATUS", "STOP", "UPDATED (UTC)", "TEAM", "REQUEST")]
-    for row in rows:
-        when, request = row["updated_at"][:16].replace("T", " "), row["request"] or ""
-        table.append((one_line(row["id"]), row["status"], row["stop"] or "-", when, row["team"], request))
-    widths = [max(len(cells[column]) for cells in table) + 2 for column in range(5)]
-    for cells, shown in zip(table, [None, *rows], strict=True):
-        start = "".join(cell.ljust(width) for cell, width in zip(cells, widths, strict=False))
-        say((start + shortened(cells[5], max(20, 80 - len(start)))).rstrip())
-        for question in shown["questions"] if shown else ():
-            expiry = f", until {question['expires_at'][:16].replace('T', ' ')}" if question["expires_at"] else ""
-            say(f"  waits for: {one_line(question['text'])}\n    ({question['expects']}{expiry}) {question['id']}")
-            if "tool" in question:
-                say(f"    {one_line(call_in_words(question['tool'], question['arguments']))}")
-        if shown and (why := shown["error"] or (shown["stop"] != "done" and in_flags(shown["reason"]))):
-            say(f"  {one_line(why)}")
-    if any("tool" in question for row in rows for question in row["questions"]):
-        say(f"\nAnswer with: callboard answer JOURNAL TEAM yes --run-id ID\n{OTHER_ANSWERS}")
 
 
 @click.command()
@@ -107,7 +63,7 @@ def view(file: str, other: str | None, out: str, run_ids: tuple[str, ...], as_js
 
     FILE is a transcript or a journal. With OTHER, the two runs stand side by side, opened at their first difference.
     """
-    from .._teams._recordings import is_recording, open_recording, with_run_ids
+    from .._teams._recordings import is_recording, open_recording, short_name, with_run_ids
     from .._viewer._page import build
 
     pause_collection()  # reading the events would be four times slower
@@ -115,7 +71,7 @@ def view(file: str, other: str | None, out: str, run_ids: tuple[str, ...], as_js
     if is_recording(out) or Path(out).resolve() in [Path(path).resolve() for path, _ in sources]:
         raise BadInput(f"The page would overwrite the recording {out}. Give -o another file.")
     transcripts = [open_recording(*source) for source in sources]
-    names = [Path(path).name + ("" if run_id is None else f": {run_id}") for path, run_id in sources]
+    names = [short_name(path) + ("" if run_id is None else f": {run_id}") for path, run_id in sources]
     build(names, transcripts).write(out)
     size = Path(out).stat().st_size
     if as_json:

@@ -6,16 +6,21 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from .._errors import BadInput
-from .._render._terminal import warn
+from .._passwords import as_typed
+from .._render._terminal import say, say_json, warn
 from ._options import (
+    assignment,
     attach_option,
+    named_team,
+    named_team_argument,
     one_line_id,
     read_request,
     record_option,
     resume_options,
     run_options,
     seed_option,
-    team_argument,
+    short_key,
+    tools_option,
     watch_options,
 )
 
@@ -25,16 +30,18 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@team_argument
-@click.argument("request", required=False)
+@named_team_argument
+@click.argument("request", required=False, type=as_typed)
 @run_options
 @attach_option
 @record_option
-@click.option("--journal", metavar="FILE", help="Keep the run here, so that it can wait and be resumed.")
+@click.option("--journal", metavar="FILE|URL", help="Keep the run here, so that it can wait and be resumed.")
 @click.option("--run-id", type=one_line_id, metavar="ID", help="Its name in the journal. Using it again resumes it.")
+@click.option("--detach", is_flag=True, help="Only put it in the journal, for a worker, and print its id.")
+@click.option("--session", type=short_key, metavar="KEY", help="With --detach: runs of one key go one at a time.")
 @seed_option
 @watch_options
-def run(request: str | None, settings: "RunSettings", **options: Any) -> None:
+def run(request: str | None, settings: "RunSettings", detach: bool, session: str | None, **options: Any) -> None:
     """Give a team a request, and show who speaks and what is spent.
 
     TEAM is a YAML file or module:name. Without REQUEST, or with -, it is read from standard input.
@@ -42,16 +49,27 @@ def run(request: str | None, settings: "RunSettings", **options: Any) -> None:
 
     The exit code is 0 if the run ended done, 1 if it did not, and 2 for bad input.
     """
-    _launch(lambda launch: launch.begin(settings, lambda: read_request(request, bool(settings.attachments))), **options)
+
+    def begin(launch: "Launch") -> None:
+        launch.begin(settings, lambda: read_request(request, bool(settings.attachments)), here=not detach)
+
+    if detach:
+        _queue(begin, session, **options)
+    elif session is not None:
+        raise BadInput("Workers take the runs of a session in order. Give --detach too.")
+    else:
+        _launch(begin, **options)
 
 
 @click.command()
 @click.argument("journal")
-@team_argument
+@click.argument("team", required=False)
+@tools_option
 @click.option("--check", is_flag=True, help="Only say which unfinished runs today's code could go on with.")
 @click.option("--retry", is_flag=True, help="Make again the model calls whose failure stopped the run.")
+@click.option("--detach", is_flag=True, help="Without TEAM: put a run that is aside or failed back, for a worker.")
 @resume_options
-def resume(check: bool, retry: bool, **options: Any) -> None:
+def resume(team: str | None, check: bool, retry: bool, detach: bool, **options: Any) -> None:
     """Go on with a run that was interrupted, failed or waits. Nothing that it has done is done again.
 
     The journal holds the request, the model, the script and the caps. The output and the exit code are those of run.
@@ -63,6 +81,16 @@ def resume(check: bool, retry: bool, **options: Any) -> None:
     """
     if check and retry:
         raise BadInput("--check tries unfinished runs, and calls no model. Leave out --check or --retry.")
+    if detach:
+        from .._teams._detached import put_back
+
+        _refuse_unused(options, "tools", "base_url", "record", "no_stream", TEAM=team, check=check)
+        run_id = put_back(options["journal"], options["run_id"], options["accept"], retry)
+        _say_left(run_id, f"{run_id} is put back, for a worker to go on with.", options["as_json"])
+        return
+    if team is None:
+        raise click.UsageError("Missing argument 'TEAM'. To leave the run to a worker, give --detach.")
+    options |= named_team(team, options.pop("tools"))
     if check:
         _check(**options)
     else:
@@ -71,20 +99,81 @@ def resume(check: bool, retry: bool, **options: Any) -> None:
 
 @click.command()
 @click.argument("journal")
-@team_argument
-@click.argument("text", metavar="ANSWER")
+@click.argument("team", metavar="[TEAM]")
+@tools_option
+@click.argument("text", metavar="ANSWER", required=False, type=as_typed)
 @click.option("--question", "which", metavar="ID", help="Which question, if the run has several open.")
-@click.option("--set", "changes", multiple=True, metavar="NAME=VALUE", help="With yes: edit an argument (repeatable).")
-@click.option("--reason", metavar="TEXT", help="With no: why not. The agent reads it.")
+@click.option(
+    "--set",
+    "changes",
+    type=assignment,
+    multiple=True,
+    metavar="NAME=VALUE",
+    help="With yes: edit an argument (repeatable).",
+)
+@click.option("--reason", type=as_typed, metavar="TEXT", help="With no: why not. The agent reads it.")
+@click.option("--detach", is_flag=True, help="Without TEAM: only put the answer in the journal, for a worker.")
 @resume_options
-def answer(text: str, which: str | None, changes: tuple[str, ...], reason: str | None, **options: Any) -> None:
+def answer(
+    team: str,
+    text: str | None,
+    which: str | None,
+    changes: tuple[str, ...],
+    reason: str | None,
+    detach: bool,
+    **options: Any,
+) -> None:
     """Answer a question that a run waits for, and go on with the run.
 
     ANSWER is yes or no for an approval, the text itself where text is wanted, and otherwise JSON.
     An approval also takes all its arguments anew, as in '{"arguments": {"order": "A17"}}'.
     The output and the exit code are those of run.
     """
+    if detach:  # the one word after JOURNAL is then the answer
+        from .._teams._detached import leave_answer
+
+        _refuse_unused(options, "tools", "base_url", "record", "no_stream", "accept", TEAM=text is not None)
+        run_id = leave_answer(options["journal"], options["run_id"], which, as_typed(team), changes, reason)
+        _say_left(run_id, f"The answer to {run_id} is in the journal, for a worker.", options["as_json"])
+        return
+    if text is None:
+        raise click.UsageError("Missing argument 'ANSWER'. To answer without TEAM, give --detach.")
+    options |= named_team(team, options.pop("tools"))
     _launch(lambda launch: launch.answer(which, text, changes, reason), **options)
+
+
+def _refuse_unused(options: dict[str, Any], *names: str, **others: object) -> None:
+    for name, value in (others | {name: options[name] for name in names}).items():
+        if value:
+            word = name if name.isupper() else f"--{name.replace('_', '-')}"
+            raise BadInput(f"With --detach a worker runs it, and nothing is run here. Leave out {word}.")
+
+
+def _say_left(run_id: str, words: str, as_json: bool) -> None:
+    if as_json:
+        say_json({"run_id": run_id})
+    else:
+        say(words)
+
+
+def _queue(begin: Callable[["Launch"], None], session: str | None, quiet: bool, as_json: bool, **options: Any) -> None:
+    import asyncio
+
+    from .._teams._launch import Launch
+
+    if options["journal"] is None:
+        raise BadInput("--detach leaves the run in a journal, for its workers. Give --journal too.")
+    _refuse_unused(options, "record", "no_stream")
+    for key in filter(None, (options["run_id"], options["name"])):
+        short_key(key)
+    begin(launch := Launch(warn=warn, **options))
+    run = asyncio.run(launch.queue(session))
+    if not quiet:
+        say(f"A run of {run.main}, which is {run.status}.", err=True)
+    if as_json:
+        say_json({"run_id": run.id, "team": run.main, "status": run.status})
+    else:
+        say(run.id)
 
 
 def _check(journal: str, quiet: bool, as_json: bool, **options: Any) -> None:
@@ -93,7 +182,7 @@ def _check(journal: str, quiet: bool, as_json: bool, **options: Any) -> None:
 
     if options["record"] is not None:
         raise BadInput("--check changes nothing, and so records nothing. Leave out --record.")
-    found = verdicts(journal, options["source"], options["run_id"], options["accept"], warn)
+    found = verdicts(journal, options["source"], options["name"], options["run_id"], options["accept"], warn)
     say_verdicts(found, quiet, as_json)
     if any(verdict.status == "refused" for verdict in found):
         raise SystemExit(1)

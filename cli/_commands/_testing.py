@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from .._errors import BadInput, explain, in_flags
+from .._passwords import as_typed
 from .._render._terminal import progress_bar, say, say_json, say_prose, warn
 from .._text import clipped, count, one_line, spent
 from ._options import COUNT, attach_option, read_request, run_id_option, seconds, team_argument, testing_options
@@ -24,7 +25,7 @@ _LISTED = 10
 
 @click.command()
 @team_argument
-@click.argument("request", required=False)
+@click.argument("request", required=False, type=as_typed)
 @click.option("--reuse", metavar="FILE", help="Take the request, the settings and every answer from this recording.")
 @run_id_option
 @click.option("--runs", type=COUNT, default=1000, show_default=True, metavar="N", help="The most runs.")

@@ -24,12 +24,14 @@ class Screen:
     def __init__(self) -> None:
         self.tally, self.story = UsageTally(), Story()
         self.speaking: dict[str, tuple[str, str]] = {}  # by actor: the name, and the text so far
+        self.has_followed = False
         self._calls: set[str] = set()
         self._last: Line | None = None
         self._waiting: list[Line] = []
         self._asking = False
 
     def follow(self, event: Event) -> None:
+        self.has_followed = True
         self.tally.add(event)
         self.story.follow(event)
         actor, kind = event.actor, event.kind
@@ -49,8 +51,8 @@ class Screen:
 
     def _repeats(self, event: Event, line: Line) -> bool:
         """Whether the line has been told already, or will be."""
-        if event.kind == "effect":  # a question, which the prompt or the closing lines put
-            return True
+        if event.kind == "effect":  # a question is put by the prompt or the closing lines
+            return bool(event.data["name"] != "wall_sleep")
         if event.kind == "finish" and event.actor.count("/") == 1:  # the team's own stop, which the closing lines give
             return True
         last = self._last  # every pattern above a failure tells it again

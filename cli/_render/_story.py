@@ -13,7 +13,7 @@ from ...runtime import Event, Transcript
 from ...runtime._core import Blob, advice, is_attachment, show
 from .._errors import BadInput, in_flags
 from .._teams._results import as_words
-from .._text import count, dollars, indented, one_line
+from .._text import count, dollars, indented, moment, one_line, shortened, span
 
 Data = dict[str, Any]
 
@@ -89,8 +89,27 @@ def _finish(who: str, data: Data) -> Line | None:
     return Line(who, f"stopped ({data['stop']})", in_flags(data["reason"]), warns=True)
 
 
-def _is_question(data: Data) -> bool:
-    return str(data["id"]).rsplit(":", 2)[1] == "question"
+def _effect_name(data: Data) -> str:
+    return str(data["id"]).rsplit(":", 2)[1]
+
+
+def _effect(who: str, data: Data) -> Line | None:
+    name, given = _effect_name(data), data.get("arguments", {})
+    if name == "wall_sleep":
+        how_long = f"until {moment(given['until'])}" if "until" in given else f"for {span(given['seconds'])}"
+        return Line(who, f"sleeps {how_long}")
+    return Line(who, "asks a person", given["text"]) if name == "question" else None
+
+
+def _result(who: str, data: Data) -> Line | None:
+    name = _effect_name(data)
+    if name == "wall_sleep" and "error" not in data:
+        return Line(who, "woke")
+    if name == "previous_result" and "error" not in data:
+        if data["value"] is None:
+            return Line(who, "found no earlier result")
+        return Line(who, "read the result of the session's last run", shortened(as_words(data["value"]), 400))
+    return _answered(who, data) if name == "question" else None
 
 
 def _answered(who: str, data: Data, is_approval: bool = True) -> Line:
@@ -120,8 +139,8 @@ _TELLERS: dict[str, Callable[[str, Data], Line | None]] = {
     "retry": lambda who, data: Line(who, f"tries again in {data['wait']:g} s", in_flags(data["reason"]), warns=True),
     "incomplete": lambda who, data: Line(who, "was cut short", data["text"], warns=True),
     "failure": lambda who, data: Line(who, "failed", as_words(data["error"]), warns=True),
-    "effect": lambda who, data: Line(who, "asks a person", data["arguments"]["text"]) if _is_question(data) else None,
-    "result": lambda who, data: _answered(who, data) if _is_question(data) else None,
+    "effect": _effect,
+    "result": _result,
 }
 
 

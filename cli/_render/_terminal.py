@@ -1,6 +1,7 @@
 """Safe output and progress. It imports none of the library."""
 
 import json
+import logging
 import os
 import shutil
 import sys
@@ -13,7 +14,7 @@ from typing import TextIO
 import click
 
 from .._errors import in_flags
-from .._text import safe
+from .._text import one_line, safe
 
 _QUIET_SECONDS = 5.0
 
@@ -47,6 +48,24 @@ def _wrapped(line: str, width: int) -> str:
 
 def warn(warning: object) -> None:
     say_prose(in_flags(f"Warning: {warning}"), err=True)
+
+
+class _LogLines(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(one_line(in_flags(record.getMessage())), err=True)
+
+
+@contextmanager
+def log_lines() -> Iterator[None]:
+    """Shows what the library logs on standard error, once, however the user's code sets up logging."""
+    logger, handler = logging.getLogger("callboard"), _LogLines()
+    propagated, logger.propagate = logger.propagate, False
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.propagate = propagated
 
 
 def say_json(result: object) -> None:

@@ -1,6 +1,7 @@
 """Shows a run while it goes, puts its questions to the person at the terminal, and says how it ended."""
 
 import asyncio
+import datetime as dt
 import os
 import shlex
 import sys
@@ -10,21 +11,22 @@ from typing import Any
 from ...runtime import AnswerError, Question, Remote, Run
 from ...runtime._core import advice
 from .._errors import explain, in_flags
+from .._passwords import as_typed, is_url
 from .._teams._answers import OTHER_ANSWERS, read_answer, wanted
 from .._teams._launch import Launch
-from .._teams._results import question_data, result_in
-from .._text import answer_text, indented, sources, spent
+from .._teams._results import question_data, result_in, still_awaited
+from .._text import answer_text, indented, moment, sources, spent
 from ._screen import Screen, screen_for
 from ._terminal import say, say_json, say_prose
 
 
 def watch(launch: Launch, quiet: bool, as_json: bool) -> None:
     """Ends the process with exit code 1, unless the run ended `done`."""
-    screen, run, answer = Screen(), None, None
+    screen, run, answer, earlier = Screen(), None, None, None
     try:
         with redirect_stdout(sys.stderr):
             run = launch.simulated()
-            screen = screen_for(quiet, launch.journaled() or ())
+            screen = screen_for(quiet, (earlier := launch.journaled()) or ())
             if run is None:
                 run = asyncio.run(_live(launch, screen))
             else:
@@ -37,7 +39,7 @@ def watch(launch: Launch, quiet: bool, as_json: bool) -> None:
     finally:
         screen.close(answer)
     if run is None:
-        _say_interrupted(launch, screen.tally.totals, as_json)
+        _say_interrupted(launch, screen.tally.totals, screen.has_followed or earlier is not None, as_json)
     if run is None or _say_ending(launch, run, quiet, as_json) != "done":
         raise SystemExit(1)
 
@@ -96,8 +98,9 @@ def _say_ending(launch: Launch, run: Run[Any], quiet: bool, as_json: bool) -> st
         result["reason"] = explain(run.error)
     result["reason"] = in_flags(result["reason"])
     stop, usage = result["stop"], spent(result["usage"])
+    wakes_at = launch.wakes_at() if run.status == "waiting" else None
     if run.status == "waiting":
-        _say_waiting(launch, run, usage)
+        _say_waiting(launch, run, usage, wakes_at)
     elif stop != "done":
         say_prose(f"Stopped ({stop}) after {usage}.\n{indented(result['reason'])}".rstrip(), err=True)
         if run.status == "failed" and launch.journal is not None:
@@ -110,7 +113,8 @@ def _say_ending(launch: Launch, run: Run[Any], quiet: bool, as_json: bool) -> st
         say_prose(f"Done in {usage}." + (f"\nRun id: {launch.run_id}" if launch.journal else ""), err=True)
     if as_json:
         questions = [question_data(question) for question in run.questions]
-        say_json({**result, "run_id": launch.run_id, "questions": questions, "digest": run.transcript.digest})
+        ending = {"run_id": launch.run_id, "questions": questions, "digest": run.transcript.digest}
+        say_json({**result, **ending, **({} if wakes_at is None else {"wakes_at": wakes_at.isoformat()})})
     elif result["answer"] is not None:
         if sys.stdout.isatty() and not quiet:
             say(err=True)
@@ -121,8 +125,15 @@ def _say_ending(launch: Launch, run: Run[Any], quiet: bool, as_json: bool) -> st
     return stop
 
 
-def _say_waiting(launch: Launch, run: Run[Any], usage: str) -> None:
-    say(f"Waiting for {'a person' if run.questions else 'a message'}, after {usage}.", err=True)
+def _say_waiting(launch: Launch, run: Run[Any], usage: str, wakes_at: dt.datetime | None) -> None:
+    if not run.questions and still_awaited(run.transcript) == {"wall_sleep"}:
+        say(f"Sleeping{f' until {moment(wakes_at)}' if wakes_at else ''}, after {usage}.", err=True)
+    else:
+        say(f"Waiting for {'a person' if run.questions else 'a message'}, after {usage}.", err=True)
+        if wakes_at is not None:
+            say(f"It wakes by itself at {moment(wakes_at)}.", err=True)
+    if wakes_at is not None:
+        say(f"A worker wakes it then. Without one, go on after that with:\n  {_command(launch, 'resume')}", err=True)
     for question in run.questions:
         which = ("--question", question.id) if len(run.questions) > 1 else ()
         command = _command(launch, "answer", "yes" if question.expects == "bool" else "ANSWER", *which)
@@ -132,12 +143,13 @@ def _say_waiting(launch: Launch, run: Run[Any], usage: str) -> None:
         say(f"Answer ({_in_short(question)}) with:\n  {command}", err=True)
 
 
-def _say_interrupted(launch: Launch, usage: dict[str, Any], as_json: bool) -> None:
+def _say_interrupted(launch: Launch, usage: dict[str, Any], has_begun: bool, as_json: bool) -> None:
     kept = f"\nThe recording is in {launch.record}." if launch.record and os.path.exists(launch.record) else ""
     say_prose(f"\nInterrupted after {spent(usage)}.{kept}", err=True)
-    if launch.journaled() is not None:
+    # A database is not asked: it may be the wait for it that was interrupted.
+    if has_begun if is_url(launch.journal or "") else launch.journaled() is not None:
         say(f"Go on with:\n  {_command(launch, 'resume')}", err=True)
-    else:
+    elif launch.journal is None:
         say("To be able to resume a run, start it with --journal FILE.", err=True)
     if as_json:
         result = {"answer": None, "stop": "interrupted", "reason": "", "usage": usage}
@@ -148,5 +160,7 @@ def _command(launch: Launch, name: str, *words: str) -> str:
     """A command to copy."""
     tools = [word for it in launch.source.tools for word in ("--tools", it)]
     address = ("--base-url", "URL") if launch.base_url is not None else ()  # the real one may hold a password
-    line = "callboard", name, launch.journal, launch.source.name, *words, "--run-id", launch.run_id, *tools, *address
-    return shlex.join(word for word in line if word is not None)
+    team = launch.source.name if launch.name is None else f"{launch.name}={launch.source.name}"
+    line = "callboard", name, launch.journal, team, *words, "--run-id", launch.run_id, *tools, *address
+    needs = "PGPASSWORD=... " if launch.journal and as_typed(launch.journal) != launch.journal else ""
+    return needs + shlex.join(word for word in line if word is not None)

@@ -5,7 +5,8 @@ import shlex
 from collections.abc import Sequence
 from typing import Any
 
-from ...runtime import AnswerError, Question
+from ...runtime import AnswerError, Question, StoredRun
+from .._errors import BadInput
 
 _YES = ("y", "yes", "true", "allow", "approve")
 _NO = ("n", "no", "false", "deny", "refuse")
@@ -22,6 +23,17 @@ def wanted(question: Question) -> str:
 def call_in_words(tool: str, arguments: Any) -> str:
     """With the arguments as the JSON that an answer can give back."""
     return f"{tool} {json.dumps(arguments, ensure_ascii=False)}"
+
+
+def pick_question(run: StoredRun, which: str | None) -> Question:
+    if not run.questions:
+        raise BadInput(f"The run {run.id} has no open question: its status is {run.status}.")
+    found = [question for question in run.questions if which in (None, question.id)]
+    if len(found) != 1:
+        problem = "has several open questions" if which is None else f"has no open question {which}"
+        listed = "".join(f"\n  {question.id}  {' '.join(question.text.split())}" for question in run.questions)
+        raise BadInput(f"The run {run.id} {problem}. Name one of these with --question:{listed}")
+    return found[0]
 
 
 def read_answer(question: Question, text: str, changes: Sequence[str] = (), reason: str | None = None) -> Any:

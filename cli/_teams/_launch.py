@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
-from typing import Any
+from typing import Any, TypeVar
 
 from attrs import Factory, define, evolve
 
@@ -13,7 +13,6 @@ from ...actors import Conversation
 from ...runtime import (
     Journal,
     MissingStandIn,
-    Question,
     RecordingError,
     Run,
     StoredRun,
@@ -25,13 +24,16 @@ from ...runtime import (
 )
 from .._errors import BadInput
 from .._stored import RunSettings, recorded_settings
-from ._answers import read_answer
+from ._answers import pick_question, read_answer
+from ._detached import RETRIABLE
 from ._program import OnWarning, TeamProgram, name_of, new_settings
-from ._recordings import check_output, check_record, is_journal, path_or, pick_run
+from ._recordings import check_record, is_away, is_journal, journal_at, journal_to_write, path_or, pick_run
+from ._results import sleeps_until
 from ._source import TeamSource
 
-_RESUMABLE = ("interrupted", "waiting", "failed")
-_RETRIABLE = ("failed", "timeout")
+T = TypeVar("T")
+
+_RESUMABLE = ("interrupted", "waiting", "failed", "queued", "aside")
 
 
 @define(kw_only=True)
@@ -39,6 +41,7 @@ class Launch:
     """One run, as the options describe it. `begin`, `resume` or `answer` builds its call."""
 
     source: TeamSource
+    name: str | None  # of NAME=TEAM
     base_url: str | None
     no_stream: bool
     record: str | None
@@ -52,28 +55,39 @@ class Launch:
     _args: tuple[Any, ...] = ()
     _answers: dict[str, Any] = Factory(dict)
 
-    def begin(self, settings: RunSettings, request: Callable[[], str]) -> None:
-        """`request` is called last, so that nobody types one for a team that cannot be built."""
+    def begin(self, settings: RunSettings, request: Callable[[], str], here: bool = True) -> None:
+        """`request` is called last, so that nobody types one for a team that cannot be built.
+
+        A run that is not to be run `here` needs no key here.
+        """
         if self.run_id is not None and self.journal is None:
             raise BadInput("--run-id names a run in a journal. Give --journal FILE too.")
         check_record(self.record, [self.journal])
-        check_output("--journal", self.journal, [self.source.name])
+        if self.journal is not None:
+            journal_to_write("--journal", self.journal, [self.source.name])
         if self.journal is not None and self.run_id is not None:
             settings = _with_starting_day(settings, self.journal, self.run_id)
         elif self.journal:
             self.run_id = os.urandom(4).hex()
-        self._main = TeamProgram(self.source, settings, self.base_url, not self.no_stream, on_warning=self.warn)
+        stream = not self.no_stream
+        self._main = TeamProgram(self.source, settings, self.base_url, stream, not here, self.warn, self.name)
         self._args = (evolve(settings, request=request()),)
+
+    async def queue(self, session: str | None) -> StoredRun:
+        """Leaves the run that `begin` built to the workers."""
+        start = journal_at(self.journal or "").start
+        handle = await start(self._main.name, *self._args, run_id=self.run_id, session=session, seed=self.seed or 0)
+        return await handle.info()
 
     def resume(self) -> None:
         def likely(run: StoredRun) -> bool:
-            return run.stop in _RETRIABLE if self.retry else run.status in _RESUMABLE
+            return run.stop in RETRIABLE if self.retry else run.status in _RESUMABLE
 
         self._go_on(pick_run(self.journal or "", self.run_id, likely))
 
     def answer(self, which: str | None, text: str, changes: Sequence[str], reason: str | None) -> None:
         run = pick_run(self.journal or "", self.run_id, lambda run: bool(run.questions))
-        question = _pick_question(run, which)
+        question = pick_question(run, which)
         self._answers = {question.id: read_answer(question, text, changes, reason)}
         self._go_on(run)
 
@@ -83,9 +97,9 @@ class Launch:
         if settings and settings.own_server and self.base_url is None and not has_ended:
             raise BadInput("The run was started with --base-url, which a journal does not keep. Give it again.")
         check_record(self.record, [self.journal])
-        source = self.source
-        main, args = _recorded_call(source, run.args, not self.no_stream, base_url=self.base_url, on_warning=self.warn)
-        if (name := name_of(main)) != run.main:
+        source, options = self.source, {"base_url": self.base_url, "on_warning": self.warn, "name": self.name}
+        main, args = _recorded_call(source, run.args, not self.no_stream, **options)
+        if (name := self.name or name_of(main)) != run.main:
             raise BadInput(f"The run {run.id} is of {run.main}, but {source.name} gives {name}. Name the same team.")
         self.run_id, self._main, self._args = run.id, main, args
 
@@ -101,7 +115,7 @@ class Launch:
         return await live(
             self._main,
             *self._args,
-            journal=self.journal,
+            journal=None if self.journal is None else journal_at(self.journal),
             run_id=self.run_id,
             answers=self._answers,
             record=self.record,
@@ -115,10 +129,10 @@ class Launch:
     def journaled(self) -> Transcript | None:
         if self.journal is None or self.run_id is None:
             return None
-        try:
-            return Journal(self.journal).transcript(self.run_id)
-        except RecordingError:  # it has not begun; anything worse is for `live` to report
-            return None
+        return _if_begun(self.journal, lambda journal: journal.transcript(self.run_id or ""))
+
+    def wakes_at(self) -> datetime.datetime | None:
+        return None if self.journal is None else sleeps_until(journal_at(self.journal).run(self.run_id or ""))
 
 
 def _recorded_call(source: TeamSource, args: Sequence[Any], stream: bool, **options: Any) -> tuple[Any, Any]:
@@ -141,25 +155,20 @@ def replayed(source: TeamSource, recorded: Transcript, warn: OnWarning) -> Run[A
         return replay(recorded, main, *args, check=False)
 
 
+def _if_begun(path: str, read: Callable[[Journal], T]) -> T | None:
+    try:
+        return read(journal_at(path))
+    except RecordingError as error:
+        if is_away(error):
+            raise
+        return None  # it has not begun; anything worse is for `live` to report
+
+
 def _with_starting_day(settings: RunSettings, journal: str, run_id: str) -> RunSettings:
     """With the day on which the run began, if it has, so that the same command resumes it on any other."""
     if settings.variables.get("date") != datetime.date.today().isoformat() or not is_journal(journal):
         return settings
-    try:
-        before = recorded_settings(Journal(journal).run(run_id).args)
-    except LookupError:  # it has not begun
-        return settings
+    before = _if_begun(journal, lambda opened: recorded_settings(opened.run(run_id).args))
     if before is None or "date" not in before.variables:
         return settings
     return evolve(settings, variables={**settings.variables, "date": before.variables["date"]})
-
-
-def _pick_question(run: StoredRun, which: str | None) -> Question:
-    if not run.questions:
-        raise BadInput(f"The run {run.id} has no open question: its status is {run.status}.")
-    found = [question for question in run.questions if which in (None, question.id)]
-    if len(found) != 1:
-        problem = "has several open questions" if which is None else f"has no open question {which}"
-        listed = "".join(f"\n  {question.id}  {' '.join(question.text.split())}" for question in run.questions)
-        raise BadInput(f"The run {run.id} {problem}. Name one of these with --question:{listed}")
-    return found[0]

@@ -19,17 +19,21 @@ Node = dict[str, Any]
 def outline(
     source: TeamSource, warn: OnWarning, entry: str | None, variables: Any, waive: tuple[str, ...]
 ) -> tuple[Node, dict[str, int] | None]:
-    file = source.file(waive)
-    settings = RunSettings(entry=entry, variables=dict(variables), waive=list(waive))
-    if file:
-        settings = evolve(settings, environment=file.environment(), script="{}")
-    team = TeamProgram(source, settings, offline=True, on_warning=warn).team
+    file, team = source.file(waive), unrunnable(source, warn, entry, variables, waive)
     tree = _tree(team, file.display_names if file else {})
     if file and file.conversation != Conversation():
         chat = {name: getattr(file.conversation, name) for name in ("keep", "max_tasks", "max_tokens")}
         said = [f"{name} {it}" for name, it in (chat | {"summariser": file.summariser}).items() if it is not None]
         tree["notes"].append(f"conversation: {', '.join(said)}")
     return tree, _turn_counts(team)
+
+
+def unrunnable(source: TeamSource, warn: OnWarning, entry: str | None, variables: Any, waive: tuple[str, ...]) -> Any:
+    """The team, built only to be looked at, so that it needs no model or key."""
+    settings = RunSettings(entry=entry, variables=dict(variables), waive=list(waive))
+    if file := source.file(waive):
+        settings = evolve(settings, environment=file.environment(), script="{}")
+    return TeamProgram(source, settings, offline=True, on_warning=warn).team
 
 
 def _tree(team: Any, display_names: Mapping[str, str]) -> Node:

@@ -5,8 +5,8 @@ import inspect
 import json
 import re
 import sys
-from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager, redirect_stdout, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, redirect_stdout, suppress
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any
@@ -58,23 +58,20 @@ class TeamProgram:
         stream: bool = False,
         offline: bool = False,
         on_warning: OnWarning = lambda problem: None,
+        name: str | None = None,
     ) -> None:
-        """With `offline` it is only for replaying or looking at, so a missing key is no mistake."""
+        """With `offline` it is only for replaying or looking at, so a missing key is no mistake.
+
+        `name` is the one that its runs have in a journal, if that is not the team's.
+        """
         self._recipe = source, evolve(settings, request="", attachments=[]), base_url, stream, offline
         if base_url is None and settings.own_server:  # a replay: that there was an address decides the models' names
             base_url = _NO_ADDRESS
         options = model_options(settings, base_url, stream)
-        try:
-            if base_url is not None:
-                Model("openai:any", base_url=base_url)  # checked once, and not at a line of the team's file
-            with redirect_stdout(sys.stderr):
-                self.team = _build(source, settings, options, offline, on_warning)
-        except TeamFileError:
-            raise
-        except (ValueError, TypeError) as error:
-            of_url = "base_url" in advice.field(error, "arguments", ())
-            raise BadInput(f"--base-url {advice.field(error, 'problem')}" if of_url else error) from None
-        self.name = name_of(self.team)
+        check_base_url(base_url)  # once, and not at a line of the team's file
+        with _as_bad_input(), redirect_stdout(sys.stderr):
+            self.team = _build(source, settings, options, offline, on_warning)
+        self.name = name or name_of(self.team)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _rebuilt, self._recipe
@@ -94,6 +91,23 @@ class TeamProgram:
                 result = Outcome(None, Stop.BUDGET, str(refusal))
         outcome = result if isinstance(result, Outcome) else Outcome(result)
         return _result(outcome, account.usage)
+
+
+@contextmanager
+def _as_bad_input() -> Iterator[None]:
+    try:
+        yield
+    except TeamFileError:
+        raise
+    except (ValueError, TypeError) as error:
+        of_url = "base_url" in advice.field(error, "arguments", ())
+        raise BadInput(f"--base-url {advice.field(error, 'problem')}" if of_url else error) from None
+
+
+def check_base_url(base_url: str | None) -> None:
+    if base_url is not None:
+        with _as_bad_input():
+            Model("openai:any", base_url=base_url)
 
 
 def name_of(team: object) -> str:

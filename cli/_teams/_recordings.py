@@ -4,15 +4,44 @@ import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from itertools import cycle
+from pathlib import Path
 
 from ...runtime import Journal, RecordingError, StoredRun, Transcript
+from ...runtime._core import advice
 from .._errors import BadInput
+from .._passwords import as_typed, is_url
 
 _SQLITE = b"SQLite format 3"
 _LISTED = 10
 
 
+def journal_at(path: str | os.PathLike[str]) -> Journal:
+    """The one place where a URL gets its password back."""
+    if isinstance(path, Journal):
+        return path
+    whole = as_typed(shown := os.fspath(path))
+    if whole != shown and not is_url(shown):  # it would become a file with the password in its name
+        raise RecordingError(f"{path} is no journal. Give a file, or a URL as in postgresql://user@host/database.")
+    try:
+        return Journal(whole)
+    except ValueError as error:
+        raise RecordingError(str(error)) from None
+
+
+def short_name(path: str | os.PathLike[str]) -> str:
+    """For a page, which may be shared: a file's folder and a database's host are nobody else's business."""
+    if _is_database(path):
+        return journal_at(path).path.partition("?")[0].partition("://")[2].partition("/")[2]
+    return Path(path).name
+
+
+def _is_database(path: str | os.PathLike[str]) -> bool:
+    return not path.is_file if isinstance(path, Journal) else is_url(os.fspath(path))
+
+
 def is_journal(path: str | os.PathLike[str]) -> bool:
+    if _is_database(path):
+        return True
     # Closing a database that this process has open elsewhere would drop SQLite's locks on it.
     in_use = os.path.isfile(path) and os.path.exists(f"{os.path.realpath(path)}-wal")
     return in_use or _first_bytes(path).startswith(_SQLITE)
@@ -20,7 +49,9 @@ def is_journal(path: str | os.PathLike[str]) -> bool:
 
 def is_recording(path: str | os.PathLike[str]) -> bool:
     """For a command that must not write over one."""
-    return is_journal(path) or b'{"callboard":"transcript"' in _first_bytes(path).translate(None, b" \0")
+    return (os.path.exists(path) and is_journal(path)) or b'{"callboard":"transcript"' in _first_bytes(path).translate(
+        None, b" \0"
+    )
 
 
 def _first_bytes(path: str | os.PathLike[str]) -> bytes:
@@ -38,15 +69,27 @@ def open_recording(path: str | os.PathLike[str], run_id: str | None = None) -> T
         if run_id is not None:
             raise RecordingError(f"{path} is a transcript, which holds one run. Leave out --run-id.")
         return transcript
-    return Journal(path).transcript(pick_run(path, run_id).id)
+    return journal_at(path).transcript(pick_run(path, run_id).id)
 
 
 def open_journal(path: str | os.PathLike[str]) -> Journal:
-    if not os.path.exists(path):
+    if not (_is_database(path) or os.path.exists(path)):
         raise RecordingError(f"There is no journal {path}. A run keeps one when it is given --journal.")
     if not is_journal(path):
         raise RecordingError(f"{path} is not a journal. A run keeps one when it is given --journal, not --record.")
-    return Journal(path)
+    return journal_at(path)
+
+
+def is_away(error: RecordingError) -> bool:
+    """Whether the error ended a wait for a database."""
+    return bool(advice.field(error, "away"))
+
+
+def journal_to_write(what: str, path: str, inputs: Iterable[str | None] = ()) -> Journal:
+    """It need not exist yet."""
+    if not is_url(path):
+        check_output(what, path, inputs)
+    return journal_at(path)
 
 
 def pick_run(
@@ -55,8 +98,11 @@ def pick_run(
     """The journal's run with this id. Without one, the only run, or the only likely one."""
     journal = open_journal(path)
     if run_id is not None:
-        with suppress(LookupError):
+        try:
             return journal.run(run_id)
+        except LookupError:
+            if not journal.is_file:  # it may hold millions, which a slip should not fetch
+                raise
     if not (runs := journal.runs()):
         raise RecordingError(f"The journal {path} holds no runs.")
     if run_id is None:

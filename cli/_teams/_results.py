@@ -1,5 +1,6 @@
 """How a run ended, and where two runs differ, as their recordings tell it."""
 
+import datetime as dt
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,7 +13,7 @@ from ...runtime._core import describe_error, is_attachment, label_and_digest, sh
 from .._stored import RunResult, recorded_settings
 from .._text import answer_text
 
-_LISTENING = ("question", "interrupted", "receive")
+_LISTENING = ("question", "interrupted", "receive", "wall_sleep")
 
 Turns = dict[tuple[str, int], dict[str, str]]
 
@@ -55,15 +56,20 @@ def _reading() -> Iterator[None]:
         raise RecordingError(f"The recording is damaged ({describe_error(error)}). Restore it from a copy.") from None
 
 
+def still_awaited(transcript: Transcript) -> set[str]:
+    """The names of the effects that wait for a person, a message or a time, and have no result yet."""
+    ended = {it.data.get("id") for it in transcript.filter(("result", "abandon"))}
+    asked = (it.data for it in transcript.filter("effect") if it.data.get("name") in _LISTENING)
+    return {it["name"] for it in asked if it.get("id") not in ended}
+
+
 @_reading()
 def result_in(transcript: Transcript) -> RunResult:
     """Beside an outcome's stops, `stop` can be "cancelled", or "waiting" or "interrupted" if the run has no end."""
     events = transcript.events
     result = RunResult(answer=None, stop="interrupted", reason="", usage=UsageTally(events).totals)
     if not events or events[-1].kind != "end":
-        asked = {it.data.get("id") for it in transcript.filter("effect") if it.data.get("name") in _LISTENING}
-        ended = {it.data.get("id") for it in transcript.filter(("result", "abandon"))}
-        return {**result, "stop": "waiting"} if asked - ended else result
+        return {**result, "stop": "waiting"} if still_awaited(transcript) else result
     end = events[-1].data
     if end.get("status") != "done":
         return {**result, "stop": str(end.get("status")), "reason": as_words(end.get("error"))}
@@ -132,7 +138,16 @@ def question_data(question: Question) -> dict[str, Any]:
     return {"id": question.id, "text": question.text, "expects": question.expects, "expires_at": expiry, **call}
 
 
+def sleeps_until(run: StoredRun) -> dt.datetime | None:
+    """When a waiting run wakes by itself, unless that is only a question's expiry, which the question tells."""
+    expiries = [question.expires_at for question in run.questions if question.expires_at]
+    if run.wakes_at is None or any(abs(run.wakes_at - it).total_seconds() < 0.001 for it in expiries):
+        return None
+    return run.wakes_at
+
+
 def run_data(run: StoredRun) -> dict[str, Any]:
+    wakes_at = sleeps_until(run)
     return {
         "id": run.id,
         "status": run.status,
@@ -144,6 +159,8 @@ def run_data(run: StoredRun) -> dict[str, Any]:
         "error": run.error,
         "started_at": run.started_at.isoformat(),
         "updated_at": run.updated_at.isoformat(),
+        **({} if run.session is None else {"session": run.session}),
+        **({} if wakes_at is None else {"wakes_at": wakes_at.isoformat()}),
     }
 
 

@@ -57,16 +57,8 @@ class TeamSource:
         return None if self.text is None else _parsed(self.text, self.name, tuple(waive), os.path.abspath(self.name))
 
     def imported(self) -> Any:
-        """The team or function that the import string names. A function without parameters is called to make it."""
-        found = import_named(self.name)
-        is_async = inspect.iscoroutinefunction(found)
-        if inspect.isfunction(found) and not inspect.signature(found).parameters and not is_async:
-            with users_code(f"Calling {self.name}"):
-                found = found()
-        if isinstance(found, type) or not callable(found):
-            what = "a class" if isinstance(found, type) else f"of type {type(found).__name__}"
-            raise BadInput(f"{self.name} is {what}. Name an agent, a pattern, or a function that takes the request.")
-        return found
+        """The team or function that the import string names."""
+        return checked_team(made(self.name), self.name)
 
     def imported_tools(self) -> dict[str, Any]:
         tools: dict[str, Any] = {}
@@ -91,6 +83,38 @@ class TeamSource:
         for name in _tool_modules(self.text) if self.text else ():
             if found := PathFinder.find_spec(name.partition(".")[0], places):
                 yield name, Path([*(found.submodule_search_locations or ()), found.origin or ""][0]).parent
+
+
+@frozen
+class LoadedSource(TeamSource):
+    """A team that is at hand as an object, and so stays in this process."""
+
+    team: Any = field(default=None, eq=False)
+
+    def imported(self) -> Any:
+        return self.team
+
+
+def split_name(word: str) -> tuple[str | None, str]:
+    """The two parts of NAME=TEAM. A file may have = in its name."""
+    named = None if os.path.exists(word) else re.fullmatch(r"([^=/\\]+)=(.+)", word)
+    return (named[1], named[2]) if named and named[1].isprintable() else (None, word)
+
+
+def made(name: str) -> Any:
+    """What an import string names. A function without parameters is called to make it."""
+    found = import_named(name)
+    if inspect.isfunction(found) and not inspect.signature(found).parameters and not inspect.iscoroutinefunction(found):
+        with users_code(f"Calling {name}"):
+            return found()
+    return found
+
+
+def checked_team(found: Any, name: str) -> Any:
+    if isinstance(found, type) or not callable(found):
+        what = "a class" if isinstance(found, type) else f"of type {type(found).__name__}"
+        raise BadInput(f"{name} is {what}. Name an agent, a pattern, or a function that takes the request.")
+    return found
 
 
 def _tool_modules(team_file: str) -> list[str]:

@@ -17,7 +17,7 @@ from ._source import TeamSource
 
 
 def verdicts(
-    path: str, source: TeamSource, run_id: str | None, accept: Sequence[str], warn: OnWarning
+    path: str, source: TeamSource, name: str | None, run_id: str | None, accept: Sequence[str], warn: OnWarning
 ) -> list[ResumeCheck]:
     journal, programs = open_journal(path), dict[str, TeamProgram]()
 
@@ -26,7 +26,8 @@ def verdicts(
         settings = evolve(recorded, request="") if recorded else new_settings(source)
         try:
             if (program := programs.get(repr(settings))) is None:
-                program = programs[repr(settings)] = TeamProgram(source, settings, offline=True, on_warning=warn)
+                program = TeamProgram(source, settings, offline=True, on_warning=warn, name=name)
+                programs[repr(settings)] = program
         except (BadInput, TeamFileError) as error:
             return [ResumeCheck(run.id, "refused", f"The team cannot be built as this run had it. {error}")]
         call: tuple[Any, ...] = (program, recorded) if recorded else (program.team,)  # Python calls the team itself

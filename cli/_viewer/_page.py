@@ -11,7 +11,7 @@ from string import Template
 from typing import Any
 
 from ...runtime import Failure, RecordingError, Run, Transcript
-from .._teams._recordings import open_recording
+from .._teams._recordings import open_recording, short_name
 from ._data import page_data
 
 # They become one script, in this order.
@@ -59,8 +59,7 @@ def view(run: Viewable | Failure, other: Viewable | Failure | None = None) -> Pa
         return build(["Default run", "Failing run"], [run.default_transcript, run.transcript], str(run))
     sources = [run] if other is None else [run, other]
     transcripts = list(map(_transcript, sources))
-    # A file goes by its name alone: the page may be shared, and its folder is nobody else's business.
-    names = [Path(source).name if isinstance(source, (str, os.PathLike)) else "" for source in sources]
+    names = [short_name(source) if isinstance(source, (str, os.PathLike)) else "" for source in sources]
     return build(names, transcripts)
 
 

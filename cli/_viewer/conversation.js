@@ -52,7 +52,7 @@ class Conversation {
 
   isSpoken(event) {
     if (event.kind === "guardrail") return event.data.get("decision").text !== "pass";
-    return SPOKEN.has(event.kind) || this.run.isFlagged.has(event.seq) || isQuestion(event.opener ?? event);
+    return SPOKEN.has(event.kind) || this.run.isFlagged.has(event.seq) || isQuestion(event.opener ?? event) || isSleep(event.opener ?? event);
   }
 
   row(event) {

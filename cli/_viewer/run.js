@@ -73,6 +73,10 @@ class Run {
   get waiting() {
     return this.all("effect").filter((event) => !event.closer && isQuestion(event));
   }
+
+  get sleeping() {
+    return this.all("effect").filter((event) => !event.closer && isSleep(event));
+  }
 }
 
 function pair(opener, closer) {
@@ -100,4 +104,5 @@ function ancestors(path) {
 
 const lastName = (path) => path.slice(path.lastIndexOf("/") + 1);
 const agentName = (path) => lastName(path).replace(/#\d+$/, "");
+const isSleep = (event) => event.kind === "effect" && event.data.get("name").text === "wall_sleep";
 const isQuestion = (event) => event.kind === "effect" && ["question", "interrupted"].includes(event.data.get("name").text);

@@ -4,6 +4,7 @@
 function ending(run) {
   if (!run.end) {
     if (run.waiting.length) return { tone: "warn", words: "Waiting", why: "The run goes on when a person answers." };
+    if (run.sleeping.length && !run.truncated) return { tone: "warn", words: "Sleeping", why: `The run sleeps ${sleepWords(run.sleeping[0])}.` };
     const why = run.truncated ? "The file is cut off in mid-line. This is the run up to the cut." : "The recording stops before the run’s end: it was still going, or its process died.";
     return { tone: "warn", words: "Unfinished", why };
   }

@@ -30,6 +30,8 @@ const WORDING = new Map(Object.entries({
   effect: (field, event) => {
     if (isQuestion(event)) return [event.closer ? "asked a person" : "waits for a person’s answer", event.data.get("arguments").get("text").text];
     if (field("name") === "receive") return ["listened for a message from outside", ""];
+    if (isSleep(event)) return [`${event.closer ? "went to sleep" : "sleeps"} ${sleepWords(event)}`, ""];
+    if (field("name") === "previous_result") return ["asked for the result of the session’s last run", ""];
     if (field("name") === "model_price") return ["looked up its model’s price", ""];
     return [`called ${effectName(event)}${field("attempt") === "1" ? "" : `, attempt ${field("attempt")}`}`, field("arguments")];
   },
@@ -37,6 +39,11 @@ const WORDING = new Map(Object.entries({
   result: (field, event) => {
     const error = event.data.get("error");
     if (!error.isNothing) return [`got an error from ${effectName(event)}`, `${error.get("type").text}: ${error.get("text").text}`];
+    if (event.opener && isSleep(event.opener)) return ["woke", ""];
+    if (event.opener?.data.get("name").text === "previous_result") {
+      const value = event.data.get("value");
+      return value.isNothing ? ["found no earlier result", ""] : ["read the result of the session’s last run", gist(value)];
+    }
     return event.opener && isQuestion(event.opener) ? personsAnswer(event) : [`got a result from ${effectName(event)}`, gist(event.data.get("value"))];
   },
   retry: (field, { data }) => [`tries ${field("model")} again after ${seconds(data.get("wait").number)}`, field("reason")],
@@ -67,6 +74,12 @@ function personsAnswer({ data, opener }) {
     if (name === "reason") return ["got a person’s refusal", part.text];
   }
   return ["got a person’s answer", gist(value)];
+}
+
+function sleepWords(event) {
+  const given = event.data.get("arguments"), length = given.get("seconds").number;
+  if (!given.get("until").isNothing) return `until ${clip(given.get("until").text, 60)}`;
+  return `for ${length >= 172800 ? `${number(+(length / 86400).toFixed(2))} days` : seconds(length)}`;
 }
 
 function effectName(event) {

@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import datetime as dt
 import os
 from contextlib import contextmanager
 
@@ -32,7 +33,7 @@ from callboard.cli import view
 from callboard.cli._stored import RunSettings
 from callboard.cli._viewer import _data
 from callboard.patterns import Blackboard, Debate, DistanceGrid, Ensemble, GridMap, Router
-from callboard.runtime import Transcript, explore, live, record, simulate
+from callboard.runtime import Transcript, explore, live, previous_result, record, simulate, wall_sleep
 
 MARKUP = (
     '</script><img src="x.png" onerror="window.hit=1"><script>window.hit=1</script><!--<style>*{display:none}'
@@ -517,3 +518,17 @@ def test_a_run_of_the_command_shows_its_teams_stop(show):
 
     summary = part(show(simulate(program, RunSettings("Hi"))), "Summary")
     assert summary.locator(".pill, .why").all_text_contents() == ["Blocked", "Off topic."]
+
+
+def test_a_sleep_and_the_sessions_last_result_are_told(show):
+    async def main():
+        await previous_result()
+        await wall_sleep(3 * 86400)
+        await wall_sleep(dt.datetime(2031, 1, 1, tzinfo=dt.UTC))
+
+    run = simulate(main, stand_ins={"wall_time": dt.datetime(2030, 1, 1, tzinfo=dt.UTC)})
+    page = show(Transcript.from_jsonl(b"".join(run.transcript.to_jsonl().splitlines(keepends=True)[:-2])))
+    told = page.evaluate("new Run(DATA.runs[0]).events.map((it) => wording(it).did)")
+    assert told[-4:-1] == ["found no earlier result", "went to sleep for 3 days", "woke"]
+    pill, why = part(page, "Summary").locator(".pill, .why").all_text_contents()
+    assert pill == "Sleeping" and why.startswith("The run sleeps until 2031-01-01")
