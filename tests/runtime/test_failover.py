@@ -133,14 +133,14 @@ async def test_a_run_that_kills_its_workers_is_set_aside_and_can_be_put_back(jou
         await until(lambda: ending.done() or worker.process.poll() is not None)  # noqa: B023
         if len(ledger.read("act", step="crash")) == 3:  # the others have died with it, and now end at once
             for run in "AB":
-                for attempt in range(1, 7):
+                for attempt in range(1, 10):
                     let_go(ledger, run, attempt)
         worker = worker if ending.done() else new_worker()
-    with pytest.raises(ResumeError, match="set aside.*died 5 times"):
+    with pytest.raises(ResumeError, match="set aside.*8 times in a row"):
         await ending
     assert [(await result_of(it))[-1] for it in others] == ["A/last#1", "B/last#1"]
     assert [it.id for it in journal.runs("aside")] == ["K"]
 
     (ledger.folder / "mended").touch()
     await killer.resume()
-    assert await result_of(killer) == ["K/first#1", "K/crash#6"]
+    assert await result_of(killer) == ["K/first#1", "K/crash#9"]

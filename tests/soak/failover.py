@@ -28,7 +28,16 @@ from callboard.runtime import Journal
 
 STORES = ("postgres", "pgbouncer", "sqlite")
 PAUSE = 0.75  # mean seconds between two faults
-LAST_WAIT = 60  # for the runs that are still going after the last fault
+BACKLOG = 100  # unfinished runs, above which the next fault waits. A busy machine would otherwise never catch up
+STUCK = 60  # seconds in which no run ends, after which the rest count as lost
+
+
+async def finish(clients, but):
+    """Waits until only so many are still going, and cancels them all if they are stuck."""
+    while len(going := [it for it in clients if not it.done()]) > but:
+        if not (await asyncio.wait(going, timeout=STUCK, return_when=asyncio.FIRST_COMPLETED))[0]:
+            for client in going:
+                client.cancel()
 
 
 async def disturb(fleet, ledger, orders, faults, seed):
@@ -39,15 +48,14 @@ async def disturb(fleet, ledger, orders, faults, seed):
     with journal.kept_open():
         async with asyncio.TaskGroup() as strikes:
             for number, kind in enumerate(faults, 1):
+                await finish(clients, but=BACKLOG)
                 place = await fleet.victim()
                 share = orders[len(clients) : len(orders) * number // len(faults)]
                 clients += [asyncio.create_task(Client(journal, ledger, it, seed, seen).run()) for it in share]
                 await asyncio.sleep(chance.uniform(0.2, 1.8) * PAUSE)
                 seen.update({f"faults: {kind}": 1, "faults with runs in flight": not all(it.done() for it in clients)})
                 strikes.create_task(fleet.strike(kind, place))
-        for client in (await asyncio.wait(clients, timeout=LAST_WAIT))[1]:
-            client.cancel()
-        await asyncio.wait(clients)
+        await finish(clients, but=0)
     for worker in fleet.workers:
         fleet.check_alive(worker)
     seen["answers lost after a commit"] = sum(it.lost_answers for it in fleet.proxies)

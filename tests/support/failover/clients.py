@@ -62,7 +62,8 @@ class Client:
                 if self.chance.random() < 0.2:
                     await asyncio.sleep(self.chance.uniform(0, 3))
                     await self.start()
-                order.result = await self.result()
+                result = await self.result()
+            order.result = result
         except Exception as error:
             order.error = repr(error)
         finally:
@@ -73,7 +74,7 @@ class Client:
         await self.journal.start("order", order.id, order.steps, run_id=order.id, session=order.session)
 
     async def result(self):
-        """Faults come so thickly that a few runs lose five workers in a row. They are put back, as by an operator."""
+        """Faults come so thickly that a few runs keep losing workers. They are put back, as by an operator."""
         while True:
             try:
                 return await self.handle.result()

@@ -1,6 +1,7 @@
 """Holds what the clients saw against the plan, the ledger and the database's audit."""
 
 from collections import Counter, defaultdict
+from itertools import zip_longest
 
 from support.failover import audit
 from support.failover.clients import accepted_payments
@@ -10,6 +11,7 @@ from support.failover.programs import receipt
 from callboard.runtime import replay
 
 CLOCK_ERROR = 0.05  # a worker learns the database's time from a round trip
+LOSSES = 8  # of workers in a row, after which a run is set aside
 IN_TURN = "a session's runs go one at a time, in order"
 
 
@@ -54,11 +56,13 @@ class Judge:
         takeovers = Counter(it.run for it in audit.takeovers(self.records))
         self.seen.update({"takeovers": takeovers.total(), "runs set aside and put back": len(self.set_aside)})
         for run, times in self.set_aside.items():
-            self.expect("only a run that lost five workers is set aside", run, takeovers[run] >= 5 * times, True)
+            self.expect(
+                "only a run that keeps losing workers is set aside", run, takeovers[run] >= LOSSES * times, True
+            )
         self.check_turns(orders)
         for order in orders:
             self.check_attempts(order)
-            if order.result is None or order.error:
+            if order.result is None:
                 self.problems["every run ends right"].append(f"{order.id}: {order.error or 'it did not end'}")
                 continue
             used = self.check_result(order)
@@ -128,5 +132,6 @@ class Judge:
         is_same = again.transcript.to_jsonl() == transcript.to_jsonl()
         self.expect("every run replays", order.id, (again.error, is_same), (None, True))
         followed, recorded = ([(it.seq, it.kind, it.data) for it in events] for events in (order.events, transcript))
-        self.expect("no follower misses or doubles an event", order.id, followed, recorded)
+        differences = (pair for pair in zip_longest(followed, recorded) if pair[0] != pair[1])
+        self.expect("no follower misses or doubles an event", order.id, *next(differences, (None, None)))
         self.seen["events followed"] += len(followed)
