@@ -53,6 +53,11 @@ class EffectRequest:
         return self.kind in ("question", "receive", "sleep")
 
     @property
+    def can_fail(self) -> bool:
+        """Whether it reaches something that may be down."""
+        return not (self.waits or self.traits.of_journal)
+
+    @property
     def acts(self) -> bool:
         """False if it only costs money, and so may be made in a rehearsal or left out."""
         return self.kind != "model_call" or not self.effect.repeatable

@@ -46,6 +46,7 @@ class RunClaim:
         self._number: int | None = None
         self._events: list[packs.EventRow] = []
         self._watch: Watch | None = None
+        self._is_released = False
 
     @classmethod
     async def for_live(cls, database: Database, run_id: str, main: str, in_turn: bool = True) -> "RunClaim":
@@ -125,7 +126,7 @@ class RunClaim:
         header, change.is_final = without_blobs(state.header, change.blobs), state.status in FINAL
         if change.is_final and len(header) + sum(len(it[3]) for it in self._events) in packs.SIZES:
             change.pack, change.events, header = packs.pack(header, self._events), [], ""
-        change.is_new = self._number is None
+        change.is_new, change.releases = self._number is None, change.is_final and change.fence.owner != 0
         change.state = {
             "main": self.main, "header": header, "revision": state.revision, "status": state.status,
             "questions": questions_text(state.questions), "error": state.error, "wall": batch.wall,
@@ -152,12 +153,16 @@ class RunClaim:
                 future.set_exception(error) if error else future.set_result(None)
 
         def done(changes: dict[object, Change], error: Exception | None) -> None:
-            if self.failure is None:
+            if not self._is_over:
                 self.failure = _own_copy(error) if error else self._see(changes[self])
             self._writer.tell(self._loop, partial(settle, self.failure))
 
-        self._writer.submit(Staging(lambda changes: None if self.failure else stage(self._change_in(changes)), done))
+        self._writer.submit(Staging(lambda changes: None if self._is_over else stage(self._change_in(changes)), done))
         return future
+
+    @property
+    def _is_over(self) -> bool:
+        return self.failure is not None or self._is_released
 
     def _change_in(self, changes: dict[object, Change]) -> Change:
         assert self.fence is not None
@@ -166,6 +171,7 @@ class RunClaim:
     def _see(self, change: Change) -> Exception | None:
         if change.number is None:
             return self._in_use() if change.is_new else self._lost()
+        self._is_released = change.releases
         if self._number is None:
             self._number = change.number
             self._begin_watching()
@@ -199,7 +205,7 @@ class RunClaim:
 
         if self._lease is not None:
             self._lease.on_loss.discard(self._tell_loss)
-        if fence is not None and fence.owner:
+        if fence is not None and fence.owner and not self._is_released:
             writer.submit(Staging(stage, done))
         writer.call(clean_up)
         left = writer.leave()
@@ -220,7 +226,7 @@ class RunClaim:
         self._begin_watching()
 
     def _begin_watching(self) -> None:
-        if self._on_mail is not None and self._number is not None and self._watch is None:
+        if self._on_mail is not None and self._number is not None and self._watch is None and not self._is_over:
             seen = str(self._mailed) if self._mailed else None
             self._watch = Watch(self._number, "nullif(mailed, 0)", seen, self._loop, self._on_mail)
             self._writer.watch(self._watch)

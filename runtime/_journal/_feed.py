@@ -46,8 +46,8 @@ class Feed:
         changed = [event for event in rewritten if not self._match(event, exactly=True)]
         new = [event for event in changed if not self._match(event, exactly=False)]
         later = [event for wall, event in events if wall > self._rewritten_until]
-        if self._had_ended:  # what follows a retry's rewinding is all new
-            self._unmatched = {}
+        if self._had_ended:  # what follows a retry's rewinding is new, but for an effect that it comes to again
+            self._unmatched = {key: it for key, it in self._unmatched.items() if it and "id" in it[0].encoded}
         return new + [event for event in later if not self._match(event, exactly="id" not in event.encoded)]
 
     def _match(self, event: Event, exactly: bool) -> bool:

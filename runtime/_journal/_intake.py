@@ -12,14 +12,14 @@ from ._claim import RunClaim
 from ._database import Fence
 from ._lease import Lease
 from ._runs import Store
-from ._writer import BRIEFLY, Writer, pause_after, shared
+from ._writer import BRIEFLY, Pace, Writer, shared
 
 
 class Intake:
     def __init__(self, writer: Writer, lease: Lease, names: Collection[str], at_once: int) -> None:
         self._writer, self._lease, self._names, self._at_once = writer, lease, names, at_once
         self._held: set[RunClaim] = set()
-        self._woken = asyncio.Event()
+        self._woken, self._pace = asyncio.Event(), Pace()
         self.wake = partial(call_from_thread, asyncio.get_running_loop(), self._woken.set)
 
     async def next(self) -> list[RunClaim]:
@@ -29,13 +29,15 @@ class Intake:
             owner, began = await self._lease.confirm(), time.monotonic()
             if room := self._at_once - len(self._held):
                 [found] = await self._writer.run(queue.candidates(self._names, room))
+                self._pace.took = time.monotonic() - began
                 if chosen := self._choose(sorted(found), room):
                     if claims := await self._take(owner, chosen):
                         return claims
                     continue
             with suppress(TimeoutError):
-                async with asyncio.timeout(pause_after(began) if room else None):
+                async with asyncio.timeout(self._pace.pause() if room else None):
                     await self._woken.wait()
+                self._pace.quicken()
 
     def _choose(self, found: list[tuple[float, int, int]], room: int) -> list[tuple[int, int]]:
         """A run that kills its worker takes the others with it. So those under suspicion go a few at a time, and

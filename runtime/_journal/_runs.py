@@ -14,7 +14,7 @@ from ._names import no_such_run
 from ._queue import HAS_ENDED, IS_OWNED
 from ._rows import COLUMNS, RunRow, RunRows
 from ._store import Claim, History, StoredRun, StoredStatus
-from ._writer import PATIENCE, Writer, opened
+from ._writer import PATIENCE, Writer, opened, reading_of
 
 _PAGE = 200
 _STATUS = f"coalesce(hold, CASE WHEN status <> 'running' OR {IS_OWNED} THEN status ELSE 'interrupted' END)"
@@ -48,7 +48,7 @@ class Store:
         return await RunClaim.for_live(self.database, run_id, main)
 
     def history(self, run_id: str) -> History | None:
-        with self.database.reading() as reading:
+        with reading_of(self.database) as reading:
             rows = reading and RunRows.of(self.database.name, reading.read_run(run_id))
         return rows.history() if rows else None
 
@@ -63,7 +63,7 @@ class Store:
 
     def _listed(self, selection: Selection, after: int, limit: int | None) -> list[StoredRun]:
         found: list[StoredRun] = []
-        with self.database.reading() as reading:
+        with reading_of(self.database) as reading:
             while reading is not None and len(found) != limit:
                 count = _PAGE if limit is None else min(_PAGE, limit - len(found))
                 page = list(_page_of(reading, self.database.name, selection, after, count))
@@ -76,7 +76,7 @@ class Store:
     def delete(self, selection: Selection, only_ended: bool) -> int:
         """None of them, if one has an owner."""
         test, values, deleted = selection.test + f" AND {HAS_ENDED}" * only_ended, asdict(selection), 0
-        with self.database.reading() as reading:
+        with reading_of(self.database) as reading:
             if reading is None:
                 return 0
         with opened(self.database) as writer:

@@ -15,13 +15,13 @@ from attrs import define
 
 from .._errors import RecordingError
 from .._threads import call_from_thread, to_the_end
-from ._database import Change, Database, Link, Rows, Sql, listed, unavailable
+from ._database import Change, Database, Link, Readable, Rows, Sql, listed, unavailable
+from ._rows import whole_run
 
 T = TypeVar("T")
 
 POLL = 0.03  # seconds between two looks at what other processes have written
 PATIENCE = 60.0  # seconds for which a single call waits for a database that is away
-_SOON = 0.001
 BRIEFLY = 2.0  # and for which clean-up does
 
 
@@ -52,6 +52,18 @@ class Watch:
     on_change: Callable[[], object]
 
 
+class Pace:
+    """How long to wait between polls: less just after something has happened, and more if they are slow."""
+
+    took = _stirred = 0.0
+
+    def quicken(self) -> None:
+        self._stirred = time.monotonic()
+
+    def pause(self) -> float:
+        return max(min((time.monotonic() - self._stirred) / 5, POLL), min(4 * self.took, 10 * POLL), 0.001)
+
+
 _writers: dict[str, "Writer"] = {}
 _guard = threading.Lock()
 
@@ -78,7 +90,7 @@ class Writer:
         self.workers: set[Callable[[], object]] = set()  # each is called when this process may have made work for it
         self.claimed: set[str] = set()  # by `live` calls, which share one lease
         self._connection = database.connect()
-        self._next_poll = 0.0
+        self._next_poll, self._pace = 0.0, Pace()
         self._commands: SimpleQueue[Staging | Errand] = SimpleQueue()
         self._news: dict[asyncio.AbstractEventLoop, list[Callable[[], object]]] = {}
         self.submit = self._commands.put
@@ -90,6 +102,13 @@ class Writer:
         with _guard:
             writer = _writers[database.address] = _writers.get(database.address) or Writer(database)
             writer._users += 1
+            return writer
+
+    @staticmethod
+    def share_if_open(database: Database) -> "Writer | None":
+        with _guard:
+            if writer := _writers.get(database.address):
+                writer._users += 1
             return writer
 
     def leave(self) -> Errand:
@@ -130,12 +149,16 @@ class Writer:
 
     async def outcome(self, call: Errand, patience: float | None) -> Any:
         loop = asyncio.get_running_loop()
-        done = asyncio.Event()
-        call.future.add_done_callback(lambda _: call_from_thread(loop, done.set))
-        while not done.is_set():
-            with suppress(TimeoutError):
-                async with asyncio.timeout(patience):
-                    await done.wait()
+        woken = asyncio.Event()
+        call.future.add_done_callback(lambda _: call_from_thread(loop, woken.set))
+        while not call.future.done():
+            timer = None if patience is None else loop.call_later(patience, woken.set)
+            try:
+                await woken.wait()
+            finally:
+                if timer is not None:
+                    timer.cancel()
+            woken.clear()
             self._check_there(call, patience)
         return call.future.result()
 
@@ -156,16 +179,19 @@ class Writer:
             raise gave_up(self.database.name, away, patience or 0)
 
     def nudge(self) -> None:
-        """What this process has written need not wait for a poll."""
-        self._next_poll = min(self._next_poll, time.monotonic() + _SOON)
-        if self.watches:
+        """This process has written what others answer, or what its own workers and followers wait for."""
+        self._pace.quicken()
+        if self.watches and (soon := time.monotonic() + self._pace.pause()) < self._next_poll:
+            self._next_poll = soon
             self.call(lambda _: None)
         for wake in list(self.workers):
             wake()
 
     def watch(self, watch: Watch) -> None:
         self.watches.add(watch)
-        self.call(lambda _: None)  # the thread may be asleep with no time set
+        if len(self.watches) == 1:  # the thread may be asleep with no time set
+            self._next_poll = time.monotonic() + self._pace.pause()
+            self.call(lambda _: None)
 
     def tell(self, loop: asyncio.AbstractEventLoop, callback: Callable[[], object]) -> None:
         """For a write's `done`. A loop is woken once for all that a commit has to tell it."""
@@ -230,7 +256,8 @@ class Writer:
                     watch.value = value
                     self.tell(watch.loop, watch.on_change)
         self._send_news()
-        self._next_poll = time.monotonic() + pause_after(began)
+        self._pace.took = time.monotonic() - began
+        self._next_poll = time.monotonic() + self._pace.pause()
 
     def _send_news(self) -> None:
         while self._news:
@@ -241,11 +268,6 @@ class Writer:
 def _call_each(callbacks: list[Callable[[], object]]) -> None:
     for callback in callbacks:
         callback()
-
-
-def pause_after(began: float) -> float:
-    """A poll that is slow is made less often."""
-    return min(max(POLL, 3 * (time.monotonic() - began)), 10 * POLL)
 
 
 def gave_up(name: str, why: str, seconds: float) -> Exception:
@@ -265,6 +287,29 @@ async def shared(database: Database) -> AsyncIterator[Writer]:
         left = writer.leave()
         if not (database.linger or writer.inherited):
             await to_the_end(writer.outcome(left, None))
+
+
+class _ThroughWriter(NamedTuple):
+    writer: Writer
+
+    def run(self, query: Sql) -> list[Rows]:
+        return self.writer.run_blocking(query)
+
+    def read_run(self, run_id: str) -> list[Rows]:
+        return self.run(whole_run(run_id))
+
+
+@contextmanager
+def reading_of(database: Database) -> Iterator[Readable | None]:
+    """A file is cheap to open. A server's connection is not, so the one that the process has is used."""
+    if database.has_locks or (writer := Writer.share_if_open(database)) is None:
+        with database.reading() as reading:
+            yield reading
+        return
+    try:
+        yield _ThroughWriter(writer)
+    finally:
+        writer.leave()
 
 
 @contextmanager

@@ -10,12 +10,11 @@ from random import Random
 import httpx2
 import openai
 from support.deploy_programs import ORDERS, agrees, edited, needs_approval, new_program, requests
+from support.followers import Follower
 
-from callboard import runtime
 from callboard.actors import Agent, External, Model, Price, tool
-from callboard.runtime import Journal, ResumeError, current_effect, effect, live, question, replay
+from callboard.runtime import Journal, ResumeError, current_effect, effect, live, question, rehearse, replay
 
-REHEARSES = hasattr(runtime, "rehearse")  # the first release, which this can judge too, does not
 MODELS = ("ask_", "model_call", "external")
 TOPIC = re.compile(r"s\d+-[A-Z]\d(?:\.\d)?")
 
@@ -114,7 +113,7 @@ def build(program, world):
             except ValueError:
                 got.append((topic, await act("act_instead", False)(topic)))
         elif kind == "ask":
-            options = {"identity": lambda wording, topic: topic} if REHEARSES else {}
+            options = {"identity": lambda wording, topic: topic}
             got.append((topic, await effect(name=name, model_call=True, **options)(think)(step.wording, topic)))
         elif kind in ("agent", "external"):
             model = Model(f"openai:m{step.wording // 2}", client=world.client, price=Price(1, 1))
@@ -156,6 +155,7 @@ def build(program, world):
 class Case:
     def __init__(self, seed, journal):
         self.random, self.world, self.journal, self.id = Random(seed), World(), journal, f"run-{seed}"
+        self.follower = Follower(journal, self.id)
         self.old = self.new = new_program(self.random)
         self.edits, labels = [], count(100)
         for _ in range(self.random.choice([1, 1, 1, 2, 3])):
@@ -172,6 +172,8 @@ class Case:
             return await live(main, journal=self.journal, run_id=self.id, answers=answers)
         except Crash:
             return None
+        finally:
+            self.follower.look()
 
     async def finish(self, main, answers):
         for _ in range(200):
@@ -220,7 +222,7 @@ class Case:
         recorded, still_open = self.recording()
         stopped, calls = self.journal.transcript(self.id), len(world.model_calls)
         main, answers = build(self.new, world), self.answers() if random.random() < 0.7 else None
-        verdict = runtime.rehearse(self.journal, main, run_id=self.id)[0].status if REHEARSES else "undecided"
+        verdict = rehearse(self.journal, main, run_id=self.id)[0].status
         assert (self.journal.transcript(self.id), len(world.model_calls)) == (stopped, calls), (
             "The check did something."
         )

@@ -6,6 +6,7 @@ import warnings
 from collections import Counter
 from contextlib import suppress
 
+from support.followers import Follower
 from support.shop import Crash
 
 from callboard.actors import Usage, spend, spending
@@ -93,6 +94,7 @@ def judge(folder, seed):
     """Gives counts of what was seen."""
     chance, seen, journal = random.Random(seed), Counter(), Journal(folder / "runs.db")
     steps, world, raises, apologises = program(chance), World(chance), chance.random() < 0.5, chance.random() < 0.25
+    follower = Follower(journal, str(seed))
 
     async def main():
         with spending() as account:
@@ -111,6 +113,7 @@ def judge(folder, seed):
     def go(**options):
         run = live_sync(main, journal=journal, run_id=str(seed), deps=world, on_question=person, check=False, **options)
         assert replay(journal.transcript(str(seed)), main, check=False).transcript == run.transcript, seed
+        follower.look()
         return run
 
     world.down = {it for it in thoughts(steps) if chance.random() < 0.5}

@@ -125,7 +125,7 @@ class SearchScheduler:
         step, seconds = move.step, None
         if isinstance(step, Input):
             seconds = self.inject("slow", move.name, self._delays)
-            if seconds is None and step.kind == "result" and not step.request.waits:
+            if seconds is None and step.kind == "result" and step.request.can_fail:
                 self._maybe_time_out(step, move.name)
         elif step.sender is not step.owner and step.owner.alive:
             seconds = self.inject("late", move.name, self._delays)
@@ -252,7 +252,7 @@ class _FaultInjector(Driver):
         scheduler = self._scheduler
         if request.kind != "model_call":
             scheduler.touch(_WORLD)
-        if request.waits or request.traits.of_journal:
+        if not request.can_fail:
             self._simulator.begin(request)
         elif scheduler.fault("error", request.id):
             error = ConnectionError(f"An injected failure of {request.effect.name}.")

@@ -20,7 +20,7 @@ _CREATE = """INSERT INTO runs (id, main, header, started_at, revision, status, q
 _HOLD = """UPDATE runs SET writes = :serial, owner = CASE WHEN w.releases THEN 0 ELSE w.owner END {more}
     FROM json_to_recordset(:{rows}) w({columns})
     WHERE runs.id = ANY(:ids) AND runs.id = w.id AND runs.owner = w.owner AND runs.epoch = w.epoch AND writes < :serial
-    RETURNING runs.id, number"""
+    RETURNING runs.id, runs.epoch, number, runs.owner"""
 _SET_STATE = re.sub(r":(?!now)", "w.", SET_STATE)
 _HOLDS = {
     "changed": _HOLD.format(more=f", {_SET_STATE}", rows="changed", columns=f"{_FENCE}, {_STATE}"),
@@ -39,7 +39,8 @@ _PARTS = {
         FROM {_held("results", "place int, crc bigint, line text")} ORDER BY place""",
     "blobs": f"""INSERT INTO blobs SELECT number, digest, base64
         FROM {_held("blobs", "digest text, base64 text")} ON CONFLICT DO NOTHING""",
-    "taken": f"UPDATE mail SET {SET_TAKEN} FROM {_held('taken', 'seq bigint')} WHERE run = number AND mail.seq = w.seq",
+    "taken": f"""UPDATE mail SET {SET_TAKEN} FROM {_held("taken", "seq bigint")}
+        WHERE run = ANY(ARRAY(SELECT number FROM held)) AND run = number AND mail.seq = w.seq""",
     "final": f"""DELETE FROM results
         WHERE run = ANY(ARRAY(SELECT number FROM {_held("final", "_ int")})) AND {NOT_REHEARSED}""",
     "packed": f"DELETE FROM events WHERE run = ANY(ARRAY(SELECT number FROM {_held('packed', '_ int')}))",
@@ -54,7 +55,7 @@ _WRITTEN = "SELECT id, epoch, number, owner FROM runs WHERE id = ANY(:ids) AND w
 
 
 def commit_query(changes: Sequence[Change], serial: int) -> Sql:
-    """Its last statement gives the runs that have this commit, for `see_written`."""
+    """Its last statement gives the runs that it wrote, for `see_written`."""
     rows: dict[str, list[dict[str, Any]]] = {name: [] for name in ("new", *_HOLDS, *_PARTS)}
     for change in changes:
         _add(change, rows)
@@ -65,12 +66,16 @@ def commit_query(changes: Sequence[Change], serial: int) -> Sql:
     statements = [
         *["SELECT pg_advisory_xact_lock_shared(hashtextextended(:texts_lock, 0))"] * bool(rows["texts"]),
         *[_CREATE] * bool(rows["new"]),
-        f"WITH {', '.join(steps)} SELECT",
-        _WRITTEN,
+        f"WITH {', '.join(steps)} TABLE held",
     ]
     values = {name: json.dumps(it, ensure_ascii=False, separators=(",", ":")) for name, it in rows.items() if it}
     ids = [change.fence.id for change in changes]
     return Sql(statements, {**values, "ids": ids, "serial": serial, "texts_lock": TEXTS_LOCK}, writes=True)
+
+
+def written_query(changes: Sequence[Change], serial: int) -> Sql:
+    """Gives the runs that have this commit."""
+    return Sql([_WRITTEN], {"ids": [change.fence.id for change in changes], "serial": serial})
 
 
 def _add(change: Change, rows: dict[str, list[dict[str, Any]]]) -> None:

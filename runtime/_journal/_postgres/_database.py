@@ -1,11 +1,9 @@
-"""A journal in PostgreSQL. Each query is one message and its own transaction, with no prepared statement and no
-setting that outlasts it, so it works behind a pooler too."""
+"""A journal in PostgreSQL: connecting to it, creating its tables, and waiting for it while it is away."""
 
 import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from ..._errors import CallboardError, RecordingError
@@ -13,7 +11,8 @@ from .. import _tables as tables
 from .._database import FORMAT, Change, Rows, Sql, log, too_new, unavailable
 from .._rows import whole_run
 from .._writer import PATIENCE, gave_up
-from ._commit import commit_query, see_written
+from ._commit import commit_query, see_written, written_query
+from ._statements import Statements
 from ._url import without_password
 
 if TYPE_CHECKING:
@@ -38,17 +37,6 @@ _CREATE = f"""DO $$ BEGIN
 END $$"""
 _ABOUT = """SELECT pg_backend_pid(), current_setting('server_encoding'),
     EXISTS (SELECT FROM pg_tables WHERE (schemaname, tablename) = ('callboard', 'format'))"""
-# A table that was small when it was last analysed must not be scanned once it has grown.
-_SETTINGS = "SET LOCAL search_path = callboard; SET LOCAL jit = off; SET LOCAL enable_seqscan = off"
-_OWN_WORDS = {
-    r"(?<![:\w]):now\b": "date_part('epoch', statement_timestamp())",
-    r"(?<![:\w]):clock\b": "date_part('epoch', clock_timestamp())",
-    r"\blocked\([\w.]+\)": "false",
-    r"\babsent\(": "pg_try_advisory_xact_lock(",
-    r"\bgroup_concat\(": "string_agg(",
-    "%": "%%",
-    r"(?<![:\w]):(\w+)": r"%(\1)s",
-}
 # Without these, a server that has vanished is noticed after many minutes.
 _DEFAULTS = {
     "connect_timeout": 5, "keepalives_idle": 5, "keepalives_interval": 2, "keepalives_count": 3,
@@ -99,19 +87,13 @@ def _options(url: str) -> dict[str, Any]:
     raise ValueError("The journal's URL has an option that PostgreSQL does not know, or a badly written part.")
 
 
-@lru_cache(maxsize=512)
-def _translated(statement: str) -> str:
-    for ours, theirs in _OWN_WORDS.items():
-        statement = re.sub(ours, theirs, statement)
-    return statement
-
-
 class ServerConnection:
     def __init__(self, server: PostgresServer, creates: bool) -> None:
         self.away: str | None = None
         self.is_wanted: Callable[[], bool] = lambda: True
         self._server, self._creates = server, creates
         self._db: psycopg.Connection[Any] | None = None
+        self._statements: Statements | None = None
         self._has_worked = self._is_direct = False
         self._owner: int | None = None
         self._serial, self._away_since = 0, 0.0
@@ -127,7 +109,10 @@ class ServerConnection:
 
     def commit(self, changes: Sequence[Change]) -> None:
         self._serial += 1
-        see_written(changes, self.run(commit_query(changes, self._serial))[-1])
+        written = self.run(commit_query(changes, self._serial))[-1]
+        if len(written) < len(changes):  # its first copy may have written them
+            written += self.run(written_query(changes, self._serial))[0]
+        see_written(changes, written)
 
     def lock(self, run_id: str) -> bool:
         return True
@@ -154,15 +139,8 @@ class ServerConnection:
         return time.monotonic() - self._away_since if self.away else 0.0
 
     def _send(self, query: Sql) -> list[Rows]:
-        assert self._db is not None
-        isolation = "READ COMMITTED" if query.writes else "REPEATABLE READ"
-        opening = [f"SET TRANSACTION ISOLATION LEVEL {isolation}", _SETTINGS]
-        opening += ["SELECT pg_advisory_xact_lock(hashtextextended(%(lock)s, 0))"] * (query.lock is not None)
-        text = ";".join([*opening, *map(_translated, query.statements)])
-        with self._db.cursor() as cursor:
-            cursor.execute(text, {**query.values, "lock": query.lock})
-            found = [cursor.fetchall() if cursor.pgresult and cursor.pgresult.nfields else [] for _ in cursor.results()]
-        return found[-len(query.statements) :]
+        assert self._statements is not None
+        return self._statements.run(query)
 
     def _patiently(self, work: Callable[[], Any]) -> Any:
         import psycopg
@@ -201,10 +179,13 @@ class ServerConnection:
         self._db = db = psycopg.connect(
             autocommit=True, prepare_threshold=None, cursor_factory=psycopg.ClientCursor, **options
         )
+        self._statements = Statements(db)
         try:
             [[(pid, encoding, has_tables)]] = self._send(Sql([_ABOUT]))
             self._check(encoding, has_tables)
             self._is_direct = pid == db.info.backend_pid
+            if self._is_direct:
+                self._statements.keep_state()
             if self._is_direct and self._owner is not None:
                 db.execute("SELECT pg_advisory_lock_shared(%s)", [self._owner])
         except BaseException as error:
