@@ -12,6 +12,7 @@ from typing import Any
 from attrs import asdict, field, frozen
 
 from ..actors import Budget, Member, Price
+from ..runtime import Journal
 from ..runtime._core import check_count
 from ._batch._inputs import Inputs
 from ._batch._job import BatchJob, Score
@@ -39,6 +40,7 @@ def batch(
     executor: Executor | None = None,
     max_in_flight: int | None = None,
     retry_failed: bool = False,
+    journal: Journal | FilePath | None = None,
     progress: Callable[[int], object] | None = None,
     model: str | None = None,
     base_url: str | None = None,
@@ -60,6 +62,7 @@ def batch(
     `team` is a team file or "module:name"; without workers it may be the team itself. `inputs` is a file, or rows
     that are text or mappings. `score(answer, row)` gives a number. With an `executor`, `workers` says how many
     tasks it runs at once, if it is of a kind that does not tell. `progress` is told how many rows are done.
+    With a `journal`, which is a file or a PostgreSQL URL, a row that was cut off resumes and does not start again.
     Bad input raises `ValueError`; a row that fails raises nothing, and is in the report.
     """
     counts = {"workers": workers, "max_in_flight": max_in_flight, "max_output_tokens": max_output_tokens}
@@ -107,6 +110,7 @@ def batch(
             executor=executor,
             max_in_flight=max_in_flight,
             retry_failed=retry_failed,
+            journal=None if journal is None else Journal(journal),
             on_warning=warn,
         )
         return _in_a_thread(job, bar) if _loop_is_running() else job.run(bar)

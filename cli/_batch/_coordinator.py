@@ -9,12 +9,15 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from decimal import Decimal
 from math import ceil
+from typing import NamedTuple
 
 from attrs import Factory, define, frozen
 
 from .._errors import BadInput
-from ._chunk import TICK, Chunk, run_chunk
-from ._folder import BatchFolder, RowUpdate, Spool, no_run
+from ._chunk import run_chunk
+from ._cut_off import CutOffRows
+from ._folder import TICK, BatchFolder, RowUpdate, Spool, charge, no_run
+from ._row import Chunk
 from ._workers import DROPPED, Workers, is_death
 
 _SLOTS = 16  # calls in flight on each worker, unless the batch has a limit
@@ -29,6 +32,12 @@ _REMOTE_NEEDS = 4  # a share that could be lost whole has at most so many times 
 class _Share:
     usd: Decimal | None
     last: bool = False  # all that is left, which may be too little for one row
+
+
+class _Again(NamedTuple):
+    anew: bool  # rows that resume go first, since more may be counted for them than they have spent
+    row: int
+    request: str
 
 
 class _DollarCap:
@@ -73,7 +82,7 @@ class _Assignment:
     slots: int = 0
     lane: int = 0
     suspect: bool = False  # its one row is suspected of killing workers
-    spent: dict[int, Decimal] = Factory(dict)
+    latest: dict[int, RowUpdate] = Factory(dict)  # on each row, without its transcript
     unrepeatable: set[int] = Factory(set)  # rows with no result that began an effect which must not repeat
     future: Future[list[RowUpdate] | None] = Factory(Future)
 
@@ -93,12 +102,14 @@ class Coordinator:
         cap: Decimal | None,
         in_flight: int | None,
         on_news: Callable[[int], None],
+        cut_off: CutOffRows | None,
     ) -> None:
         self._folder, self._make_chunk, self._in_flight, self._on_news = folder, make_chunk, in_flight, on_news
-        self._cap = _DollarCap(folder, cap)
+        self._cap, self._cut_off = _DollarCap(folder, cap), cut_off
         self._prefix, self._serials = os.urandom(6).hex(), itertools.count(1)
         self._out: list[_Assignment] = []
-        self._again: list[tuple[int, str]] = []  # a heap of the rows that came back unfinished
+        self._again: list[_Again] = []  # a heap of the rows that came back unfinished
+        self._early: set[int] = set()  # those that were in it from the start
         self._deaths = Counter[int]()
         self._cursor = 0  # the highest row handed out
         self._left = 0
@@ -112,6 +123,10 @@ class Coordinator:
             self._folder.remember("reached", None)
             self._folder.forget(failed=retry_failed)
             self._folder.commit()
+        if self._cut_off is not None:
+            self._put_back(resuming := self._folder.requests(self._cut_off.rows()))
+            self._early = {row for row, _ in resuming}
+            self._cap.need = self._cut_off.need
         self._left = rows - self._folder.finished()
         self._on_news(self._left)
         return 0 if self._cap.reached else self._left
@@ -152,10 +167,13 @@ class Coordinator:
 
         serial, lane = next(self._serials), min({*range(lanes)} - {chunk.lane for chunk in out})
         name = f"{self._prefix}-{serial}"
+        cut_off = {} if self._cut_off is None else self._cut_off.prepare(name, [row for row, _ in rows])
         spool = self._folder.assign(name, share.usd, local)
         out.append(chunk := _Assignment(name, spool, local, share, dict(rows), slots, lane, suspect))
         work = self._make_chunk(
+            name=name,
             rows=tuple(rows),
+            cut_off=cut_off,
             slots=slots,
             usd=share.usd,
             need=self._cap.need,
@@ -171,17 +189,22 @@ class Coordinator:
         return True
 
     def _suspect_is_next(self) -> bool:
-        return bool(self._again) and self._deaths[self._again[0][0]] >= _SUSPECT
+        return bool(self._again) and self._deaths[self._again[0].row] >= _SUSPECT
 
     def _next_rows(self, most: int) -> list[tuple[int, str]]:
         rows: list[tuple[int, str]] = []
         while self._again and len(rows) < most:
             if rows and self._suspect_is_next():
                 return rows
-            rows.append(heapq.heappop(self._again))
+            rows.append(heapq.heappop(self._again)[1:])
         if fresh := self._folder.unfinished(self._cursor, most - len(rows)):
             self._cursor = fresh[-1][0]
-        return rows + fresh
+        return rows + [it for it in fresh if it[0] not in self._early]
+
+    def _put_back(self, rows: Iterable[tuple[int, str]]) -> None:
+        resuming = {} if self._cut_off is None else self._cut_off.rows()
+        for row, request in rows:
+            heapq.heappush(self._again, _Again(row not in resuming, row, request))
 
     def _poll(self) -> None:
         """Takes in what the spools have."""
@@ -195,7 +218,7 @@ class Coordinator:
     def _take_in(self, chunk: _Assignment, updates: Iterable[RowUpdate]) -> None:
         for update in updates:
             row = update["row"]
-            chunk.spent[row] = Decimal(update["usd"])
+            chunk.latest[row] = update | {"transcript": ""}
             if "need" in update:
                 self._cap.learn(Decimal(update["need"]))
             if update.get("unrepeatable"):
@@ -229,8 +252,7 @@ class Coordinator:
         self._out.remove(chunk)
         if updates is None:
             self._blame(chunk)
-        for row in chunk.rows.items():
-            heapq.heappush(self._again, row)
+        self._put_back(chunk.rows.items())
 
     def _blame(self, chunk: _Assignment) -> None:
         """Its worker died. Rows start in order, so only the first without a result can have been running."""
@@ -242,13 +264,16 @@ class Coordinator:
             self._deaths.update(rows[: chunk.slots] if chunk.spooled else rows)
 
     def _close(self, chunk: _Assignment, updates: list[RowUpdate] | None) -> None:
-        """With no updates it is lost. If it had no spool either, nobody knows what it spent, so all of it counts."""
+        """With no updates it is lost. Only a spool or a journal then tells what it spent; or else all of it counts."""
         chunk.spool.recall()
         self._take_in(chunk, itertools.chain(chunk.spool.news(), updates or ()))
         self._fail(chunk, chunk.unrepeatable, _IN_DOUBT)
-        known = updates is not None or chunk.spooled
-        usd = sum(chunk.spent.values(), Decimal(0)) if known else chunk.share.usd or Decimal(0)
-        self._folder.settle(chunk.name, usd)
+        if self._cut_off is not None and self._cut_off.is_out(chunk.name):
+            self._cut_off.settle(chunk.name, chunk.latest, self._cap.need, lost=updates is None, spooled=chunk.spooled)
+        elif updates is not None or chunk.spooled:
+            self._folder.settle(chunk.name, sum(map(charge, chunk.latest.values()), Decimal(0)))
+        else:
+            self._folder.settle(chunk.name, chunk.share.usd or Decimal(0))
         chunk.spool.remove()
 
 

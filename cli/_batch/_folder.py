@@ -21,6 +21,7 @@ from ._code import differing
 from ._inputs import InputRow
 
 FORMAT = 1
+TICK = 0.1  # seconds between looks at a spool, or at a run that has another owner
 
 RESULTS, SHEET = "results.jsonl", "results.csv"
 RESULT_KEYS = {"row", "request", "answer", "stop", "reason", "usage", "seconds"}  # the least that a result has
@@ -72,6 +73,25 @@ class RowUpdate(TypedDict):
     unrepeatable: NotRequired[bool]  # the call is marked repeatable=False
     result: NotRequired[dict[str, Any]]
     transcript: NotRequired[str]
+    counted: NotRequired[str]  # of a row that was resumed: how much of its `usd` the batch has counted before
+    resumes: NotRequired[bool]  # it is short or has failed, but its run can go on from the journal
+    doubts: NotRequired[list[str]]  # its run waits on these questions, about effects that must not repeat
+
+
+def charge(update: RowUpdate) -> Decimal:
+    """What it adds to the batch's spending. Below zero if a row that was cut off turns out to have cost less."""
+    return Decimal(update["usd"]) - Decimal(update.get("counted", 0))
+
+
+class CutOff(TypedDict):
+    """A row whose run is to be resumed from the journal."""
+
+    usd: str  # counted as spent for it, which is the most that it can have spent
+    doubts: list[str]  # as in the `RowUpdate` with which it failed
+
+
+class Unwritable(OSError):
+    """The batch's trouble, which must not pass for a row's."""
 
 
 class Recalled(Exception):
@@ -221,6 +241,18 @@ class BatchFolder:
         found = self._db.execute(f"{query} ORDER BY row LIMIT ?", (after, most))
         return [(row, json.loads(request)) for row, request in found]
 
+    def requests(self, rows: Iterable[int]) -> list[tuple[int, str]]:
+        """Of those of the rows that have no result."""
+        return [found for row in rows for found in self.unfinished(row - 1, 1) if found[0] == row]
+
+    def is_short(self, row: int) -> bool:
+        return self._db.execute("SELECT 1 FROM results WHERE row = ? AND short", (row,)).fetchone() is not None
+
+    def owns(self, path: str) -> bool:
+        """Whether the batch writes at this real path."""
+        own = (os.path.realpath(self.path / name) for name in (_DATABASE, RESULTS, SHEET, _RECORDINGS, _SPOOLS))
+        return any(Path(path).is_relative_to(it) for it in own)
+
     def save(self, update: RowUpdate) -> None:
         if "transcript" in update:
             path, data = self.path / recording_of(update["row"]), update["transcript"].encode()
@@ -263,9 +295,10 @@ class BatchFolder:
         """By every chunk that is back, or lost."""
         return Decimal(self.fact("spent", "0"))
 
-    def settle(self, name: str, usd: Decimal) -> None:
-        """Counts a chunk once, even if Ctrl-C has it settled twice."""
+    def settle(self, name: str, usd: Decimal, **facts: object) -> None:
+        """Counts a chunk once, even if Ctrl-C has it settled twice. The `facts` change with it, or not at all."""
         self.commit()
         with self._db:
             if self._db.execute("DELETE FROM chunks WHERE name = ?", (name,)).rowcount:
-                self.remember("spent", str(self.spent + usd))
+                for fact, value in {"spent": str(self.spent + usd), **facts}.items():
+                    self.remember(fact, value)

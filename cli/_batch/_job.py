@@ -17,17 +17,19 @@ from typing import Any
 
 from attrs import evolve, frozen
 
+from ...runtime import Journal, RecordingError
 from .._errors import BadInput, explain
 from .._stored import RunSettings
 from .._teams._program import OnWarning, Progress, TeamProgram
 from .._teams._source import TeamSource
-from ._chunk import Chunk
 from ._code import team_code
 from ._coordinator import Coordinator
+from ._cut_off import use_journal
 from ._folder import RESULTS, SHEET, BatchFolder, no_run, option_digests, recording_of, sheet_columns
 from ._inputs import Inputs, read_inputs
 from ._matching import match
 from ._report import BatchReport, ResultTally
+from ._row import Chunk
 from ._workers import open_workers
 
 Score = Callable[[Any, Mapping[str, Any]], float | bool | None]
@@ -51,6 +53,7 @@ class BatchJob:
     executor: Executor | None = None
     max_in_flight: int | None
     retry_failed: bool
+    journal: Journal | None
     on_warning: OnWarning
 
     def run(self, progress: Progress) -> BatchReport:
@@ -62,6 +65,8 @@ class BatchJob:
         try:
             with closing(BatchFolder(self.out)) as folder, ExitStack() as stack:
                 return self._run(program, folder, progress, stack)
+        except RecordingError as error:  # the journal's
+            raise BadInput(f"Cannot go on with the batch in {self.out}. {error}") from error
         except (OSError, sqlite3.DatabaseError) as error:
             fix = "Mend that, and the same command goes on; or give --out another folder."
             raise BadInput(f"Cannot go on with the batch in {self.out}: {error}. {fix}") from error
@@ -71,12 +76,15 @@ class BatchJob:
             for name in (RESULTS, SHEET):
                 if os.path.realpath(self.inputs) == os.path.realpath(folder.path / name):
                     raise BadInput(f"The batch would write over its inputs, {self.inputs}. Give --out another folder.")
+        if self.journal is not None and self.journal.is_file and folder.owns(self.journal.path):
+            raise BadInput(f"The batch would write over its journal, {self.journal.path}. Give that another name.")
         settings = evolve(self.settings, max_usd=None, variables=_first_day(self.settings.variables, folder))
         if settings.variables != self.settings.variables:
             program = TeamProgram(self.source, settings, self.base_url)
         inputs = read_inputs(self.inputs, self.column, self.expect)
         options = option_digests(self.source, settings, self.seed)
         rows = folder.start_or_resume(options, team_code(self.source), inputs, fields=self.score is not None)
+        cut_off = use_journal(folder, self.journal, self.retry_failed, stack)
         results = ResultWriter(folder, self.expect is not None, self.score, stack)
         advance = stack.enter_context(progress(rows))
 
@@ -85,8 +93,9 @@ class BatchJob:
             advance(rows - left)
 
         cap = None if self.settings.max_usd is None else Decimal(self.settings.max_usd)
-        chunk = partial(Chunk, program=program, settings=settings, seed=self.seed, batch_id=folder.fact("id"))
-        coordinator = Coordinator(folder, chunk, cap, self.max_in_flight, on_news)
+        batch_id, journal = folder.fact("id"), None if cut_off is None else cut_off.journal
+        chunk = partial(Chunk, program=program, settings=settings, seed=self.seed, batch_id=batch_id, journal=journal)
+        coordinator = Coordinator(folder, chunk, cap, self.max_in_flight, on_news, cut_off)
         if coordinator.recover(rows, self.retry_failed):
             with open_workers(self.source, self.workers, self.cluster, self.executor) as workers:
                 coordinator.run(workers)

@@ -27,19 +27,22 @@ from ._options import COUNT, json_option, quiet_option, run_options, seed_option
     help="The most calls under way at once in the whole batch. By default, 16 for each worker.",
 )
 @click.option("--retry-failed", is_flag=True, help="Also run again the rows that failed, or ran short after acting.")
+@click.option("--journal", metavar="FILE|URL", help="Keep live rows here, so that those which are cut off resume.")
 @run_options
 @seed_option
 @json_option
 @quiet_option
-def batch(score: str | None, as_json: bool, quiet: bool, **options: Any) -> None:
+def batch(score: str | None, journal: str | None, as_json: bool, quiet: bool, **options: Any) -> None:
     """Run TEAM once for each row of INPUTS, a CSV or JSON Lines file.
 
     The same command goes on with a batch that was stopped. --max-usd is for the whole batch, and the other caps are
     for each row. The exit code is 0 if every row ends done, 2 for bad input, and otherwise 1.
     """
     from .._batch._job import BatchJob
+    from .._teams._recordings import journal_at
     from .._teams._source import import_named
 
+    options["journal"] = None if journal is None else journal_at(journal)
     try:
         with redirect_stdout(sys.stderr):
             job = BatchJob(score=None if score is None else import_named(score), on_warning=warn, **options)

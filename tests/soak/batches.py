@@ -4,6 +4,7 @@ digests   one process, a pool, and a Dask cluster that loses a worker half-way g
 speedup   two workers explore at least 1.7 times as fast as one; it needs two idle cores
 memory    100,000 scripted rows take at most 1.5 times the memory of 10,000
 costs     the CPU and disk that a row takes, for the manual
+kills     with a journal, workers and the batch are killed at random: no finished call is paid for again, and caps hold
 """
 
 import argparse
@@ -17,16 +18,21 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from pathlib import Path
 
 from callboard.cli import batch
+from callboard.cli._teams._launch import replayed
+from callboard.cli._teams._source import TeamSource
+from callboard.runtime import Transcript
 
 ROOT = Path(__file__).resolve().parents[2]
 sys.path.insert(0, str(ROOT / "tests"))
 
-from support.batches import column, dask_cluster, numbered, write_requests  # noqa: E402
+from support.batches import FAR_COMMAND, Provider, column, dask_cluster, lost_calls, numbered, write_requests  # noqa: E402
 from support.command import COMMAND, DEBATE, SCRIPT, write  # noqa: E402
 from support.model_server import ModelServer  # noqa: E402
+from support.postgres import Postgres  # noqa: E402
 
 ROUTER = f"{ROOT / 'examples/keyword_routes.py'}:for_table"
 SCRIPTED = "team.yml", "--script", "script.yml"
@@ -144,7 +150,93 @@ def _cpu(used):
     return used.ru_utime + used.ru_stime
 
 
-PARTS = {part.__name__: part for part in (memory, digests, speedup, costs)}
+def kills(rows=200, each=20):
+    """The model server is the judge. The first case has no journal, and shows that it can tell."""
+    from distributed import Client
+
+    os.environ["PYTHONWARNINGS"] = "ignore:resource_tracker"  # a pool that is killed leaves its semaphores
+    write_requests(numbered(rows))
+    write({"team.yml": DEBATE.replace("rounds: 1", "rounds: 2")})  # five calls a row
+    ample, tight = rows, rows * 0.04
+    with (
+        open("dask.log", "w") as log,
+        dask_cluster(log=log) as address,
+        Client(address, set_as_default=False) as client,
+        Postgres() as postgres,
+    ):
+        dask = ("--cluster", address), lambda process: client.run(os.getpid, on_error="ignore").values()
+        pool = ("--workers", "2"), _pool_of
+        cases = {
+            "Dask, no journal": (COMMAND, *dask, None, ample),
+            "a pool, SQLite": (COMMAND, *pool, "pool.db", ample),
+            "Dask, SQLite": (COMMAND, *dask, "dask.db", ample),
+            "Dask, SQLite, a tight cap": (COMMAND, *dask, "dask.db", tight),
+            "Dask, PostgreSQL": (COMMAND, *dask, postgres.new_database(), ample),
+            "Dask, PostgreSQL, no shared folder": (FAR_COMMAND, *dask, postgres.new_database(), ample),
+            "Dask, PostgreSQL, no shared folder, a tight cap": (FAR_COMMAND, *dask, postgres.new_database(), tight),
+        }
+        for seed, (name, case) in enumerate(cases.items()):
+            print(f"{name}: ", end="", flush=True)
+            _killed(*case, rows, each, random.Random(seed), f"out-{seed}")
+
+
+def _pool_of(process):
+    import psutil
+
+    with contextlib.suppress(psutil.Error):
+        return [it.pid for it in psutil.Process(process.pid).children() if "spawn_main" in " ".join(it.cmdline())]
+    return []
+
+
+def _killed(command, where, workers_of, journal, cap, rows, each, draw, out):
+    provider, killed = Provider(lambda number: time.sleep(random.uniform(0, 0.05))), Counter()
+    moments = sorted(draw.sample(range(1, int(0.8 * min(5 * rows, 100 * cap))), each))
+    with ModelServer(default=provider) as server:
+        words = [*command, "batch", "team.yml", "in.jsonl", "--out", out, *where, *provider.options(server)]
+        words += ["--max-usd", str(cap), "--max-in-flight", "8", "--quiet", "--json"]
+        words += ["--journal", journal] if journal else []
+        report = None
+        # A row fails if it was under way at three deaths. At the cap, it stays so.
+        while report is None or report["stops"].keys() & {"failed", "budget"} == {"failed"}:
+            assert report is None or all("worker died" in it for it in report["problems"] if "failed" in it), report
+            with subprocess.Popen(words + ["--retry-failed"] * bool(report), stdout=subprocess.PIPE) as process:
+                while moments and process.poll() is None:
+                    time.sleep(draw.uniform(0, 0.02))
+                    if len(provider.prompts) < moments[0]:
+                        continue
+                    workers = [] if draw.random() < 0.3 else list(workers_of(process))
+                    with contextlib.suppress(ProcessLookupError):
+                        os.kill(draw.choice(workers or [process.pid]), signal.SIGKILL)
+                        killed["workers" if workers else "batch"] += 1
+                    del moments[0]
+                    if moments:  # so that each kill comes while calls are being made
+                        moments[0] = max(moments[0], len(provider.prompts) + 10)
+                    if not workers:
+                        process.wait()
+                output = process.stdout.read()
+            assert process.returncode in (0, 1, -signal.SIGKILL)
+            report = json.loads(output) if output else report
+
+    calls, again, lost = len(provider.prompts), len(provider.prompts) - len(set(provider.prompts)), lost_calls(out)
+    counted = round(100 * (report["usage"]["usd"] + report["lost_usd"]))
+    print(
+        f"{killed['workers']} kills of workers and {killed['batch']} of the batch; rows {report['stops']}; "
+        f"{calls:,} calls, {again} made again, {provider.repaid} of them finished; "
+        f"charged ${calls / 100:.2f}, counted ${counted / 100:.2f} (${report['lost_usd']:.2f} lost) of ${cap:g}"
+    )
+    assert calls <= counted <= 100 * cap and killed.total() >= each / 2
+    if journal is None:
+        assert provider.repaid
+        return
+    assert provider.repaid == 0
+    if cap >= rows:  # a call that was cut off counts at its reservation, once
+        assert report["stops"] == {"done": rows} and len(set(provider.prompts)) == 5 * rows
+        assert again <= lost and counted == 5 * rows + 2 * lost
+    for name in filter(None, column("recording", out)):
+        assert replayed(TeamSource.find("team.yml", ()), Transcript.read(Path(out, name)), print).error is None
+
+
+PARTS = {part.__name__: part for part in (memory, digests, speedup, costs, kills)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
