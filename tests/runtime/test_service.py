@@ -27,6 +27,7 @@ from callboard.runtime import (
     wall_sleep,
 )
 from callboard.runtime._drivers._live import _serve
+from callboard.runtime._journal import _claim
 
 pytestmark = pytest.mark.anyio
 QUESTION = "main:question:1"
@@ -140,16 +141,34 @@ async def test_mail_is_delivered_once_for_each_key_in_order_and_by_type(journal,
     assert await handle.unread() == [17] and replays(journal, handle, till)
 
 
-async def test_mail_that_comes_as_a_run_parks_wakes_it(journal, working):
-    async def count():
-        return [await receive(int) for _ in range(25)]
+async def test_mail_that_its_owner_has_not_seen_wakes_a_run_as_it_parks(journal, working, monkeypatch):
+    @effect
+    async def write_to_self() -> None:
+        await journal.handle("A").send("hello")
+
+    async def main():
+        await write_to_self()
+        return await receive(str)
+
+    monkeypatch.setattr(_claim.RunClaim, "_begin_watching", lambda claim: None)
+    handle = await journal.start("it", run_id="A")
+    async with working(main):
+        assert await handle.result() == "hello"
+
+
+async def test_a_message_whose_receiver_gives_up_as_it_arrives_goes_to_the_next(journal, working):
+    async def main():
+        other = asyncio.create_task(receive(str))
+        first = await receive(str)
+        other.cancel()
+        return [first, await receive(str), await receive(str)]
 
     handle = await journal.start("it")
-    async with working(count):
-        for number in range(25):
-            await handle.send(number)
-            await asyncio.sleep(number % 5 / 1000)
-        assert await handle.result() == list(range(25))
+    for text in "abc":
+        await handle.send(text)
+    async with working(main):
+        assert await handle.result() == ["a", "b", "c"]
+    assert len(journal.transcript(handle.id).filter("abandon")) == 1
 
 
 async def test_mail_reaches_a_run_that_live_has(journal):
@@ -406,6 +425,22 @@ async def test_a_run_that_keeps_crashing_is_set_aside(journal, working, log, mon
         assert "8 times in a row" in (await becomes(handle, "aside")).reason and len(log) == 8
         await handle.resume()
         assert await handle.result() is None
+
+
+async def test_a_run_that_gets_further_after_each_crash_is_not_set_aside(journal, working, monkeypatch):
+    @effect
+    async def crash_once() -> int:
+        if current_effect().attempt == 1:
+            raise Crash
+        return 1
+
+    async def main():
+        return sum([await crash_once() for _ in range(9)])
+
+    monkeypatch.setattr(_serve, "_PAUSE", 0)
+    handle = await journal.start("it")
+    async with working(main):
+        assert await handle.result() == 9
 
 
 async def test_a_failed_run_stays_failed_until_it_is_put_back(journal, working, log):
