@@ -20,7 +20,17 @@ from .. import _stored as stored
 from .._errors import AnswerError, CallboardError, RecordingError, Unrecordable, check_count, check_seconds
 from .._kernel import current_kernel, running_kernel
 from .._transcript import show
-from .._values import adapter_of, convert, decode_loosely, encode, encode_result, local_names, snapshot, type_hints
+from .._values import (
+    adapter_of,
+    annotated_part,
+    convert,
+    decode_loosely,
+    encode,
+    encode_result,
+    local_names,
+    snapshot,
+    type_hints,
+)
 from ._body import in_body, run_body
 from ._boundary import Boundary, EffectRequest, Input, Kind
 from ._exceptions import RunInterrupted
@@ -97,12 +107,7 @@ class Effect(Generic[P, T]):
 
     @functools.cached_property
     def _returns(self) -> Any:
-        function = self.body
-        while isinstance(function, functools.partial):
-            function = function.func
-        if not inspect.isroutine(function) and not hasattr(function, "__wrapped__"):
-            function = type(function).__call__
-        return type_hints(function, self._names, only="return").get("return", Any)
+        return type_hints(annotated_part(self.body), self._names, only="return").get("return", Any)
 
     def __get__(self, instance: object, cls: type | None = None) -> "Effect[..., T]":
         """On a method, `self` stays outside the recording."""

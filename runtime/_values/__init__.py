@@ -10,14 +10,14 @@ from ._defaults import blank, is_as_recorded, put_back
 from ._ending import recorded_result, result_if_altered
 from ._reader import decode, decode_loosely
 from ._results import encode_result, read_result
-from ._shapes import Token, local_names, shape_of, type_hints
+from ._shapes import Token, annotated_part, local_names, shape_of, type_hints
 from ._snapshot import MAX_PARTS, forget_measures, snapshot, snapshot_or_opaque
 from ._state import Lost, set_state, state_of
 
 __all__ = [
     "Blob", "BlobEncoder", "BlobReader", "EncodedBlob", "Lost", "MAX_PARTS", "SharingEncoder", "Token", "adapter_of",
-    "attachment_label", "beside", "blank", "by_digest", "check_recordable", "convert", "decode", "decode_loosely",
-    "encode", "encode_result", "forget_measures", "is_as_recorded", "is_attachment", "label", "labelled", "local_names",
-    "plain", "put_back", "read_result", "recorded_result", "result_if_altered", "set_state", "shape_of", "snapshot",
-    "snapshot_or_opaque", "state_of", "type_hints", "verbatim",
+    "annotated_part", "attachment_label", "beside", "blank", "by_digest", "check_recordable", "convert", "decode",
+    "decode_loosely", "encode", "encode_result", "forget_measures", "is_as_recorded", "is_attachment", "label",
+    "labelled", "local_names", "plain", "put_back", "read_result", "recorded_result", "result_if_altered", "set_state",
+    "shape_of", "snapshot", "snapshot_or_opaque", "state_of", "type_hints", "verbatim",
 ]  # fmt: skip

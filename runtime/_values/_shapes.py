@@ -6,7 +6,7 @@ import inspect
 import sys
 import typing
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from operator import attrgetter
 from types import FrameType, SimpleNamespace
 from typing import Any, NamedTuple
@@ -136,6 +136,13 @@ def local_names(function: Callable[..., Any]) -> dict[str, Any]:
             names = {**frame.f_locals, **names}
         frame = frame.f_back
     return names
+
+
+def annotated_part(function: Any) -> Any:
+    """Of a partial or a callable object, the function that has its annotations."""
+    while isinstance(function, partial):
+        function = function.func
+    return function if inspect.isroutine(function) or hasattr(function, "__wrapped__") else type(function).__call__
 
 
 def type_hints(function: Any, names: Mapping[str, Any] | None = None, *, only: str = "") -> dict[str, Any]:

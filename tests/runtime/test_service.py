@@ -4,6 +4,7 @@ import asyncio
 import datetime as dt
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 
 import pytest
 from support.shop import Crash, did, hang, refund, shop, until
@@ -100,6 +101,17 @@ async def test_another_start_under_the_same_id_is_refused(journal, other):
     await journal.start("it", 1, run_id="A")
     with pytest.raises(ResumeError, match="was started otherwise"):
         await journal.start(*other[:2], run_id="A", **other[2])
+
+
+async def test_a_partial_is_served_by_the_annotations_of_its_function(journal, working):
+    async def price(tax: int, order: Order) -> Order:
+        return Order(order.name, order.cents + tax)
+
+    handle = await journal.start("it", Order("A", 5), run_id="A")
+    async with working(partial(price, 2)):
+        assert await handle.result(Order) == Order("A", 7)
+    with pytest.warns(UserWarning, match="has ended, and was of it"):
+        assert (await live(partial(price, 2), Order("A", 5), journal=journal, run_id="A")).result == Order("A", 7)
 
 
 async def test_a_worker_takes_no_more_than_at_once(journal, working):

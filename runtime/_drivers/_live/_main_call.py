@@ -11,7 +11,7 @@ from ..._errors import ResumeError
 from ..._journal import StoredRun
 from ..._kernel import Kernel, LiveKernel
 from ..._transcript import Recorder
-from ..._values import decode, type_hints
+from ..._values import annotated_part, decode, type_hints
 from .._recorded import argument_changes
 from .._run import copies, name_of
 
@@ -57,7 +57,6 @@ class MainCall:
     def hint(self, name: str) -> Any:
         """The annotation of one of main's parameters, or of its "return"."""
         try:
-            function = self.main if inspect.isroutine(self.main) else type(self.main).__call__
-            return type_hints(function, only=name).get(name, Any)
-        except TypeError:
+            return type_hints(annotated_part(self.main), only=name).get(name, Any)
+        except (TypeError, AttributeError):  # a built-in has none
             return Any
