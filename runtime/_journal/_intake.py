@@ -42,10 +42,10 @@ class Intake:
     def _choose(self, found: list[tuple[float, int, int]], room: int) -> list[tuple[int, int]]:
         """A run that kills its worker takes the others with it. So those under suspicion go a few at a time, and
         then one at a time, which tells the guilty one from the rest."""
-        crashes, chosen = [claim.crashes for claim in self._held if claim.crashes > 1], []
+        crashes, chosen = [claim.crashes for claim in self._held if claim.crashes >= queue.SUSPECT], []
         for due, number, epoch in found:
-            if due < -1:
-                if len(crashes) >= max(8, self._at_once // 8) or (due < -2 and max(crashes, default=0) > 2):
+            if -due >= queue.SUSPECT:
+                if len(crashes) >= max(8, self._at_once // 8) or min(-due, max(crashes, default=0)) >= queue.ALONE:
                     continue
                 crashes.append(round(-due))
             chosen.append((number, epoch))

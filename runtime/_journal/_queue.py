@@ -9,6 +9,7 @@ from typing import Any
 
 from ._database import Sql, listed
 
+SUSPECT, ALONE = 3, 5  # after so many, only a few such runs share a worker, and then one
 MOST_CRASHES = 8  # fewer would also catch runs that were merely unlucky
 _KILLS_WORKERS = (
     f"Its worker died, or lost its lease, {MOST_CRASHES} times in a row before it got any further, "
@@ -108,8 +109,10 @@ def candidates(names: Collection[str], count: int) -> Sql:
     """Gives due, number and epoch."""
     free = f"SELECT due, number, epoch FROM runs WHERE owner = 0 AND NOT {IS_BLOCKED} AND NOT locked(id)"
     values = {f"name{index}": name for index, name in enumerate(names)}
-    parts = [f"{free} AND main = :{name} AND due BETWEEN -1 AND :now ORDER BY due LIMIT :count" for name in values]
-    parts.append(f"{free} AND main IN ({', '.join(f':{name}' for name in values)}) AND due < -1 LIMIT 1000")
+    parts = [
+        f"{free} AND main = :{name} AND due > {-SUSPECT} AND due <= :now ORDER BY due LIMIT :count" for name in values
+    ]
+    parts.append(f"{free} AND main IN ({', '.join(f':{name}' for name in values)}) AND due <= {-SUSPECT} LIMIT 1000")
     union = " UNION ALL ".join(f"SELECT * FROM ({part}) part" for part in parts)
     return Sql([union], {**values, "count": count})
 
