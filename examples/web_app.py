@@ -37,8 +37,6 @@ async def lifespan(app: FastAPI) -> AsyncIterator[None]:
 
 
 app = FastAPI(lifespan=lifespan)
-
-
 Name = Annotated[str, InPath(pattern=r"^[\w-]{1,64}$")]
 
 

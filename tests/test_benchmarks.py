@@ -1,5 +1,6 @@
 """The benchmarks' actors get no special treatment, and every workload runs and checks its result."""
 
+import asyncio
 import sys
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import pytest
 from support.probes import dead_letters
 
 from callboard.actors import ActorFailed, Unhandled, settle, spawn
-from callboard.runtime import StepLimit, Unrecordable, explore, simulate
+from callboard.runtime import Journal, StepLimit, Unrecordable, explore, rehearse, simulate
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the benchmarks read /proc")
 
@@ -81,3 +82,30 @@ def test_a_failure_is_never_silent(player):
 def test_an_endless_rally_meets_the_limit(player):
     with pytest.raises(StepLimit, match="main/a"):
         simulate(players.rally, player, 10**9, max_steps=300)
+
+
+@pytest.mark.slow
+def test_the_copies_of_a_sleeping_run_are_real_runs(address):
+    import service
+    import service_runs
+
+    async def main():
+        async with service.service(address) as (journal, _):
+            await service.put_to_sleep(journal, 2)
+        service.multiply_sleepers(address, 6)
+        return await service.claim_times([address], 2)
+
+    assert asyncio.run(main())[0] > 0
+    runs = [run for run in Journal(address).runs("waiting") if run.wakes_at]
+    assert len(runs) == 6
+    assert [check.status for check in rehearse(address, service_runs.sleeper, run_id=runs[-1].id)] == ["resumes"]
+
+
+@pytest.mark.slow
+def test_each_of_our_engines_reports_a_rate(address, monkeypatch):
+    import service_engines
+
+    monkeypatch.setattr(service_engines, "SECONDS", {2: 0})
+    for engine in ("ours_live", "ours_served", "ours_served_apart"):
+        assert asyncio.run(service_engines.measure(engine, address))[2]["per_s"] > 0
+    assert {run.status for run in Journal(address).runs()} == {"done"}
