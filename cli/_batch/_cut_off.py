@@ -3,7 +3,8 @@
 import os
 import socket
 import time
-from contextlib import ExitStack
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from decimal import Decimal
 from typing import Any
 
@@ -37,17 +38,10 @@ class CutOffRows:
         cut_off, highest = self.rows(), self._folder.fact("highest", 0)
         for row in rows:
             if row <= highest and row not in cut_off:
-                self._delete(row)
+                _when_free(self.journal.delete, row)
         self._folder.remember("highest", max(highest, *rows))
         self._folder.remember("out", self._folder.fact("out", {}) | {chunk: rows})
         return {row: cut_off[row] for row in rows if row in cut_off}
-
-    def _delete(self, row: int) -> None:
-        while True:
-            try:
-                return self.journal.delete(row)
-            except RunInUse:  # by a worker that has yet to learn of its recall
-                time.sleep(TICK)
 
     def is_out(self, chunk: str) -> bool:
         return chunk in self._folder.fact("out", {})
@@ -56,7 +50,7 @@ class CutOffRows:
         """`latest` is what the chunk's worker last said of each row."""
         cut_off, out, usd = self.rows(), self._folder.fact("out"), Decimal(0)
         if lost and not spooled:
-            self.journal.recall(chunk)  # first, so that a row which is not found below makes no call
+            _when_free(self.journal.recall, chunk)  # first, so that a row which is not found below makes no call
         for row in out.pop(chunk):
             old = cut_off.get(row)
             update = latest.get(row) or (self._unreported(row, chunk, old, spooled) if lost else None)
@@ -82,6 +76,15 @@ class CutOffRows:
         if run.status == "done" and (cost := result_in(self.journal.journal.transcript(run.id))["usage"]["usd"]):
             usd = Decimal(str(cost))
         return RowUpdate(row=row, usd=str(counted if usd is None else usd), counted=str(counted))
+
+
+def _when_free(write: Callable[[Any], object], what: object) -> None:
+    """A run may still be owned by a worker that has yet to learn of its recall, or by this batch's last process."""
+    while True:
+        with suppress(RunInUse):
+            write(what)
+            return
+        time.sleep(TICK)
 
 
 def _cut_off(folder: BatchFolder) -> dict[int, CutOff]:

@@ -264,6 +264,19 @@ def test_a_batch_that_began_without_a_journal_can_take_one():
     assert report.done and repeated() == {"a/1": 2, "a/2": 2, "b/2": 2} and report.lost_usd == 0.02
 
 
+@pytest.mark.parametrize("disk", ["no spool"], indirect=True)
+def test_a_batch_that_is_killed_as_it_recalls_a_chunk_goes_on(disk):
+    def killed(*_, **__):
+        raise KeyboardInterrupt
+
+    mishaps("a-2.crash")
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(_job.BatchFolder, "settle", killed)
+        run(["a"], max_usd="1")
+    assert_money_is_exact(run(["a"], max_usd="1"))
+    assert repeated() == {"a/2": 2}
+
+
 class Elsewhere(Mortal):
     """`change` makes its worker's machine differ."""
 

@@ -214,7 +214,7 @@ def _killed(command, where, workers_of, journal, cap, rows, each, draw, out):
                     if not workers:
                         process.wait()
                 output = process.stdout.read()
-            assert process.returncode in (0, 1, -signal.SIGKILL)
+            assert output or process.returncode == -signal.SIGKILL
             report = json.loads(output) if output else report
 
     calls, again, lost = len(provider.prompts), len(provider.prompts) - len(set(provider.prompts)), lost_calls(out)
