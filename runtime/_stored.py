@@ -108,6 +108,9 @@ FROM_PEOPLE = (QUESTION, REPORT, RECEIVE)
 WALL_SLEEP, PREVIOUS_RESULT = "wall_sleep", "previous_result"
 MODEL_CALL, MODEL_PRICE = "model_call", "model_price"
 
+# An outcome holds these without naming them, so a reader must know where they are.
+DETAILS = "callboard.patterns", "Detail"  # the module, and the end of their names
+
 NOTE = ("", 0)  # the key under which a resume keeps its notes among a journal's results
 
 question = Form("Question", "id text expects effect asked_at expires_at tool? arguments?")  # in a journal too

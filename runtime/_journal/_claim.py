@@ -16,15 +16,15 @@ from . import _mail as mail
 from . import _packs as packs
 from . import _queue as queue
 from ._blobs import without_blobs
+from ._checks import checked_name
 from ._database import Change, Database, Fence, Link, Sql
 from ._lease import Lease
-from ._names import checked_name
 from ._rows import RunRows, checksum, questions_text, result_of
 from ._store import FINAL, EventBatch, History, Letter
 from ._writer import BRIEFLY, Staging, Watch, Writer
 
-_PREVIOUS = """SELECT id FROM runs WHERE session = :session AND turn < :turn AND status = 'done'
-    ORDER BY turn DESC LIMIT 1"""
+_PREVIOUS = """SELECT id FROM runs WHERE session = :session AND number < :number AND status = 'done'
+    ORDER BY number DESC LIMIT 1"""
 
 
 class RunClaim:
@@ -99,7 +99,7 @@ class RunClaim:
             self._number, self._mailed, self.crashes = row.number, row.mailed, row.crashes
             self.main = self.main or row.main
             self.orders = row.note if row.hold == "queued" else {}
-            self._place = None if row.session is None else {"session": row.session, "turn": row.turn}
+            self._place = None if row.session is None else {"session": row.session, "number": row.number}
 
     async def load(self) -> History | None:
         if self._history is None and not self.main:  # a worker's

@@ -7,9 +7,9 @@ from contextlib import asynccontextmanager, suppress
 from .._errors import ResumeError
 from .._transcript import Event
 from ._blobs import has_blobs
+from ._checks import no_such_run
 from ._database import Sql
 from ._feed import Feed
-from ._names import no_such_run
 from ._packs import EventRow
 from ._queue import IS_OPEN
 from ._rows import EVENTS, RunRow, RunRows, event_rows
@@ -21,25 +21,27 @@ _PROGRESS = """coalesce(hold, status) || revision || '.'
     || coalesce((SELECT max(seq) FROM events WHERE run = number AND revision = runs.revision), 0)"""
 
 
-async def read_whole(writer: Writer, run_id: str) -> RunRows:
-    if (rows := RunRows.of(writer.database.name, await writer.ask(lambda it: it.read_run(run_id)))) is None:
+async def read_whole(writer: Writer, run_id: str, started_at: float | None = None) -> RunRows:
+    """`started_at` tells a run from a later one with its id."""
+    rows = RunRows.of(writer.database.name, await writer.ask(lambda it: it.read_run(run_id)))
+    if rows is None or started_at not in (None, rows.row.started_at):
         raise no_such_run(writer.database.name, run_id)
     return rows
 
 
 async def ending_of(writer: Writer, run_id: str) -> RunRows:
     """Waits for it. Raises `ResumeError` if the run is set aside."""
-    async with _watching(writer, run_id, _OUTCOME) as (watch, changed):
-        while watch.value == "" or not _has_ended((rows := await read_whole(writer, run_id)).row):
+    async with _watching(writer, run_id, _OUTCOME) as (watch, changed, started_at):
+        while watch.value == "" or not _has_ended((rows := await read_whole(writer, run_id, started_at)).row):
             await changed.wait()
             changed.clear()
     return rows
 
 
 async def events_of(writer: Writer, run_id: str) -> AsyncGenerator[Event, None]:
-    async with _watching(writer, run_id, _PROGRESS) as (_, changed):
-        feed, rows = Feed(), await read_whole(writer, run_id)
-        started_at, news = rows.row.started_at, None
+    async with _watching(writer, run_id, _PROGRESS) as (_, changed, started_at):
+        feed, rows = Feed(), await read_whole(writer, run_id, started_at)
+        news = None
         while True:
             if news is None:
                 rest = (row for row in rows.events if row[:2] > (feed.revision, feed.seq))
@@ -51,9 +53,7 @@ async def events_of(writer: Writer, run_id: str) -> AsyncGenerator[Event, None]:
             await changed.wait()
             changed.clear()
             if (news := await _plain_news(writer, rows.row, feed)) is None:
-                rows = await read_whole(writer, run_id)
-            if rows.row.started_at != started_at:  # it was deleted, and its id used again
-                raise no_such_run(writer.database.name, run_id)
+                rows = await read_whole(writer, run_id, started_at)
 
 
 async def _plain_news(writer: Writer, known: RunRow, feed: Feed) -> list[EventRow] | None:
@@ -70,14 +70,15 @@ async def _plain_news(writer: Writer, known: RunRow, feed: Feed) -> list[EventRo
 
 
 @asynccontextmanager
-async def _watching(writer: Writer, run_id: str, expression: str) -> AsyncIterator[tuple[Watch, asyncio.Event]]:
-    [found] = await writer.run(Sql([f"SELECT number, {expression} FROM runs WHERE id = :id"], {"id": run_id}))
+async def _watching(writer: Writer, run_id: str, expression: str) -> AsyncIterator[tuple[Watch, asyncio.Event, float]]:
+    statement = f"SELECT number, {expression}, started_at FROM runs WHERE id = :id"
+    [found] = await writer.run(Sql([statement], {"id": run_id}))
     if not found:
         raise no_such_run(writer.database.name, run_id)
-    [(number, value)], changed = found, asyncio.Event()
+    [(number, value, started_at)], changed = found, asyncio.Event()
     writer.watch(watch := Watch(number, expression, value, asyncio.get_running_loop(), changed.set))
     try:
-        yield watch, changed
+        yield watch, changed, started_at
     finally:
         writer.watches.discard(watch)
 

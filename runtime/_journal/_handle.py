@@ -15,10 +15,10 @@ from .._errors import AnswerError, CallboardError, Cancelled, ResumeError, RunIn
 from .._transcript import Event, lines_of, printable
 from .._values import convert, decode
 from . import _mail as mail
+from ._checks import NoSuchRun, checked_name, no_such_run
 from ._claim import RunClaim
 from ._database import Database
 from ._following import ending_of, events_of, read_whole
-from ._names import NoSuchRun, checked_name, no_such_run
 from ._queue import put_back
 from ._rows import result_of
 from ._runs import read_listed

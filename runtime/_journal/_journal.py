@@ -8,9 +8,9 @@ from typing import Self, get_args
 
 from .._errors import check_count
 from .._transcript import Transcript
+from ._checks import checked_name, no_such_run
 from ._copy import copy_runs
 from ._handle import RunHandle
-from ._names import checked_name, no_such_run
 from ._postgres._database import PostgresServer
 from ._postgres._url import is_url
 from ._runs import Selection, Store, as_wall

@@ -7,6 +7,7 @@ from typing import Any
 from .._errors import AnswerError
 from .._transcript import show
 from .._values import decode_loosely, encode
+from ._checks import without_secrets
 from ._database import Rows, Sql
 from ._queue import HAS_ENDED, SET_DUE_NOW
 from ._rows import NUMBER
@@ -21,14 +22,14 @@ def post(run_id: str, kind: str, key: str, value: object, deadline: float = math
     skip = ", turn = CASE WHEN epoch = 0 AND hold = 'queued' THEN 0 ELSE turn END" * (kind == "cancel")
     statements = [
         "SELECT status FROM runs WHERE id = :id FOR UPDATE",
-        "INSERT INTO mail (run, seq, kind, key, body) SELECT number, mailed + 1, :kind, :key, :body FROM runs "
-        f"WHERE id = :id AND NOT {HAS_ENDED} AND :clock < :deadline ON CONFLICT DO NOTHING",
+        "INSERT INTO mail (run, seq, kind, key, sent_at, body) SELECT number, mailed + 1, :kind, :key, :clock, :body "
+        f"FROM runs WHERE id = :id AND NOT {HAS_ENDED} AND :clock < :deadline ON CONFLICT DO NOTHING",
         f"UPDATE runs SET mailed = mailed + 1, {SET_DUE_NOW} {skip} "
         "WHERE id = :id AND EXISTS (SELECT 1 FROM mail WHERE run = number AND seq = mailed + 1)",
         f"SELECT seq, body {_SAME}",
     ]
-    values = {"id": run_id, "kind": kind, "key": key, "body": json.dumps(encode(value)), "deadline": deadline}
-    return Sql(statements, values, True)
+    values = {"id": run_id, "kind": kind, "key": key, "body": without_secrets(json.dumps(encode(value)))}
+    return Sql(statements, values | {"deadline": deadline}, True)
 
 
 def earlier(run_id: str, kind: str, key: str) -> Sql:
@@ -39,14 +40,15 @@ def fetch(number: int, after: int) -> Sql:
     statements = [
         "SELECT mailed FROM runs WHERE number = :number FOR UPDATE",
         "SELECT :clock",
-        "SELECT seq, kind, key, body FROM mail WHERE run = :number AND seq > :after AND taken = 0 ORDER BY seq",
+        """SELECT seq, kind, key, sent_at, body FROM mail
+        WHERE run = :number AND seq > :after AND taken = 0 ORDER BY seq""",
     ]
     return Sql(statements, {"number": number, "after": after}, True)
 
 
 def letters(fetched: list[Rows], after: int) -> tuple[list[Letter], int, float]:
     mailed, [(now,)], rows = fetched
-    return [Letter(seq, kind, key, json.loads(body)) for seq, kind, key, body in rows], max([(after,), *mailed])[0], now
+    return [Letter._make([*row[:-1], json.loads(row[-1])]) for row in rows], max([(after,), *mailed])[0], now
 
 
 def refuse(fence: dict[str, Any], seq: int, problem: str) -> Sql:

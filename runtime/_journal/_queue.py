@@ -28,7 +28,7 @@ IS_BLOCKED = f"""(runs.session IS NOT NULL AND runs.turn > 0 AND EXISTS (
     SELECT 1 FROM runs other WHERE session IS NOT NULL AND {IS_OPEN} AND session = runs.session AND turn > 0
     AND turn < CASE WHEN coalesce(runs.hold, runs.status) IN {_OPEN} THEN runs.turn ELSE {2**62} END
 ))"""
-NEXT_TURN = "(SELECT coalesce(max(turn), 0) + 1 FROM runs other WHERE other.session = :session)"
+NEXT_TURN = f"(SELECT coalesce(max(turn), 0) + 1 FROM runs other WHERE session = :session AND {IS_OPEN})"
 SET_DUE_NOW = "due = CASE WHEN hold = 'aside' THEN NULL WHEN due <= :now THEN due ELSE :now END"
 _SET_CRASHED = f"""
     owner = 0, crashes = CASE WHEN due <= :now THEN crashes + 1 ELSE crashes END,

@@ -8,9 +8,9 @@ from attrs import asdict, evolve, frozen
 
 from .._errors import RecordingError, RunInUse
 from . import _tables as tables
+from ._checks import no_such_run
 from ._claim import RunClaim
 from ._database import TEXTS_LOCK, Database, Readable, Sql, listed
-from ._names import no_such_run
 from ._queue import HAS_ENDED, IS_OWNED
 from ._rows import COLUMNS, RunRow, RunRows
 from ._store import Claim, History, StoredRun, StoredStatus

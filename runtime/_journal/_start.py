@@ -6,6 +6,7 @@ from .._errors import ResumeError
 from .._transcript import Recorder, changes, printable, read_header
 from .._values import decode_loosely, snapshot
 from ._blobs import without_blobs
+from ._checks import without_secrets
 from ._database import Database, Sql
 from ._queue import NEXT_TURN, session_lock
 from ._runs import read_listed
@@ -16,7 +17,7 @@ from ._writer import PATIENCE, shared
 async def start_run(
     database: Database, run_id: str, name: str, args: tuple[Any, ...], session: str | None, seed: int
 ) -> None:
-    header, blobs = Recorder(seed, snapshot(args)).header, dict[str, str]()
+    header, blobs = without_secrets(Recorder(seed, snapshot(args)).header), dict[str, str]()
     values = {"id": run_id, "main": name, "header": without_blobs(header, blobs), "session": session}
     statements = [
         f"""INSERT INTO runs (id, main, header, started_at, revision, status, questions, session, turn, hold, due)

@@ -98,6 +98,7 @@ class Letter(NamedTuple):
     seq: int
     kind: Literal["message", "answer", "cancel"]
     key: str
+    sent_at: float
     body: Any  # encoded
 
 

@@ -19,15 +19,16 @@ NEW_TABLES = {
     "texts": "(digest {bytes} NOT NULL UNIQUE, data {bytes} NOT NULL)",
     "uses": "(run {int} NOT NULL, digest {bytes} NOT NULL, PRIMARY KEY (run, digest)) {narrow}",
     "mail": """(
-        run {int} NOT NULL, seq {int} NOT NULL, kind TEXT NOT NULL, key TEXT, taken INTEGER NOT NULL DEFAULT 0,
-        problem TEXT, body TEXT NOT NULL, PRIMARY KEY (run, seq), UNIQUE (run, kind, key)
+        run {int} NOT NULL, seq {int} NOT NULL, kind TEXT NOT NULL, key TEXT, sent_at {real} NOT NULL,
+        taken INTEGER NOT NULL DEFAULT 0, problem TEXT, body TEXT NOT NULL,
+        PRIMARY KEY (run, seq), UNIQUE (run, kind, key)
     )""",
     "owners": "(id {int} PRIMARY KEY, until {real} NOT NULL, signed INTEGER NOT NULL)",
 }
 NEW_INDEXES = (
     "CREATE INDEX runs_due ON runs (main, due) WHERE owner = 0 AND due IS NOT NULL",
     "CREATE INDEX runs_owned ON runs (owner) WHERE owner <> 0",
-    "CREATE INDEX runs_by_session ON runs (session, turn) WHERE session IS NOT NULL",
+    "CREATE INDEX runs_by_session ON runs (session, number) WHERE session IS NOT NULL",
     f"CREATE INDEX runs_open ON runs (session, turn) WHERE session IS NOT NULL AND {IS_OPEN}",
     "CREATE INDEX uses_by_text ON uses (digest)",
 )
@@ -38,7 +39,7 @@ PARTS = {
     "blobs": "digest, base64",
     "packs": "data",
     "uses": "digest",
-    "mail": "seq, kind, key, taken, problem, body",
+    "mail": "seq, kind, key, sent_at, taken, problem, body",
 }
 
 

@@ -88,7 +88,8 @@ def printable(text: str) -> str:
 
 
 def read_header(line: str, blobs: BlobReader | None = None) -> dict[str, Any]:
-    return dict(json.loads(line, object_hook=(BlobReader() if blobs is None else blobs).resolve))
+    header = dict(json.loads(line, object_hook=(BlobReader() if blobs is None else blobs).resolve))
+    return header | {"seed": decode_loosely(header["seed"])} if type(header.get("seed")) is dict else header
 
 
 class EventReader:

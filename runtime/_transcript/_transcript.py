@@ -215,6 +215,9 @@ def check_header(line: str, source: str) -> None:
         raise RecordingError(
             f"{source} has format {header['format']}, and this release reads up to {FORMAT}. Upgrade Callboard."
         )
+    if type(header.get("seed")) is dict:  # a large number has a tag
+        with suppress(RecordingError):
+            header["seed"] = decode_loosely(header["seed"])
     if [type(header.get(key)) for key in ("format", "behaviour", "seed", "args")] != [int, int, int, list]:
         raise RecordingError(f"{source} has a damaged header. Restore it from a copy.")
     try:

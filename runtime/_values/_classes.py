@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from enum import Enum
 from functools import cache, cached_property
+from importlib import import_module
 from itertools import islice, takewhile
 from pathlib import PurePath
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
-from .._stored import stored_name
+from .._stored import DETAILS, stored_name
 from ._shapes import shape_of
 from ._wrappers import well_known, wrapper_of
 
@@ -142,6 +143,9 @@ def _candidates(name: str, hints: tuple[Any, ...]) -> Iterator[type]:
         yield known
     for hint in hints:
         yield from _far(hint)
+    module, ending = DETAILS
+    if name.endswith(ending) and (detail := getattr(import_module(module), name, None)):
+        yield detail
 
 
 def is_near(cls: type, *hints: Any) -> bool:

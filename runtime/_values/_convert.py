@@ -4,7 +4,7 @@ import json
 import typing
 from collections import Counter, OrderedDict, deque
 from contextlib import suppress
-from types import GenericAlias
+from types import GenericAlias, UnionType
 from typing import Any
 
 from ._adapters import adapter_of, check_records
@@ -26,7 +26,7 @@ def convert(value: Any, annotation: Any, *, or_refuse: bool = True) -> Any:
             with suppress(ValueError, TypeError):
                 return adapter.check_json(json.dumps(value))
             raise
-    if type(value) is annotation:
+    if annotation in type(value).__mro__ and (type(value) is annotation or shape_of(annotation)):
         return value
     import msgspec
 
@@ -41,6 +41,24 @@ def convert(value: Any, annotation: Any, *, or_refuse: bool = True) -> Any:
         return with_instances(value, msgspec.convert(value, annotation, dec_hook=other))
     except msgspec.ValidationError as error:  # which is no ValueError in its older versions
         raise ValueError(str(error)) from None
+    except TypeError:  # msgspec takes no union of two record classes
+        if typing.get_origin(annotation) not in (typing.Union, UnionType):
+            raise
+        return _as_one_of(value, typing.get_args(annotation))
+
+
+def _as_one_of(value: Any, members: tuple[Any, ...]) -> Any:
+    if own := [it for it in members if type(value) is it]:
+        return convert(value, own[0])
+    fits, problems = [], []
+    for member in members:
+        try:
+            fits.append(convert(value, member))
+        except ValueError as error:
+            problems.append(str(error))
+    if len(fits) != 1:
+        raise ValueError("it fits several of those types; give an instance of one" if fits else "; ".join(problems))
+    return fits[0]
 
 
 def plain_collection(annotation: Any) -> Any:

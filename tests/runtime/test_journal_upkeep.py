@@ -250,6 +250,7 @@ def test_a_copy_has_the_mail_sessions_packs_and_attachments_and_can_come_back(jo
         "postgresql://host/db?password=x&hunter2",
         "postgresql://host/db?pasword=hunter2",
         " postgresql://app:hunter2@host/db",
+        '"postgresql://app:hunter2@host/db"',
         "host=db user=app password=hunter2",
     ],
 )

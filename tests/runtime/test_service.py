@@ -2,19 +2,23 @@
 
 import asyncio
 import datetime as dt
+import json
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 
 import pytest
 from support.shop import Crash, did, hang, refund, shop, until
+from support.tables import change, select
 
 from callboard.actors import Agent, Attachment, Conversation, Outcome
+from callboard.patterns import Pipeline
 from callboard.runtime import (
     AnswerError,
     CallboardError,
     ResumeError,
     RunInUse,
+    Secret,
     current_effect,
     effect,
     live,
@@ -28,7 +32,7 @@ from callboard.runtime import (
     wall_sleep,
 )
 from callboard.runtime._drivers._live import _serve
-from callboard.runtime._journal import _claim
+from callboard.runtime._journal import _claim, _writer, store_of
 
 pytestmark = pytest.mark.anyio
 QUESTION = "main:question:1"
@@ -303,6 +307,99 @@ async def test_a_sleep_leaves_memory_and_does_not_start_over(journal, working):
     assert journal.transcript(handle.id).events[-1].data["value"] == "refunded A"
 
 
+@pytest.mark.parametrize("place", [0, 1])
+async def test_a_sleep_that_a_deploy_puts_ahead_of_recorded_acts_ends(journal, working, log, place):
+    async def main(sleep_at=None):
+        for index, wait in enumerate([partial(refund, "A"), partial(receive, str)]):
+            if index == sleep_at:
+                await wall_sleep(0.05)
+            last = await wait()
+        return last
+
+    handle = await journal.start("it")
+    async with working(main):
+        await becomes(handle, "waiting")
+    await handle.send("hello")
+    async with working(partial(main, place)):
+        assert (await handle.result(), log) == ("hello", ["refund A"])
+
+
+async def test_a_run_that_is_woken_late_gets_its_mail_and_deadlines_in_their_order(journal):
+    async def main():
+        order = []
+
+        async def note(name, wait):
+            try:
+                await wait
+                order.append(name)
+            except TimeoutError:
+                order.append(f"{name} expired")
+
+        waits = {"int": receive(int), "str": receive(str), "bool": receive(bool, expires=20)}
+        waits |= {"long": wall_sleep(30), "short": wall_sleep(10)}
+        await asyncio.gather(*map(note, waits, waits.values()))
+        return order
+
+    await live(main, journal=journal, run_id="A")
+    for message in ("text", 1, True):
+        await journal.handle("A").send(message)
+    [(waits,)] = select(journal, "SELECT waits FROM runs")
+    a_minute_ago = {name: began - 60 for name, began in json.loads(waits).items()}
+    change(journal, "UPDATE runs SET waits = :waits", waits=json.dumps(a_minute_ago))
+    assert (await live(main, journal=journal, run_id="A")).result == ["short", "bool expired", "long", "str", "int"]
+
+
+@dataclass
+class Refund:
+    name: str
+
+
+@dataclass
+class Gift(Order):
+    card: str
+
+
+async def test_a_subclass_is_received_as_itself(journal, working):
+    handle = await journal.start("it")
+    await handle.send(Gift("A", 1, "Enjoy"))
+    async with working(lambda: receive(Order)):
+        assert await handle.result(Order) == Gift("A", 1, "Enjoy")
+
+
+async def test_a_union_of_classes_is_received(journal, working):
+    async def main():
+        return [repr(await receive(Order | Refund | int)) for _ in range(4)]
+
+    handle = await journal.start("it", seed=2**60)
+    for message in (Refund("A"), {"name": "fits both", "cents": 1}, Order("B", 1), 3, {"name": "C"}):
+        await handle.send(message)
+    with pytest.raises(TypeError, match="A Secret is never stored"):
+        await handle.send([Secret("key")])
+    async with working(main):
+        assert await handle.result() == ["Refund(name='A')", "Order(name='B', cents=1)", "3", "Refund(name='C')"]
+    assert journal.runs()[0].seed == 2**60 and replays(journal, handle, main)
+
+
+async def test_whoever_waits_for_a_deleted_run_is_not_given_another_with_its_id(journal, working):
+    waiting = asyncio.create_task((await journal.start("it", "A", run_id="A")).result())
+    await until(lambda: _writer._writers[store_of(journal).database.address].watches)
+    journal.delete("A")
+    again = await journal.start("it", "B", run_id="A")
+    async with working(refund):
+        assert await again.result() == "refunded B"
+        with pytest.raises(LookupError):
+            await waiting
+
+
+async def test_a_cancelled_run_ends_though_its_resume_is_refused(journal, working):
+    handle = await journal.start("it", "A")
+    async with working(shop):
+        await becomes(handle, "waiting")
+    await handle.cancel("Too late.")
+    async with working(lambda order: refund(order)):
+        assert (await becomes(handle, "cancelled")).error == "Cancelled: Too late."
+
+
 async def test_a_sleep_until_a_date_ends_no_sooner(journal, working):
     @effect
     async def look() -> dt.datetime:
@@ -337,12 +434,12 @@ async def test_a_cancelled_run_cleans_up(journal, working, log, wait):
     assert "refund A" in log and replays(journal, handle, main)
 
 
-async def step(name: str):
+async def step(name: str, mended=False):
     before = await previous_result(list[str]) or []
     await refund(name)
     if name == "waits":
         await receive()
-    assert name != "fails"
+    assert mended or name != "fails"
     return [*before, name]
 
 
@@ -359,11 +456,19 @@ async def test_a_sessions_runs_go_in_order_and_each_reads_the_last_result(journa
         assert log == ["refund first", "refund waits", "refund apart"]
         await runs["waits"].send(None)
         assert await runs["last"].result() == ["first", "waits", "last"]
+    await runs["fails"].resume()
+    async with working(partial(step, mended=True)):
+        assert await runs["fails"].result() == ["first", "waits", "fails"]
+        later = await journal.start("it", "later", session="s", run_id="later")
+        assert await later.result() == ["first", "waits", "last", "later"]
+    names.append("later")
     assert [run.id for run in journal.runs(session="s")] == names and replays(journal, runs["last"], step, "last")
 
 
-async def test_a_chat_needs_no_store_of_its_own(journal, working):
+@pytest.mark.parametrize("as_team", [False, True])
+async def test_a_chat_needs_no_store_of_its_own(journal, working, as_team):
     desk = Agent("desk", lambda view: f"{len(view.conversation)} notes and {len(view.attachments)} files")
+    desk = Pipeline([desk]) if as_team else desk
 
     async def chat(message: list[str | Attachment]) -> Outcome:
         last = await previous_result(Outcome)

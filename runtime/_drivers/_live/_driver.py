@@ -270,7 +270,7 @@ class LiveDriver(Driver):
 
     def _arrive(self, step: Step) -> None:
         """A result is stored at once, and the run sees it when it is durable. A letter is so already."""
-        is_new = isinstance(step, Input) and not self._inbox.post.is_delivering(step.request)
+        is_new = isinstance(step, Input) and not self._inbox.post.on_its_way(step.request)
         stored = self._log.store_input(step) if isinstance(step, Input) and is_new else None
         self._arrivals.append(arrival := _Arrival(self._elapsed(), step, durable=stored is None))
         if stored is None:

@@ -3,6 +3,7 @@
 import asyncio
 import datetime as dt
 import inspect
+import math
 import threading
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
@@ -175,7 +176,7 @@ class Inbox:
 
     def begin(self, request: EffectRequest) -> None:
         """Takes a request that waits for a person, a message or a time."""
-        effect, began = request.effect, self._began.pop(request.id, None) or self.post.now()
+        effect, began = request.effect, self._began.get(request.id) or self.post.now()
         assert isinstance(effect, Receiving)
         if isinstance(effect, Asking):
             asked_at = self._asked_at.get(request.id) or dt.datetime.fromtimestamp(began, dt.UTC)
@@ -222,7 +223,7 @@ class Inbox:
             self.answer(request.id, answer)
 
     def collect(self) -> list[Input]:
-        """The answers, messages and expiries since the last call."""
+        """The answers, messages and expiries since the last call, in the order in which they came about."""
         steps: list[Input] = []
         if not (self._asked or self._answers or self._receivers):
             return steps
@@ -243,16 +244,25 @@ class Inbox:
                 elif step := self._mail_for(request, receiving) or self._expiry(request, receiving):
                     del self._receivers[request]
                     steps.append(step)
-        return steps
+        return sorted(steps, key=self._when)
+
+    def _when(self, step: Input) -> float:
+        """A run that no worker had for a time may find many at once."""
+        if (letter := self.post.on_its_way(step.request)) is not None:
+            return letter.sent_at
+        deadline = self._deadline(step.request)
+        return deadline if self.post.has_passed(deadline) else math.inf
+
+    def _deadline(self, request: EffectRequest) -> float:
+        return self._deadlines[request][1] if request in self._deadlines else math.inf
 
     def _expiry(self, request: EffectRequest, effect: Receiving) -> Input | None:
-        has_expired = request in self._deadlines and self.post.has_passed(self._deadlines[request][1])
-        return effect.expiry(request) if has_expired else None
+        return effect.expiry(request) if self.post.has_passed(self._deadline(request)) else None
 
     def _mail_for(self, request: EffectRequest, receiving: Receiving) -> Input | None:
         if request.kind == "sleep":
             return None
-        if step := self.post.message_for(request, receiving):
+        if step := self.post.message_for(request, receiving, self._deadline(request)):
             return step
         for index, message in enumerate(self._mail):
             try:
@@ -273,7 +283,7 @@ class Inbox:
 
     def next_deadline(self) -> float | None:
         waiting = (it for it in self._deadlines if it in self._receivers or it.id in self._asked)
-        return min((self._deadlines[request][1] for request in waiting), default=None)
+        return min(map(self._deadline, waiting), default=None)
 
     def waits(self, is_coming: Callable[[str], bool]) -> Waits:
         """For the journal. One is kept until its end is an event, and while changed code is still on its way to it."""
@@ -281,7 +291,7 @@ class Inbox:
             return ()
         self._deadlines = {request: it for request, it in self._deadlines.items() if not request.future.done()}
         self._began = {name: began for name, began in self._began.items() if is_coming(name)}
-        return *self._began.items(), *((request.id, began) for request, (began, _) in self._deadlines.items())
+        return tuple((self._began | {request.id: began for request, (began, _) in self._deadlines.items()}).items())
 
     @property
     def cancelling(self) -> bool:

@@ -60,8 +60,8 @@ class StoredMail:
             self._misfits.append((letter, str(error)))
             return None
 
-    def message_for(self, request: EffectRequest, effect: Receiving) -> Input | None:
-        for letter in self._messages.values():
+    def message_for(self, request: EffectRequest, effect: Receiving, deadline: float) -> Input | None:
+        for letter in (it for it in self._messages.values() if it.sent_at < deadline):
             try:
                 step = self._open(letter, request, effect)
             except (AnswerError, RecordingError):  # it is of another type
@@ -75,8 +75,8 @@ class StoredMail:
         self._on_their_way[request] = letter
         return step
 
-    def is_delivering(self, request: EffectRequest) -> bool:
-        return request in self._on_their_way
+    def on_its_way(self, request: EffectRequest) -> Letter | None:
+        return self._on_their_way.get(request)
 
     def abandon(self, request: EffectRequest) -> None:
         if letter := self._on_their_way.pop(request, None):

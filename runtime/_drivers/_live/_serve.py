@@ -3,6 +3,7 @@
 import asyncio
 import math
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from attrs import evolve
@@ -11,6 +12,7 @@ from ..._errors import CallboardError, RecordingError, ResumeError, RunInUse, ch
 from ..._journal import History, Intake, Journal, RunClaim, StoredRun, intake, is_unavailable, log, queue, store_of
 from ..._kernel import MAX_STEPS, is_from_signal, running_kernel
 from ..._transcript import printable
+from ..._values import decode
 from .._run import PerRun
 from ._driver import HandedBack
 from ._inbox import Inbox
@@ -99,8 +101,9 @@ class _RunWorker:
             await asyncio.gather(*tasks, return_exceptions=True)
 
     async def _own(self, claim: RunClaim) -> None:
+        reason = None
         try:
-            await self._run_or_set_aside(claim)
+            reason = await self._run_or_set_aside(claim)
         except HandedBack:
             pass
         except RunInUse as loss:
@@ -110,8 +113,12 @@ class _RunWorker:
             await asyncio.sleep(_PAUSE)
         finally:
             await self._runs.release(claim)
+        if reason is not None:
+            with suppress(RecordingError, RunInUse):  # it stays aside, and can be cancelled again
+                await self._journal.handle(claim.run_id).cancel(reason)
 
-    async def _run_or_set_aside(self, claim: RunClaim) -> None:
+    async def _run_or_set_aside(self, claim: RunClaim) -> str | None:
+        """For a run that is set aside though it has been cancelled, gives the reason of that."""
         try:
             if (history := await claim.load()) is not None and not self._stopping:
                 await self._run(claim, history)
@@ -123,12 +130,14 @@ class _RunWorker:
             reason, ids = printable(str(error)), getattr(error, "ids", ())
             await claim.say(lambda fence: queue.set_aside(fence, reason, ids))
             log.warning("The run %r is set aside. %s", claim.run_id, reason)
+            return next((decode(it.body) for it in (await claim.mail(0))[0] if it.kind == "cancel"), None)
         except BaseException as error:  # it stopped as in a crash
             if is_from_signal(error):
                 raise
             log.warning("The run %r was interrupted by %s", claim.run_id, printable(describe_error(error)))
             await asyncio.sleep(0 if self._stopping else _PAUSE)
             await claim.say(queue.crashed)
+        return None
 
     async def _run(self, claim: RunClaim, history: History) -> None:
         accepted, inbox = frozenset(claim.orders.get("accept", ())), Inbox(attended=False)

@@ -3,14 +3,14 @@
 import re
 from urllib.parse import unquote, urlsplit
 
-_URL = re.compile(r"\s*[A-Za-z][\w+.-]+://")
+_URL = re.compile(r"\w\w://")
 _KEYWORDS = re.compile(r"(^|\s)password\s*=|^(host|dbname|user)=\S+\s+\w+=")
 _FORM = "postgresql://user:password@host:5432/database"
 
 
 def is_url(text: str) -> bool:
     """Whether it is meant as a database's address, though it may be no good one."""
-    return bool(_URL.match(text) or _KEYWORDS.search(text))
+    return bool(_URL.search(text) or _KEYWORDS.search(text))
 
 
 def without_password(url: str) -> str:
