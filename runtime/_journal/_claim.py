@@ -17,7 +17,7 @@ from . import _packs as packs
 from . import _queue as queue
 from ._blobs import without_blobs
 from ._checks import checked_name
-from ._database import Change, Database, Fence, Link, Sql
+from ._database import Change, Database, Fence, Link, Rows, Sql
 from ._lease import Lease
 from ._rows import RunRows, checksum, questions_text, result_of
 from ._store import FINAL, EventBatch, History, Letter
@@ -35,6 +35,7 @@ class RunClaim:
         self._loop, self._writer = asyncio.get_running_loop(), Writer.share(database)
         self.fence: Fence | None = None
         self.crashes, self.orders = 0, dict[str, Any]()
+        self.new_row: Any = None  # that of a run which has no other rows yet
         self.failure: Exception | None = None
         self._history: History | None = None
         self._place: dict[str, Any] | None = None  # in its session
@@ -94,7 +95,10 @@ class RunClaim:
             connection.unlock(self.run_id)
 
     def read(self, connection: Link) -> None:
-        if rows := RunRows.of(self._writer.database.name, connection.read_run(self.run_id)):
+        self.see_rows(connection.read_run(self.run_id))
+
+    def see_rows(self, found: list[Rows]) -> None:
+        if rows := RunRows.of(self._writer.database.name, found):
             row, self._history, self._events = rows.row, rows.history(), rows.events
             self._number, self._mailed, self.crashes = row.number, row.mailed, row.crashes
             self.main = self.main or row.main
@@ -102,7 +106,10 @@ class RunClaim:
             self._place = None if row.session is None else {"session": row.session, "number": row.number}
 
     async def load(self) -> History | None:
-        if self._history is None and not self.main:  # a worker's
+        if self.new_row is not None:
+            self.see_rows([[self.new_row], [], [], [], []])
+            self.new_row = None
+        elif self._history is None and not self.main:  # a worker's
             await self._writer.ask(self.read)
         return self._history
 
@@ -228,7 +235,7 @@ class RunClaim:
     def _begin_watching(self) -> None:
         if self._on_mail is not None and self._number is not None and self._watch is None and not self._is_over:
             seen = str(self._mailed) if self._mailed else None
-            self._watch = Watch(self._number, "nullif(mailed, 0)", seen, self._loop, self._on_mail)
+            self._watch = Watch(self._number, "nullif(mailed, 0)", seen, self._loop, self._on_mail, is_eager=False)
             self._writer.watch(self._watch)
 
     def _tell_loss(self) -> None:

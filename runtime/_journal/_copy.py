@@ -62,9 +62,7 @@ def _copy(reading: Readable, rows: RunRows, writer: Writer, source: str) -> bool
                     f"INSERT INTO {table} (run, {columns}) SELECT number, part.* FROM runs, (VALUES {part}) part "
                     "WHERE runs.id = :id AND epoch = -1"
                 )
-    statements.append(
-        "UPDATE runs SET epoch = CASE WHEN hold = 'queued' THEN 0 ELSE 1 END WHERE id = :id AND epoch = -1"
-    )
+    statements.append("UPDATE runs SET epoch = 0 WHERE id = :id AND epoch = -1")
     writer.run_blocking(Sql(statements, values, writes=True, lock=TEXTS_LOCK))
     return True
 

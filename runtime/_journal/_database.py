@@ -25,6 +25,7 @@ class Sql(NamedTuple):
     :now, :clock    the database's time, as the query began and at that moment
     locked(id)      whether a `live` call holds the run by a lock on a file
     absent(id)      whether an owner's sign of life is gone
+    IN :numbers     where that value is a list of numbers
     FOR UPDATE      which SQLite has no need of
     """
 

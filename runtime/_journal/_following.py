@@ -1,8 +1,11 @@
 """Follows a run from outside. The process polls once for all the runs that it follows, and reads those that changed."""
 
 import asyncio
+import json
+import re
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from typing import Any
 
 from .._errors import ResumeError
 from .._transcript import Event
@@ -12,13 +15,17 @@ from ._database import Sql
 from ._feed import Feed
 from ._packs import EventRow
 from ._queue import IS_OPEN
-from ._rows import EVENTS, RunRow, RunRows, event_rows
+from ._rows import COLUMNS, EVENTS, NUMBER, RunRow, RunRows, checksum, event_rows, result_of
 from ._store import ENDED
 from ._writer import Watch, Writer
 
 _OUTCOME = f"CASE WHEN {IS_OPEN} THEN '' ELSE coalesce(hold, status) || revision END"
 _PROGRESS = """coalesce(hold, status) || revision || '.'
     || coalesce((SELECT max(seq) FROM events WHERE run = number AND revision = runs.revision), 0)"""
+_LAST_EVENT = f"""SELECT last.crc, last.line, {COLUMNS} FROM runs, (
+    SELECT crc, line FROM events WHERE run = {NUMBER} ORDER BY revision DESC, seq DESC LIMIT 1
+) last WHERE id = :id AND started_at = :started_at"""
+_SHARED = re.compile(r'\{"\$(text|seq|blob)":')
 
 
 async def read_whole(writer: Writer, run_id: str, started_at: float | None = None) -> RunRows:
@@ -29,13 +36,25 @@ async def read_whole(writer: Writer, run_id: str, started_at: float | None = Non
     return rows
 
 
-async def ending_of(writer: Writer, run_id: str) -> RunRows:
-    """Waits for it. Raises `ResumeError` if the run is set aside."""
+async def ending_of(writer: Writer, run_id: str) -> tuple[RunRow, Any]:
+    """Waits for it, and gives the encoded result too. Raises `ResumeError` if the run is set aside."""
     async with _watching(writer, run_id, _OUTCOME) as (watch, changed, started_at):
-        while watch.value == "" or not _has_ended((rows := await read_whole(writer, run_id, started_at)).row):
+        while True:
+            if watch.value != "":
+                found = (await writer.run(Sql([_LAST_EVENT], {"id": run_id, "started_at": started_at})))[0]
+                if found and _has_ended(row := RunRow(*found[0][2:])) and (result := _plain_result(row, *found[0][:2])):
+                    return row, result[0]
+                if _has_ended((rows := await read_whole(writer, run_id, started_at)).row):
+                    return rows.row, result_of(rows.history()) if rows.row.status == "done" else None
             await changed.wait()
             changed.clear()
-    return rows
+
+
+def _plain_result(row: RunRow, crc: int, line: str) -> list[Any]:
+    """Empty unless the last line is enough, as it is if it shares nothing with earlier ones."""
+    if row.status != "done" or row.result or crc != checksum(line) or _SHARED.search(line):
+        return []
+    return [data["result"]] if "result" in (data := json.loads(line)["data"]) and '"kind":"end"' in line[:200] else []
 
 
 async def events_of(writer: Writer, run_id: str) -> AsyncGenerator[Event, None]:

@@ -20,7 +20,6 @@ from ._claim import RunClaim
 from ._database import Database
 from ._following import ending_of, events_of, read_whole
 from ._queue import put_back
-from ._rows import result_of
 from ._runs import read_listed
 from ._store import FINAL, EventBatch, RunState, StoredRun
 from ._writer import PATIENCE, POLL, Writer, shared
@@ -112,12 +111,12 @@ class RunHandle:
     async def result(self, expects: Any = Any, /) -> Any:
         """Waits for the run to end, and gives what it returned. `expects` must name the classes in that."""
         async with self._writer() as writer:
-            rows = await ending_of(writer, self.id)
-        if rows.row.status == "failed":
-            raise CallboardError(f"The run {self.id!r} failed: {rows.row.error}")
-        if rows.row.status == "cancelled":
-            raise Cancelled(f"The run {self.id!r} was cancelled: {(rows.row.error or '').partition(': ')[2]}")
-        return decode(result_of(rows.history()), expects)
+            row, result = await ending_of(writer, self.id)
+        if row.status == "failed":
+            raise CallboardError(f"The run {self.id!r} failed: {row.error}")
+        if row.status == "cancelled":
+            raise Cancelled(f"The run {self.id!r} was cancelled: {(row.error or '').partition(': ')[2]}")
+        return decode(result, expects)
 
     def events(self, after: int | None = None) -> AsyncIterator[Event]:
         """The events after the one with this `cursor`, as they become durable, until the run has ended."""

@@ -8,9 +8,11 @@ from functools import partial
 
 from .._threads import call_from_thread, in_thread, to_the_end
 from . import _queue as queue
+from ._blobs import has_blobs
 from ._claim import RunClaim
 from ._database import Fence
 from ._lease import Lease
+from ._rows import RunRow
 from ._runs import Store
 from ._writer import BRIEFLY, Pace, Writer, shared
 
@@ -54,9 +56,11 @@ class Intake:
     async def _take(self, owner: int, chosen: list[tuple[int, int]]) -> list[RunClaim]:
         """If it is cancelled, the end of its lease frees what it took."""
         claims = []
-        for run_id, epoch, crashes in (await self._writer.run(queue.take(owner, chosen)))[-1]:
-            claims.append(claim := RunClaim(self._writer.database, run_id, "", self._lease))
-            claim.fence, claim.crashes = Fence(run_id, owner, epoch), crashes
+        for epoch, is_new, *columns in (await self._writer.run(queue.take(owner, chosen)))[-1]:
+            row = RunRow(*columns[:-1])
+            claims.append(claim := RunClaim(self._writer.database, row.id, "", self._lease))
+            claim.fence, claim.crashes = Fence(row.id, owner, epoch), row.crashes
+            claim.new_row = columns if is_new and not has_blobs(row.header) else None
         self._held.update(claims)
         return claims
 

@@ -9,7 +9,7 @@ from .._transcript import show
 from .._values import decode_loosely, encode
 from ._checks import without_secrets
 from ._database import Rows, Sql
-from ._queue import HAS_ENDED, SET_DUE_NOW
+from ._queue import HAS_ENDED, IS_NEW, SET_DUE_NOW
 from ._rows import NUMBER
 from ._store import Letter
 
@@ -19,7 +19,7 @@ _SAME = f"FROM mail WHERE run = {NUMBER} AND kind = :kind AND key = :key"
 def post(run_id: str, kind: str, key: str, value: object, deadline: float = math.inf) -> Sql:
     """The first statement gives the run's status, and the last the seq and body of the letter with that key, if any."""
     # A run that is cancelled before it has begun goes ahead of its session.
-    skip = ", turn = CASE WHEN epoch = 0 AND hold = 'queued' THEN 0 ELSE turn END" * (kind == "cancel")
+    skip = f", turn = CASE WHEN owner = 0 AND {IS_NEW} THEN 0 ELSE turn END" * (kind == "cancel")
     statements = [
         "SELECT status FROM runs WHERE id = :id FOR UPDATE",
         "INSERT INTO mail (run, seq, kind, key, sent_at, body) SELECT number, mailed + 1, :kind, :key, :clock, :body "

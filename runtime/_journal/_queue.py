@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from ._database import Sql, listed
+from ._rows import COLUMNS
 
 SUSPECT, ALONE = 3, 5  # after so many, only a few such runs share a worker, and then one
 MOST_CRASHES = 8  # fewer would also catch runs that were merely unlucky
@@ -17,6 +18,7 @@ _KILLS_WORKERS = (
 )
 
 HAS_ENDED = "coalesce(hold, status) IN ('done', 'failed', 'cancelled')"
+IS_NEW = "(hold = 'queued' AND updated_at IS NULL)"  # nobody has written it since its start
 _OPEN = "('queued', 'running', 'waiting')"
 IS_OPEN = f"coalesce(hold, status) IN {_OPEN}"
 _HAS_LEASE = """EXISTS (
@@ -118,7 +120,10 @@ def candidates(names: Collection[str], count: int) -> Sql:
 
 
 def take(owner: int, epochs: Iterable[tuple[int, int]]) -> Sql:
-    """Those of these runs that no other worker has taken since they were seen. Gives id, epoch and crashes."""
+    """Those of these runs that no other worker has taken since they were seen.
+
+    Gives the epoch of each, whether it is new, and its row as `whole_run` does.
+    """
     seen = dict(epochs)
     these = f"number IN {listed(seen)}"
     epoch = f"CASE number {' '.join(f'WHEN {number:d} THEN {epoch:d}' for number, epoch in seen.items())} END"
@@ -126,7 +131,8 @@ def take(owner: int, epochs: Iterable[tuple[int, int]]) -> Sql:
         f"SELECT 1 FROM runs WHERE {these} ORDER BY number FOR UPDATE",  # in one order, or two could deadlock
         f"UPDATE runs SET {_SET_TAKEN} WHERE {these} AND epoch = {epoch} AND owner = 0 AND due <= :now "
         "AND NOT locked(id)",
-        f"SELECT id, epoch, crashes FROM runs WHERE {these} AND owner = :owner AND epoch = {epoch} + 1 ORDER BY due",
+        f"""SELECT epoch, {IS_NEW}, {COLUMNS}, NULL FROM runs
+        WHERE {these} AND owner = :owner AND epoch = {epoch} + 1 ORDER BY due""",
     ]
     return Sql(statements, {"owner": owner}, True)
 

@@ -56,6 +56,10 @@ class History:
     is_scheduled: bool = False  # whether workers have it in their queue, or have set it aside
     result: str | None = field(default=None, repr=False)  # as `Ending` had it
 
+    @property
+    def has_begun(self) -> bool:
+        return bool(self.results or any(map(len, self.revisions)))
+
 
 class Ending(NamedTuple):
     stop: str | None = None

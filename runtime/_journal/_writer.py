@@ -15,7 +15,7 @@ from attrs import define
 
 from .._errors import RecordingError
 from .._threads import call_from_thread, to_the_end
-from ._database import Change, Database, Link, Readable, Rows, Sql, listed, unavailable
+from ._database import Change, Database, Link, Readable, Rows, Sql, unavailable
 from ._rows import whole_run
 
 T = TypeVar("T")
@@ -50,6 +50,7 @@ class Watch:
     value: str | None
     loop: asyncio.AbstractEventLoop
     on_change: Callable[[], object]
+    is_eager: bool = True  # if not, it is never polled faster than usual
 
 
 class Pace:
@@ -91,6 +92,7 @@ class Writer:
         self.claimed: set[str] = set()  # by `live` calls, which share one lease
         self._connection = database.connect()
         self._next_poll, self._pace = 0.0, Pace()
+        self._next_full_poll = 0.0
         self._commands: SimpleQueue[Staging | Errand] = SimpleQueue()
         self._news: dict[asyncio.AbstractEventLoop, list[Callable[[], object]]] = {}
         self.submit = self._commands.put
@@ -181,7 +183,7 @@ class Writer:
     def nudge(self) -> None:
         """This process has written what others answer, or what its own workers and followers wait for."""
         self._pace.quicken()
-        if self.watches and (soon := time.monotonic() + self._pace.pause()) < self._next_poll:
+        if self._has_eager_watch() and (soon := time.monotonic() + self._pace.pause()) < self._next_poll:
             self._next_poll = soon
             self.call(lambda _: None)
         for wake in list(self.workers):
@@ -189,9 +191,13 @@ class Writer:
 
     def watch(self, watch: Watch) -> None:
         self.watches.add(watch)
-        if len(self.watches) == 1:  # the thread may be asleep with no time set
-            self._next_poll = time.monotonic() + self._pace.pause()
+        soon = time.monotonic() + (self._pace.pause() if watch.is_eager else POLL)
+        if len(self.watches) == 1 or soon < self._next_poll:  # the thread may be asleep until later
+            self._next_poll = soon
             self.call(lambda _: None)
+
+    def _has_eager_watch(self) -> bool:
+        return any(watch.is_eager for watch in list(self.watches))
 
     def tell(self, loop: asyncio.AbstractEventLoop, callback: Callable[[], object]) -> None:
         """For a write's `done`. A loop is woken once for all that a commit has to tell it."""
@@ -238,17 +244,25 @@ class Writer:
 
     def _poll(self) -> None:
         began, watches = time.monotonic(), list(self.watches)
-        expressions = list({watch.expression: None for watch in watches})
+        if began < self._next_full_poll:
+            watches = [watch for watch in watches if watch.is_eager]
+        else:
+            self._next_full_poll = began + POLL
+        expressions = sorted({watch.expression for watch in watches})
         statements = [
-            f"SELECT group_concat(number || ' ' || {expression}, ',') FROM runs "
-            f"WHERE number IN {listed({it.number for it in watches if it.expression == expression})}"
-            for expression in expressions
+            f"SELECT group_concat(number || ' ' || {expression}, ',') FROM runs WHERE number IN :numbers{index}"
+            for index, expression in enumerate(expressions)
         ]
+        values = {
+            f"numbers{index}": [it.number for it in watches if it.expression == expression]
+            for index, expression in enumerate(expressions)
+        }
         self._connection.is_wanted = self._commands.empty
         with suppress(RecordingError):  # whoever next needs the database reports it
+            rows = self._connection.run(Sql(statements, values)) if watches else []
             found = {
                 (expression, int(number)): value
-                for expression, [(text,)] in zip(expressions, self._connection.run(Sql(statements)), strict=True)
+                for expression, [(text,)] in zip(expressions, rows, strict=True)
                 for number, value in (part.split(" ", 1) for part in (text or "").split(",") if part)
             }
             for watch in watches:
@@ -257,7 +271,7 @@ class Writer:
                     self.tell(watch.loop, watch.on_change)
         self._send_news()
         self._pace.took = time.monotonic() - began
-        self._next_poll = time.monotonic() + self._pace.pause()
+        self._next_poll = time.monotonic() + max(self._pace.pause(), 0 if self._has_eager_watch() else POLL)
 
     def _send_news(self) -> None:
         while self._news:

@@ -18,7 +18,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.samples import ORDERS
 from support.samples import shop as sample_shop
-from support.shop import shop
+from support.shop import refund, shop
 from support.tables import change, select
 
 from callboard.actors import Agent, Attachment, Conversation
@@ -191,8 +191,8 @@ def test_a_migration_that_is_killed_at_any_point_loses_nothing(tmp_path):
     assert formats == {1, 2}
 
 
-async def served(journal, mains, handle):
-    worker = asyncio.create_task(serve(journal, mains, deps=[]))
+async def served(journal, mains, handle, acts=None):
+    worker = asyncio.create_task(serve(journal, mains, deps=[] if acts is None else acts))
     try:
         return await asyncio.wait_for(handle.result(), 30)
     finally:
@@ -234,6 +234,18 @@ def test_a_copy_has_the_mail_sessions_packs_and_attachments_and_can_come_back(jo
     for copy in (journal, back):
         assert contents(copy) == contents(source)
         assert asyncio.run(finish(copy)) == (b"%PDF-1.4 ", "one", "two")
+
+
+def test_a_run_that_was_put_back_keeps_what_it_did_through_a_copy(journal, tmp_path):
+    async def main(divisor=0):
+        return await refund("A"), 1 // divisor
+
+    source = Journal(tmp_path / "source.db")
+    live_sync(main, journal=source, run_id="A", deps=[], check=False)
+    asyncio.run(source.handle("A").resume())
+    source.copy_to(journal)
+    assert asyncio.run(served(journal, {"main": lambda: main(1)}, journal.handle("A"), acts := [])) == ("refunded A", 1)
+    assert acts == []
 
 
 @pytest.mark.parametrize(

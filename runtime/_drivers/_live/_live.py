@@ -201,7 +201,10 @@ class LiveCall:
         if claim is not None:
             claim.watch(self._on_mail, lambda loss: self.driver.stop(loss))
         try:
-            if history := self.claim and await self.claim.load():
+            history = self.claim and await self.claim.load()
+            if history and not (history.has_begun or retry):
+                self._begin_queued(history)
+            elif history:
                 deploy = await self._deploy(history)
                 rewound = retry and await self._rewind(history, deploy)
                 if history.run.status in FINAL and not rewound:
@@ -244,6 +247,11 @@ class LiveCall:
     def _on_mail(self) -> None:
         self.inbox.post.has_news = True
         self.driver.wake()
+
+    def _begin_queued(self, history: History) -> None:
+        self.kernel.reseed(self.program.resuming(history.run).seed or 0)
+        self.log.rejoin(history, rewound=False)
+        self.inbox.take_answers(self.answers, lambda _: None, coming=False)
 
     async def _deploy(self, history: History) -> Deploy:
         await take_turn()

@@ -24,6 +24,7 @@ _OWN_WORDS = {
     r"(?<![:\w]):clock\b": "date_part('epoch', clock_timestamp())",
     r"\blocked\([\w.]+\)": "false",
     r"\babsent\(": "pg_try_advisory_xact_lock(",
+    r"\bIN (:\w+)": r"= ANY(CAST(\1 AS bigint[]))",
     r"\bgroup_concat\(": "string_agg(",
 }
 _TYPES = {int: "bigint", float: "float8", bytes: "bytea"}  # any other is inferred

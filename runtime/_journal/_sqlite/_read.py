@@ -4,16 +4,18 @@ Each statement handles many rows where it can, since Python's sqlite3 gives up t
 step, and a busy event loop takes 5 ms to hand it back.
 """
 
+import re
 import time
 from typing import TYPE_CHECKING, Any
 
-from .._database import Rows, Sql, damaged
+from .._database import Rows, Sql, damaged, listed
 from .._rows import whole_run
 from ._file import has_twins
 
 if TYPE_CHECKING:
     from sqlite3 import Connection
 
+_LIST = re.compile(r"\bIN :(\w+)")
 # What one index of each table finds of a run. Its twin must find the same.
 _FOUND = """SELECT
     (SELECT group_concat(number) FROM main.runs INDEXED BY {} WHERE id = :id),
@@ -36,7 +38,8 @@ class FileReading:
     def run(self, query: Sql) -> list[Rows]:
         now = time.time()
         values = {**query.values, "now": now, "clock": now}
-        return [self._db.execute(it.removesuffix(" FOR UPDATE"), values).fetchall() for it in query.statements]
+        texts = (_LIST.sub(lambda found: f"IN {listed(values[found[1]])}", it) for it in query.statements)
+        return [self._db.execute(text.removesuffix(" FOR UPDATE"), values).fetchall() for text in texts]
 
     def read_run(self, run_id: str) -> list[Rows]:
         db, query = self._db, whole_run(run_id)
