@@ -5,6 +5,7 @@ import time
 import warnings
 from collections import deque
 from collections.abc import Callable
+from contextvars import Context
 from functools import partial
 
 from attrs import define
@@ -252,6 +253,7 @@ class LiveDriver(Driver):
 
     def _finished(self, request: EffectRequest, _: object) -> None:
         del self._tasks[request]
+        request.context = Context()  # it leads back to the request, and such cycles keep the collector busy
         if self._first_effects and self.problem is None:
             self._first_effects.discard(request)
             if not self._first_effects:
