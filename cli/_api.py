@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from decimal import Decimal
 from typing import Any
 
-from attrs import asdict, field, frozen
+from attrs import asdict
 
 from ..actors import Budget, Member, Price
 from ..runtime import Journal
@@ -20,7 +20,7 @@ from ._batch._report import BatchComparison, BatchReport, compare
 from ._errors import BadInput
 from ._render._terminal import progress_bar, warn
 from ._teams._program import Progress, new_settings
-from ._teams._source import TeamSource
+from ._teams._source import LoadedSource, TeamSource
 
 __all__ = ["BatchComparison", "BatchReport", "batch", "compare_batches"]
 
@@ -167,16 +167,6 @@ def _rates(price: Price) -> dict[str, str]:
     return {name: f"{rate.normalize():f}" for name, rate in asdict(price).items() if rate is not None}
 
 
-@frozen
-class _ObjectSource(TeamSource):
-    """A team that is given as an object, and so stays in this process."""
-
-    team: Any = field(default=None, eq=False)
-
-    def imported(self) -> Any:
-        return self.team
-
-
 def _source(team: Any, tools: tuple[str, ...], here: bool) -> TeamSource:
     if isinstance(team, (str, os.PathLike)):
         return TeamSource.find(os.fspath(team), tools)
@@ -184,4 +174,4 @@ def _source(team: Any, tools: tuple[str, ...], here: bool) -> TeamSource:
         raise TypeError(f"team is a team file, 'module:name', an agent, a pattern or a function, not {team!r}.")
     if not here or tools:
         raise ValueError("Workers load the team themselves, and tools= is for a file. Give 'module:name' or a file.")
-    return _ObjectSource(f":{getattr(team, 'name', None) or getattr(team, '__name__', 'team')}", team=team)
+    return LoadedSource(f":{getattr(team, 'name', None) or getattr(team, '__name__', 'team')}", team=team)

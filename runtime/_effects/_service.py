@@ -5,7 +5,7 @@ from typing import Any, TypeVar, overload
 
 from .. import _stored as stored
 from .._errors import RecordingError, check_seconds
-from .._values import decode
+from .._values import decode_as
 from ._body import read_previous
 from ._boundary import EffectRequest, Input
 from ._effects import LONGEST_WAIT, Effect, Receiving, Traits, refuse_in_body
@@ -67,7 +67,7 @@ async def previous_result(expects: Any = Any, /) -> Any:
     async def read() -> Any:
         data = await read_previous()
         try:
-            return decode(data, expects)
+            return decode_as(data, expects)
         except RecordingError as error:
             raise TypeError(f"previous_result() cannot read the session's last result. {error}") from None
 

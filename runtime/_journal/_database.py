@@ -139,7 +139,7 @@ def unavailable(text: str, away: bool = False) -> Exception:
     return advice.with_fields(RecordingError(text), unavailable=True, away=away)
 
 
-def is_unavailable(error: Exception) -> bool:
+def is_unavailable(error: BaseException) -> bool:
     return bool(advice.field(error, "unavailable"))
 
 

@@ -11,9 +11,9 @@ from typing import Any, TypeVar, overload
 
 from .. import _stored as stored
 from .._effects import Question, checked_accept
-from .._errors import AnswerError, CallboardError, Cancelled, ResumeError, RunInUse, describe_error
+from .._errors import AnswerError, CallboardError, Cancelled, RecordingError, ResumeError, RunInUse, describe_error
 from .._transcript import Event, lines_of, printable
-from .._values import convert, decode
+from .._values import convert, decode, decode_as, decode_loosely
 from . import _mail as mail
 from ._checks import NoSuchRun, checked_name, no_such_run
 from ._claim import RunClaim
@@ -95,12 +95,13 @@ class RunHandle:
             return await read_listed(writer, self.id)
 
     async def unread(self, expects: Any = Any) -> list[Any]:
-        """The messages that the run has not taken. `expects` must name their classes."""
+        """The messages that the run has not taken. Without `expects`, an instance of a class is a dict."""
         async with self._writer() as writer:
             found, bodies = await writer.run(mail.unread(self.id), PATIENCE)
         if not found:
             raise self._missing()
-        return [decode(json.loads(body), expects) for (body,) in bodies]
+        messages = (json.loads(body) for (body,) in bodies)
+        return [decode_loosely(it) if expects is Any else decode(it, expects) for it in messages]
 
     @overload
     async def result(self, /) -> Any: ...
@@ -116,7 +117,11 @@ class RunHandle:
             raise CallboardError(f"The run {self.id!r} failed: {row.error}")
         if row.status == "cancelled":
             raise Cancelled(f"The run {self.id!r} was cancelled: {(row.error or '').partition(': ')[2]}")
-        return decode(result, expects)
+        try:
+            return decode_as(result, expects)
+        except RecordingError as error:
+            advice = "Give result() its type, as in result(Outcome)."
+            raise RecordingError(f"The result of {self.id!r} cannot be read. {advice} {error}") from None
 
     def events(self, after: int | None = None) -> AsyncIterator[Event]:
         """The events after the one with this `cursor`, as they become durable, until the run has ended."""

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import re
+import typing
 from base64 import b64decode
 from collections.abc import Callable
 from decimal import Decimal
@@ -24,6 +25,15 @@ from ._wrappers import wrapper_of
 def decode(data: Any, annotation: Any = Any) -> Any:
     """The value that `encode` turned into `data`. `annotation` must lead to every class in it."""
     return Reader(annotation).whole(data, annotation)
+
+
+def decode_as(data: Any, annotation: Any) -> Any:
+    """For a value that other code made: if the annotation is `str` or a class with fields, it must be of that."""
+    value, cls = decode(data, annotation), typing.get_origin(annotation) or annotation
+    is_class = isinstance(cls, type) and (cls is str or shape_of(cls)) and not typing.is_typeddict(cls)
+    if is_class and value is not None and not isinstance(value, cls):
+        raise RecordingError(f"It is of the type {type(value).__name__}, and not {cls.__name__}.")
+    return value
 
 
 def decode_loosely(data: Any) -> Any:

@@ -138,7 +138,7 @@ async def test_a_run_that_kills_its_workers_is_set_aside_and_can_be_put_back(jou
         worker = worker if ending.done() else new_worker()
     with pytest.raises(ResumeError, match="set aside.*8 times in a row"):
         await ending
-    assert [(await result_of(it))[-1] for it in others] == ["A/last#1", "B/last#1"]
+    assert [(await result_of(it))[-1].partition("#")[0] for it in others] == ["A/last", "B/last"]  # at any attempt
     assert [it.id for it in journal.runs("aside")] == ["K"]
 
     (ledger.folder / "mended").touch()

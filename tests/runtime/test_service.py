@@ -544,6 +544,31 @@ async def test_a_run_that_keeps_crashing_is_set_aside(journal, working, log, mon
         assert await handle.result() is None
 
 
+async def test_an_effect_that_exits_is_set_aside_at_once(journal, working, log):
+    @effect
+    async def parse() -> None:
+        did("parse")
+        raise SystemExit(2)
+
+    handle = await journal.start("it")
+    async with working(parse):
+        assert ((await becomes(handle, "aside")).reason, log) == ("Its code called sys.exit(2).", ["parse"])
+
+
+async def test_a_result_of_another_type_is_refused(journal, working):
+    async def main():
+        return {"before": await previous_result(Order)}
+
+    first, second = [await journal.start("it", session="s") for _ in range(2)]
+    await first.send(Order("A", 1))
+    async with working(main):
+        with pytest.raises(CallboardError, match="cannot be read.*type dict, and not Order"):
+            await first.result(Order)
+        with pytest.raises(CallboardError, match="failed: TypeError: previous_result.*type dict, and not Order"):
+            await second.result()
+    assert await first.unread() == [{"$": "Order", "name": "A", "cents": 1}]
+
+
 async def test_a_run_that_gets_further_after_each_crash_is_not_set_aside(journal, working, monkeypatch):
     @effect
     async def crash_once() -> int:

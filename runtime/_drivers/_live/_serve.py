@@ -124,10 +124,12 @@ class _RunWorker:
                 await self._run(claim, history)
         except (HandedBack, RunInUse, GeneratorExit, asyncio.CancelledError):
             raise
-        except (ResumeError, RecordingError) as error:
-            if claim.failure is not None or is_unavailable(error):
+        except (ResumeError, RecordingError, SystemExit) as error:
+            if claim.failure is not None or is_from_signal(error) or is_unavailable(error):
                 raise
-            reason, ids = printable(str(error)), getattr(error, "ids", ())
+            exits = isinstance(error, SystemExit)  # it would do so again, and its effect would act again
+            reason = printable(f"Its code called sys.exit({error})." if exits else str(error))
+            ids = getattr(error, "ids", ())
             await claim.say(lambda fence: queue.set_aside(fence, reason, ids))
             log.warning("The run %r is set aside. %s", claim.run_id, reason)
             return next((decode(it.body) for it in (await claim.mail(0))[0] if it.kind == "cancel"), None)
