@@ -17,6 +17,8 @@ from callboard.cli._batch import _job
 from callboard.cli._batch._row import Chunk
 from callboard.runtime import Journal, Transcript, serve
 
+pytestmark = pytest.mark.slow
+
 STORES = "sqlite", pytest.param("postgres", marks=pytest.mark.slow)
 on_both_stores = pytest.mark.parametrize("address", STORES, indirect=True)
 
@@ -158,7 +160,6 @@ def test_a_cap_is_not_passed_whatever_dies(disk, cap):
     assert cap - 0.03 <= len(calls()) / 100 <= round(report.usage["usd"] + report.lost_usd, 9) <= cap
 
 
-@pytest.mark.slow
 def test_a_row_that_outgrows_its_allowance_resumes_with_a_larger_one_even_after_acting(disk):
     report = run(["a", "long", "pay-long", *numbered(8)], max_usd="1.2", max_in_flight=8)
     assert report.done and repeated() == {} and (report.usage["usd"], report.lost_usd) == (0.87, 0)

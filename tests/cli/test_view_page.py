@@ -35,6 +35,8 @@ from callboard.cli._viewer import _data
 from callboard.patterns import Blackboard, Debate, DistanceGrid, Ensemble, GridMap, Router
 from callboard.runtime import Transcript, explore, live, previous_result, record, simulate, wall_sleep
 
+pytestmark = pytest.mark.slow
+
 MARKUP = (
     '</script><img src="x.png" onerror="window.hit=1"><script>window.hit=1</script><!--<style>*{display:none}'
     '"></iframe> $data &lt; \u202e \udc80 \x00'

@@ -141,15 +141,15 @@ class Both(Pattern):
         return next((it for it in outcomes if not it.done), None) or "+".join(it.text for it in outcomes)
 
 
-@pytest.mark.parametrize("journal", ["sqlite"], indirect=True)  # a slower commit could use up the timeout
+@pytest.mark.slow
 def test_a_call_that_timed_out_gets_its_whole_time_beside_a_slower_member(go, log):
     hanging = Provider(asyncio.Event().wait, "a")
 
     async def slow(task):
-        await Provider(lambda: asyncio.sleep(0.1, "b")).agent("slow")(task)
+        await Provider(lambda: asyncio.sleep(1, "b")).agent("slow")(task)
         return await refund("A17")
 
-    team = Both((hanging.agent(timeout=0.05, estimate=Usage(model_calls=1, usd=1)), slow))
+    team = Both((hanging.agent(timeout=0.5, estimate=Usage(model_calls=1, usd=1)), slow))
     assert go(team, "Hi").result.stop == "failed"
     outcome = go(team, "Hi", retry=True).result
     assert (outcome.answer, outcome.usage.by_agent["clerk"].usd, log) == ("a+refunded A17", 2, ["refund A17"])
