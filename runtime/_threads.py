@@ -61,7 +61,7 @@ def call_from_thread(loop: asyncio.AbstractEventLoop, callback: Callable[..., ob
         loop.call_soon_threadsafe(callback, *args)
 
 
-async def to_the_end(work: Awaitable[None]) -> None:
+async def to_the_end(work: Awaitable[object]) -> None:
     """Finishes clean-up though the caller is cancelled, and passes the cancellation on afterwards."""
     task, cancelled = asyncio.ensure_future(work), None
     while not task.done():

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -15,11 +15,11 @@ from .._transcript import printable
 from . import _mail as mail
 from . import _packs as packs
 from . import _queue as queue
-from ._blobs import without_blobs
+from ._blobs import has_blobs, without_blobs
 from ._checks import checked_name
 from ._database import Change, Database, Fence, Link, Rows, Sql
 from ._lease import Lease
-from ._rows import RunRows, checksum, questions_text, result_of
+from ._rows import RunRow, RunRows, checksum, questions_text, result_of
 from ._store import FINAL, EventBatch, History, Letter
 from ._writer import BRIEFLY, Staging, Watch, Writer
 
@@ -35,7 +35,8 @@ class RunClaim:
         self._loop, self._writer = asyncio.get_running_loop(), Writer.share(database)
         self.fence: Fence | None = None
         self.crashes, self.orders = 0, dict[str, Any]()
-        self.new_row: Any = None  # that of a run which has no other rows yet
+        self._unread = False  # a worker's run is read when it is loaded
+        self._new_row: Sequence[Any] | None = None  # unless it has no rows but this
         self.failure: Exception | None = None
         self._history: History | None = None
         self._place: dict[str, Any] | None = None  # in its session
@@ -66,6 +67,16 @@ class RunClaim:
             raise
         return claim
 
+    @classmethod
+    def for_worker(cls, database: Database, lease: Lease, owner: int, taken: Sequence[Any]) -> "RunClaim":
+        """From a row that `queue.take` gave."""
+        epoch, is_new, *columns = taken
+        row = RunRow(*columns[:-1])
+        claim = cls(database, row.id, row.main, lease)
+        claim.fence, claim.crashes, claim._unread = Fence(row.id, owner, epoch), row.crashes, True
+        claim._new_row = columns if is_new and not has_blobs(row.header) else None
+        return claim
+
     def _try_to_own(self, owner: int, in_turn: bool, connection: Link) -> bool:
         """False while an owner that seems dead has time to show that it is not."""
         run_id, claimed = self.run_id, self._writer.claimed
@@ -84,7 +95,7 @@ class RunClaim:
         if is_ours and holder == owner and not is_blocked:
             self.fence = Fence(run_id, owner, epoch)
         if rows or not owner:  # a file's damaged index may have hidden it
-            self.read(connection)
+            self._read(connection)
         if self.fence is None and not (self._history and self._history.run.status in FINAL):
             raise self._in_session() if is_blocked and status not in FINAL else self._in_use()
         return True
@@ -94,10 +105,10 @@ class RunClaim:
         if not owner:
             connection.unlock(self.run_id)
 
-    def read(self, connection: Link) -> None:
-        self.see_rows(connection.read_run(self.run_id))
+    def _read(self, connection: Link) -> None:
+        self._see_rows(connection.read_run(self.run_id))
 
-    def see_rows(self, found: list[Rows]) -> None:
+    def _see_rows(self, found: list[Rows]) -> None:
         if rows := RunRows.of(self._writer.database.name, found):
             row, self._history, self._events = rows.row, rows.history(), rows.events
             self._number, self._mailed, self.crashes = row.number, row.mailed, row.crashes
@@ -106,11 +117,11 @@ class RunClaim:
             self._place = None if row.session is None else {"session": row.session, "number": row.number}
 
     async def load(self) -> History | None:
-        if self.new_row is not None:
-            self.see_rows([[self.new_row], [], [], [], []])
-            self.new_row = None
-        elif self._history is None and not self.main:  # a worker's
-            await self._writer.ask(self.read)
+        if self._new_row is not None:
+            self._see_rows([[self._new_row], [], [], [], []])
+        elif self._unread:
+            await self._writer.ask(self._read)
+        self._unread, self._new_row = False, None
         return self._history
 
     def reopen(self) -> None:

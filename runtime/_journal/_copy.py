@@ -48,19 +48,17 @@ def _copy(reading: Readable, rows: RunRows, writer: Writer, source: str) -> bool
         f"INSERT INTO runs ({', '.join(names)}, epoch) VALUES ({', '.join(f':run_{it}' for it in names)}, -1) "
         "ON CONFLICT DO NOTHING"
     ]
-    parts = [f"SELECT {columns} FROM {table} WHERE run = {NUMBER}" for table, columns in tables.PARTS.items()]
-    parts[1] += " ORDER BY rowid"
-    parts.append(TEXTS)
-    for (table, columns), found in zip(
-        [*tables.PARTS.items(), ("texts", "")], reading.run(Sql(parts, key)), strict=True
-    ):
+    parts = {name: f"SELECT {columns} FROM {name} WHERE run = {NUMBER}" for name, columns in tables.PARTS.items()}
+    parts["results"] += " ORDER BY rowid"
+    parts["texts"] = TEXTS
+    for table, found in zip(parts, reading.run(Sql(list(parts.values()), key)), strict=True):
         for part in _in_parts(found, values):
             if table == "texts":
                 statements.append(f"INSERT INTO texts VALUES {part} ON CONFLICT DO NOTHING")
             else:
                 statements.append(
-                    f"INSERT INTO {table} (run, {columns}) SELECT number, part.* FROM runs, (VALUES {part}) part "
-                    "WHERE runs.id = :id AND epoch = -1"
+                    f"INSERT INTO {table} (run, {tables.PARTS[table]}) SELECT number, part.* "
+                    f"FROM runs, (VALUES {part}) part WHERE runs.id = :id AND epoch = -1"
                 )
     statements.append("UPDATE runs SET epoch = 0 WHERE id = :id AND epoch = -1")
     writer.run_blocking(Sql(statements, values, writes=True, lock=TEXTS_LOCK))

@@ -8,11 +8,8 @@ from functools import partial
 
 from .._threads import call_from_thread, in_thread, to_the_end
 from . import _queue as queue
-from ._blobs import has_blobs
 from ._claim import RunClaim
-from ._database import Fence
 from ._lease import Lease
-from ._rows import RunRow
 from ._runs import Store
 from ._writer import BRIEFLY, Pace, Writer, shared
 
@@ -55,12 +52,8 @@ class Intake:
 
     async def _take(self, owner: int, chosen: list[tuple[int, int]]) -> list[RunClaim]:
         """If it is cancelled, the end of its lease frees what it took."""
-        claims = []
-        for epoch, is_new, *columns in (await self._writer.run(queue.take(owner, chosen)))[-1]:
-            row = RunRow(*columns[:-1])
-            claims.append(claim := RunClaim(self._writer.database, row.id, "", self._lease))
-            claim.fence, claim.crashes = Fence(row.id, owner, epoch), row.crashes
-            claim.new_row = columns if is_new and not has_blobs(row.header) else None
+        taken = (await self._writer.run(queue.take(owner, chosen)))[-1]
+        claims = [RunClaim.for_worker(self._writer.database, self._lease, owner, row) for row in taken]
         self._held.update(claims)
         return claims
 
@@ -84,8 +77,4 @@ async def intake(store: Store, names: Collection[str], at_once: int, seconds: fl
         finally:
             writer.workers.remove(taking.wake)
             lease.leave()
-            await to_the_end(_closed(lease))
-
-
-async def _closed(lease: Lease) -> None:
-    await in_thread(partial(lease.closed.wait, BRIEFLY))
+            await to_the_end(in_thread(partial(lease.closed.wait, BRIEFLY)))

@@ -88,7 +88,7 @@ class Store:
                 deleted += len(found[start : start + _PAGE]) - len(left)
                 in_use += [run_id for run_id, is_wanted in left if is_wanted]
             if deleted or not in_use:
-                writer.blocking(writer.call(lambda connection: connection.scrub()), PATIENCE)
+                writer.ask_blocking(lambda connection: connection.scrub())
         if in_use:
             done = f"{deleted} others were deleted." if deleted else "Nothing was deleted."
             raise RunInUse(

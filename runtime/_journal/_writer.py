@@ -164,17 +164,17 @@ class Writer:
             self._check_there(call, patience)
         return call.future.result()
 
-    def run_blocking(self, query: Sql) -> list[Rows]:
-        rows: list[Rows] = self.blocking(self.call(lambda connection: connection.run(query)), PATIENCE)
-        return rows
-
-    def blocking(self, call: Errand, patience: float) -> Any:
+    def ask_blocking(self, function: Callable[[Link], T]) -> T:
+        call = self.call(function)
         try:
-            while not wait([call.future], patience).done:
-                self._check_there(call, patience)
-            return call.future.result()
+            while not wait([call.future], PATIENCE).done:
+                self._check_there(call, PATIENCE)
+            return call.future.result()  # type: ignore[no-any-return]
         finally:
             call.wanted = False
+
+    def run_blocking(self, query: Sql) -> list[Rows]:
+        return self.ask_blocking(lambda connection: connection.run(query))
 
     def _check_there(self, call: Errand, patience: float | None) -> None:
         if (away := self._connection.away) and not call.future.done():
@@ -330,7 +330,7 @@ def reading_of(database: Database) -> Iterator[Readable | None]:
 def opened(database: Database) -> Iterator[Writer]:
     writer, collected = Writer.share(database), False
     try:
-        writer.blocking(writer.call(lambda connection: connection.open()), PATIENCE)
+        writer.ask_blocking(lambda connection: connection.open())
         yield writer
     except GeneratorExit:
         collected = True

@@ -88,7 +88,11 @@ def printable(text: str) -> str:
 
 
 def read_header(line: str, blobs: BlobReader | None = None) -> dict[str, Any]:
-    header = dict(json.loads(line, object_hook=(BlobReader() if blobs is None else blobs).resolve))
+    return with_plain_seed(dict(json.loads(line, object_hook=(BlobReader() if blobs is None else blobs).resolve)))
+
+
+def with_plain_seed(header: dict[str, Any]) -> dict[str, Any]:
+    """A large number is written with a tag."""
     return header | {"seed": decode_loosely(header["seed"])} if type(header.get("seed")) is dict else header
 
 

@@ -19,7 +19,17 @@ from .. import _stored as stored
 from .._errors import RecordingError
 from .._stored import FORMAT
 from .._values import BlobEncoder, SharingEncoder, decode_loosely, snapshot_or_opaque
-from ._events import MAX_BYTES, Difference, Event, EventReader, changes, difference, read_header, with_digests
+from ._events import (
+    MAX_BYTES,
+    Difference,
+    Event,
+    EventReader,
+    changes,
+    difference,
+    read_header,
+    with_digests,
+    with_plain_seed,
+)
 
 Keep = Literal["memory", "digest"] | os.PathLike[str] | str
 
@@ -215,9 +225,8 @@ def check_header(line: str, source: str) -> None:
         raise RecordingError(
             f"{source} has format {header['format']}, and this release reads up to {FORMAT}. Upgrade Callboard."
         )
-    if type(header.get("seed")) is dict:  # a large number has a tag
-        with suppress(RecordingError):
-            header["seed"] = decode_loosely(header["seed"])
+    with suppress(RecordingError):
+        header = with_plain_seed(header)
     if [type(header.get(key)) for key in ("format", "behaviour", "seed", "args")] != [int, int, int, list]:
         raise RecordingError(f"{source} has a damaged header. Restore it from a copy.")
     try:

@@ -4,6 +4,11 @@ from callboard.runtime import Journal
 
 
 @pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture
 def log():
     return []
 

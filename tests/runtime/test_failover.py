@@ -19,11 +19,6 @@ NEVER = 3600  # a lease or a grace that no test outlasts
 
 
 @pytest.fixture
-def anyio_backend():
-    return "asyncio"
-
-
-@pytest.fixture
 def ledger(tmp_path):
     return Ledger(tmp_path)
 

@@ -33,11 +33,6 @@ from callboard.runtime import (
 pytestmark = pytest.mark.anyio
 
 
-@pytest.fixture
-def anyio_backend():
-    return "asyncio"
-
-
 def replayed(run, main, *args):
     again = replay(run.transcript, main, *args, check=False)
     assert (again.transcript.to_jsonl(), again.status) == (run.transcript.to_jsonl(), run.status)

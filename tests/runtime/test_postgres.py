@@ -31,11 +31,6 @@ from callboard.runtime import (
 pytestmark = pytest.mark.anyio
 
 
-@pytest.fixture
-def anyio_backend():
-    return "asyncio"
-
-
 @pytest.fixture(autouse=True)
 async def never_hangs():
     """A database that seems away is waited for for ever."""

@@ -39,11 +39,6 @@ QUESTION = "main:question:1"
 
 
 @pytest.fixture
-def anyio_backend():
-    return "asyncio"
-
-
-@pytest.fixture
 def journal(journal):
     with journal.kept_open():
         yield journal

@@ -54,7 +54,6 @@ class LiveDriver(Driver):
         self._arrivals: deque[_Arrival] = deque()
         self._woken = False
         self._sleep: asyncio.Future[None] | None = None
-        self.hands_back = False
         self._survived = survived
         self._first_effects: set[EffectRequest] | None = None  # what its last owner may have died of
 
@@ -94,7 +93,7 @@ class LiveDriver(Driver):
             self._woken = False
             if inbox.post.must_fetch(inbox.next_deadline()):
                 await inbox.post.fetch()
-            if self.hands_back:
+            if inbox.hands_back:
                 await self._hand_back()
             idle = self._advance()
             answers = inbox.collect() if idle and not (self._arrivals or kernel.ended) else []
@@ -272,8 +271,9 @@ class LiveDriver(Driver):
 
     def _arrive(self, step: Step) -> None:
         """A result is stored at once, and the run sees it when it is durable. A letter is so already."""
-        is_new = isinstance(step, Input) and not self._inbox.post.on_its_way(step.request)
-        stored = self._log.store_input(step) if isinstance(step, Input) and is_new else None
+        stored = None
+        if isinstance(step, Input) and not self._inbox.post.on_its_way(step.request):
+            stored = self._log.store_input(step)
         self._arrivals.append(arrival := _Arrival(self._elapsed(), step, durable=stored is None))
         if stored is None:
             self.wake()

@@ -80,6 +80,7 @@ class Inbox:
         self._wake: Callable[[], object] = lambda: None
         self._closed = self._journaled = False
         self.post = StoredMail(None)
+        self.hands_back = False  # its worker is stopping
         self._followers: list[asyncio.Queue[Event | None]] = []
         self._on_question: OnQuestion | None = None
         self._one_prompt = asyncio.Lock()

@@ -167,7 +167,6 @@ class LiveCall:
     inbox: Inbox
     deps: Any
     on_event: Callable[[Event], object] | None
-    hands_back: bool = field(init=False, default=False)
     # Code that has to be rehearsed starts again, with another kernel, log and driver.
     kernel: Kernel = field(init=False, default=Factory(lambda self: self.program.start(), takes_self=True))
     claim: Claim | None = field(init=False)
@@ -237,11 +236,10 @@ class LiveCall:
         self.log = EventLog(self.kernel.recorder, self.claim, self.record, followers)
         survived = self.claim.survived if self.claim else lambda: None
         self.driver = LiveDriver(self.kernel, self.bodies, self.inbox, self.log, survived)
-        self.driver.hands_back = self.hands_back
 
     def hand_back(self) -> None:
         """Makes `run` raise `HandedBack`, once the effects in flight have their results stored."""
-        self.hands_back = self.driver.hands_back = True
+        self.inbox.hands_back = True
         self.driver.wake()
 
     def _on_mail(self) -> None:

@@ -157,7 +157,7 @@ class ServerConnection:
                 continue
             except psycopg.Error as error:
                 why, connecting = self._describe(error), self._db is None
-                if not (connecting or self._db is None or self._db.broken or (error.sqlstate or "") in _PASSING):
+                if not (self._db is None or self._db.broken or error.sqlstate in _PASSING):
                     problem = f"Cannot use the journal {self._server.name}: {why}"
                     break
             self.close()
@@ -186,14 +186,12 @@ class ServerConnection:
             self._is_direct = pid == db.info.backend_pid
             if self._is_direct:
                 self._statements.keep_state()
-            if self._is_direct and self._owner is not None:
-                db.execute("SELECT pg_advisory_lock_shared(%s)", [self._owner])
+                if self._owner is not None:
+                    db.execute("SELECT pg_advisory_lock_shared(%s)", [self._owner])
         except BaseException as error:
-            if not isinstance(error, psycopg.Error) or db.broken:
-                self.close()
-                raise
+            was_broken = db.broken
             self.close()
-            if error.sqlstate in _PASSING:
+            if not isinstance(error, psycopg.Error) or was_broken or error.sqlstate in _PASSING:
                 raise
             raise RecordingError(f"Cannot use the journal {self._server.name}: {self._describe(error)}") from None
         self._has_worked = True
