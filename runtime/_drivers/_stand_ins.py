@@ -9,7 +9,7 @@ from contextvars import copy_context
 from functools import cached_property
 from typing import Any
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from .. import _advice as advice
 from .._effects import Asking, BodyRunner, Boundary, Driver, EffectRequest, Input, Receiving, Sleeping, scrub, wall_time
@@ -64,23 +64,35 @@ class Simulator(Driver):
         return tool in self._stand_ins
 
     def begin(self, request: EffectRequest) -> None:
-        name = request.effect.name
-        self._coming[request] = []
-        request.future.add_done_callback(lambda _: self.abandon(request))
+        name, traits = request.effect.name, request.traits
+        self._open(request)
         if (stand_in := self._stand_ins.get(name)) is not None:
             self._unused.pop(name, None)
-            self._stand_in(request, stand_in)
+            self._stand_in(
+                request, evolve(stand_in, answer=traits.adapts(stand_in.answer)) if traits.adapts else stand_in
+            )
         elif isinstance(request.effect, Sleeping):
             self._sleep(request, request.effect)
         elif self._recorded is not None and (attempt := self._recorded.take(request)):
             self._repeat(request, attempt)
-        elif request.traits.of_journal:
+        elif traits.of_journal:
             self._give(request, None, 0)
         elif self._otherwise is not None and not request.waits:
             for step in self._otherwise(request, self._bodies):
                 self._send(step, 0)
+        elif traits.simulated is not None:
+            self._give(request, traits.simulated(), 0)
         else:
             self._kernel.fail(self._missing(request))
+
+    def answer_with(self, request: EffectRequest, function: Callable[..., Any]) -> None:
+        """In place of `begin`."""
+        self._open(request)
+        self._stand_in(request, StandIn(function))
+
+    def _open(self, request: EffectRequest) -> None:
+        self._coming[request] = []
+        request.future.add_done_callback(lambda _: self.abandon(request))
 
     def abandon(self, request: EffectRequest) -> None:
         for call_off in self._coming.pop(request, ()):
@@ -117,6 +129,9 @@ class Simulator(Driver):
         effect, answer, delay = request.effect, stand_in.answer, nanoseconds(stand_in.latency)
         if isinstance(effect, Receiving) and request.kind != "sleep" and effect.expires is not None:
             self._send(effect.expiry(request), (nanoseconds(effect.expires) or 0) + 1)  # an answer wins a tie
+        if (patience := request.traits.patience) is not None:
+            late = TimeoutError(f"{effect.name} gave no result in {patience:g} s.")
+            self._send(request.failure(late), nanoseconds(patience + 1e-9))
         if isinstance(answer, type) and issubclass(answer, Exception):
             answer = answer.__new__(answer)
         if isinstance(answer, Exception):

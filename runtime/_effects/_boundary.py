@@ -55,7 +55,7 @@ class EffectRequest:
     @property
     def can_fail(self) -> bool:
         """Whether it reaches something that may be down."""
-        return not (self.waits or self.traits.of_journal)
+        return not (self.waits or self.traits.of_journal or self.traits.simulated)
 
     @property
     def acts(self) -> bool:

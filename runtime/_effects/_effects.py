@@ -9,7 +9,7 @@ import itertools
 import math
 import re
 import typing
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Callable, Coroutine, Iterable, Mapping
 from contextvars import ContextVar
 from typing import Any, Generic, ParamSpec, Protocol, TypeVar, overload
 
@@ -54,6 +54,13 @@ class Traits:
     on_loan: Callable[[Any, Any, Any], Any] | None = None  # a lent value, from it and those two; all encoded
     local: bool = False  # a plain function that reaches nothing outside the process, so any rehearsal may call it
     of_journal: bool = False  # it reads the journal, which a simulation lacks: there it gives None, and never fails
+    # For an effect that stands for another library's call.
+    simulated: Callable[[], Any] | None = None  # its answer in a simulation that has none; it never fails
+    adapts: Callable[[Any], Callable[..., Any]] | None = None  # makes a stand-in of what the user gave for it
+    faults: Mapping[str, Mapping[str, Callable[..., Any]]] = field(factory=dict)  # stand-ins, by kind and then form
+    patience: float | None = None  # seconds after which a stand-in has timed out; its body sees to that itself
+    loose_identity: bool = False  # its identity only chooses among recorded calls that are otherwise the same
+    report: str = ""  # how a person writes its result
 
     def __call__(self, effect: "Effect[P, T]") -> "Effect[P, T]":
         effect._traits = self
@@ -391,7 +398,7 @@ async def _what_happened(boundary: Boundary, lost: EffectRequest) -> Any:
     arguments = ", ".join(f"{name}={show(decode_loosely(encode(it)))}" for name, it in lost.arguments.items())
     text = (
         f"{lost.effect.name}({arguments}) was in flight when the run was interrupted, and is unsafe to repeat. "
-        'Did it happen? Answer False to run it now, or {"result": what it gave} to go on without.'
+        'Did it happen? Answer False to run it now, or {"result": what it gave} to go on without.' + lost.traits.report
     )
     future = asyncio.Future[Any](loop=boundary.kernel.loop)
     asking, request_id = _Reporting(lost.effect), f"{lost.id}:{lost.attempt}"

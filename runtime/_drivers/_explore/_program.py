@@ -54,7 +54,7 @@ class Program:
     def run(self, scheduler: SearchScheduler, record: Keep = "memory") -> Trial:
         kernel = Kernel(Recorder(self.seed, self.args, record), self.seed, self.max_steps)
         simulator = Simulator(self.stand_ins, None if self.recorded is None else _Answers(self.recorded))
-        scheduler.attach(simulator.attach(kernel))
+        scheduler.attach(simulator.attach(kernel), simulator)
         kernel.start(self.main, self.args)
         run_to_end(kernel)
         return Trial(kernel, scheduler, simulator)

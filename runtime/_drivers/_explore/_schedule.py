@@ -12,6 +12,7 @@ FAULTS = ("late", "slow", "error", "timeout", "unreadable", "cut_off", "crash", 
 
 _NUMBER = r"\d+(\.\d+)?(e[+-]\d+)?"
 _DETAILS = dict.fromkeys(FAULTS, "") | {"hold": ".*", "choose": r"[1-9]\d*", "late": _NUMBER, "slow": _NUMBER}
+_DETAILS["error"] = r"(\d{3})?"
 _TERM = re.compile(r"(\w+)\(([^(),]+)(?:,([^(),]+))?\)")
 _LONGEST_HOLD = 10_000  # steps; an actor that polls for the held message must get it in the end
 
@@ -20,7 +21,7 @@ class Departure(NamedTuple):
     """One thing done otherwise than by default, to the step or choice named `subject`.
 
     The detail of a "hold" names the step that goes first; without one, all that can do. That of
-    "choose" is the alternative's index, and that of "late" and "slow" the seconds.
+    "choose" is the alternative's index, that of "late" and "slow" the seconds, and that of "error" an HTTP status.
     """
 
     kind: str

@@ -1,7 +1,7 @@
 """Keeps a run's waiting steps in their channels, so that whatever a strategy picks is a legal order."""
 
 from collections import deque
-from collections.abc import Collection, Hashable
+from collections.abc import Callable, Collection, Hashable, Sequence
 from itertools import count, takewhile
 from operator import attrgetter
 from typing import Any
@@ -10,6 +10,7 @@ from ... import _stored as stored
 from ..._effects import Boundary, Driver, EffectRequest, Input
 from ..._kernel import Callback, Owner, Reads, Step, Updates, Use, WaitsFor, nanoseconds, starts_or_wakes
 from ..._stored import form_of
+from .._stand_ins import Simulator
 from ._schedule import Departure
 from ._strategy import EVERYTHING, Details, Move, Strategy
 
@@ -41,10 +42,10 @@ class SearchScheduler:
         self._current: Move | None = None
         self._time = self._placed = 0
 
-    def attach(self, boundary: Boundary) -> None:
+    def attach(self, boundary: Boundary, simulator: Simulator) -> None:
         self.kernel = self.strategy.kernel = boundary.kernel
         self.kernel.explore_with(self)
-        boundary.driver = _FaultInjector(boundary, self)
+        boundary.driver = _FaultInjector(boundary, simulator, self)
 
     @property
     def lost_patience(self) -> bool:
@@ -137,7 +138,7 @@ class SearchScheduler:
 
     def _maybe_time_out(self, step: Input, name: str) -> None:
         """The effect has acted, but its caller is not told so."""
-        if self.inject("timeout", name) is not None:
+        if "timeout" not in step.request.traits.faults and self.inject("timeout", name) is not None:
             step.data = step.request.failure(TimeoutError(f"An injected timeout of {step.request.effect.name}.")).data
 
     def _delays(self) -> list[str]:
@@ -193,7 +194,12 @@ class SearchScheduler:
         return index
 
     def fault(self, kind: str, label: str) -> bool:
-        return kind in self._faults and self.inject(kind, self._name(f"{kind} {label}").partition(" ")[2]) is not None
+        return self.fault_among(kind, label, ("",)) is not None
+
+    def fault_among(self, kind: str, label: str, forms: Sequence[str]) -> str | None:
+        if kind not in self._faults:
+            return None
+        return self.inject(kind, self._name(f"{kind} {label}").partition(" ")[2], lambda: forms)
 
     def injects(self, kind: str) -> bool:
         return kind in self._faults and self._faults_left > 0 and not self.kernel.closing
@@ -245,8 +251,8 @@ class _DelayEnd(Step):
 class _FaultInjector(Driver):
     """Wraps the simulator, to make an effect fail, or the process die, as the effect begins."""
 
-    def __init__(self, boundary: Boundary, scheduler: SearchScheduler) -> None:
-        self._open, self._simulator, self._scheduler = boundary.open, boundary.driver, scheduler
+    def __init__(self, boundary: Boundary, simulator: Simulator, scheduler: SearchScheduler) -> None:
+        self._open, self._simulator, self._scheduler = boundary.open, simulator, scheduler
 
     def begin(self, request: EffectRequest) -> None:
         scheduler = self._scheduler
@@ -254,13 +260,22 @@ class _FaultInjector(Driver):
             scheduler.touch(_WORLD)
         if not request.can_fail:
             self._simulator.begin(request)
-        elif scheduler.fault("error", request.id):
+        elif (fault := self._own_fault(request)) is not None:
+            self._simulator.answer_with(request, fault)
+        elif "error" not in request.traits.faults and scheduler.fault("error", request.id):
             error = ConnectionError(f"An injected failure of {request.effect.name}.")
             scheduler.kernel.schedule(request.failure(error), 0)
         else:
             self._simulator.begin(request)
             if scheduler.injects("resume") and self._can_go_on() and scheduler.fault("resume", request.id):
                 self._die_and_resume()
+
+    def _own_fault(self, request: EffectRequest) -> Callable[..., Any] | None:
+        """It takes the place of the answer, which is left for the caller's next try."""
+        for kind, forms in request.traits.faults.items():
+            if (form := self._scheduler.fault_among(kind, request.id, list(forms))) is not None:
+                return forms.get(form)
+        return None
 
     def abandon(self, request: EffectRequest) -> None:
         self._simulator.abandon(request)
