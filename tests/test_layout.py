@@ -157,7 +157,7 @@ def test_no_private_name_is_imported():
 # A folder may use those to its left.
 ROOMS = {
     "runtime": ["_values", "_transcript", "_kernel", "_effects", "_journal", "_drivers"],
-    "actors": ["_actor", "_replies", "_agent", "_models", "_mcp"],
+    "actors": ["_actor", "_replies", "_agent", "_models", "_mcp", "_hosting"],
     "patterns": ["_parts", "_tables", "_grid", "_team_files"],
     "cli": ["_teams", "_batch", "_viewer", "_render", "_commands", "_pytest"],
 }

@@ -1,0 +1,1 @@
+"""Other frameworks' agents, run on the kernel."""

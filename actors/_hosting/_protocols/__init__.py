@@ -1,0 +1,1 @@
+"""The four protocols in which models are called."""
