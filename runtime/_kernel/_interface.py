@@ -110,6 +110,7 @@ class Step:
 
     is_input = False  # inputs from outside come after all else that is due
     held = False  # whether it counts in the load of those above its owner
+    is_copy = False  # made by `duplicate`; it keeps no order with its sender's other steps
 
     @property
     def is_work(self) -> bool:
@@ -121,7 +122,24 @@ class Step:
         """Whether running it would do nothing."""
         return False
 
+    @property
+    def can_be_lost(self) -> bool:
+        """Whether it is a message that would cross a network, if each actor had a machine of its own."""
+        return False
+
+    @property
+    def can_be_duplicated(self) -> bool:
+        return False
+
     def run(self) -> None:
+        raise NotImplementedError
+
+    def lose(self, reason: str) -> None:
+        """Called in place of `run`. The sender is not told."""
+        raise NotImplementedError
+
+    def duplicate(self, after: float) -> None:
+        """Sends a copy, now or `after` some seconds."""
         raise NotImplementedError
 
     def drop(self) -> bool:
