@@ -12,7 +12,7 @@ from attrs import frozen
 from ...runtime import CallboardError
 from ...runtime._core import Changes, Owner, Reads, Task, describe_error, duration, is_fatal, life, stored_name, warn
 from .. import _stored as stored
-from ._handlers import Exceptions, Handlers
+from ._handlers import Exceptions, Handlers, is_of_library
 from ._options import ActorFailed, Mailbox, MailboxFull, Restart, Unhandled
 from ._ref import Envelope, Ref, TimerEnvelope
 
@@ -103,6 +103,19 @@ class ActorCell(Owner):
             del waiting[victim]
         waiting[envelope] = None
         return True
+
+    def is_plumbing(self, envelope: Envelope) -> bool:
+        """Whether it is a notice of a stop, or goes to one of the library's actors, or is such an actor's own word."""
+        sender, kind = envelope.sender, type(envelope.recorded)
+        if self.handlers.of_library or (kind is Stopped and envelope.recorded.actor.path == sender.path):
+            return True
+        return isinstance(sender, ActorCell) and sender.handlers.of_library and is_of_library(kind)
+
+    def forget(self, envelope: Envelope) -> None:
+        """It will never be handled, and so takes up no room."""
+        for expected in (self.delayed, self.waiting):
+            if expected:
+                expected.pop(envelope, None)
 
     def enqueue(self, envelope: Envelope) -> None:
         if self.delayed:

@@ -46,11 +46,13 @@ class Handlers(dict[type, Handler | None]):
 
     def __init__(self, cls: type) -> None:
         self.declared: dict[type, Handler] = {}
+        self.of_library = False  # as an agent's worker is, or a board
         for base in reversed(cls.__mro__):
             own: dict[type, str] = {}
             for name, function in vars(base).items():
                 if inspect.isfunction(function) and hasattr(function, "__handles__"):
                     raises, names = function.__handles__
+                    self.of_library |= is_of_library(base)
                     for message in _message_types(function, names):
                         if own.setdefault(message, name) != name:
                             raise TypeError(
@@ -61,6 +63,10 @@ class Handlers(dict[type, Handler | None]):
     def __missing__(self, message: type) -> Handler | None:
         handler = self[message] = next((self.declared[base] for base in message.__mro__ if base in self.declared), None)
         return handler
+
+
+def is_of_library(cls: type) -> bool:
+    return cls.__module__.startswith("callboard.")
 
 
 def _handler(function: Any, raises: Exceptions) -> Handler:

@@ -21,7 +21,7 @@ from ...runtime._core import (
     warn,
 )
 from .. import _stored as stored
-from ._options import ActorFailed
+from ._options import ActorFailed, MailboxFull
 
 if TYPE_CHECKING:
     from ._cell import ActorCell
@@ -159,6 +159,27 @@ class Envelope(Step):
         else:
             cell.handle(self)
 
+    @property
+    def is_remote(self) -> bool:
+        """Whether it is the user's own, between two actors. The library's protocols count on delivery."""
+        return self.sender is not self.owner and not self.owner.is_plumbing(self)
+
+    @property
+    def can_be_lost(self) -> bool:
+        return self.owner.alive and self.is_remote
+
+    @property
+    def can_be_duplicated(self) -> bool:
+        return not self.is_copy and self.can_be_lost
+
+    def lose(self, reason: str) -> None:
+        self.owner.forget(self)
+        self.release()
+        dead_letter(self.owner, self.sender, self.recorded, reason, self.cause)
+
+    def duplicate(self, after: float) -> None:
+        self.owner.post(CopyEnvelope(self), after)
+
     def hold(self) -> None:
         if self.is_work and not self.held:
             self.held = True
@@ -190,6 +211,45 @@ class Envelope(Step):
         return stored_name(type(self.recorded))
 
 
+class CopyEnvelope(Envelope):
+    """A message that the network has duplicated. An asker takes the first answer that reaches it."""
+
+    __slots__ = ("original",)
+
+    is_copy = True
+
+    def __init__(self, original: Envelope) -> None:
+        super().__init__(original.owner, original.recorded)
+        self.original, self.sender, self.cause = original, original.sender, original.cause
+
+    def run(self) -> None:
+        cell = self.owner
+        try:
+            if cell.bound is not None and cell.alive:
+                cell.make_room(self, cell.bound)
+        except MailboxFull:
+            self.discard("the mailbox was full")
+            self.withdrawn = True
+        if self.withdrawn:
+            cell.forget(self)
+        super().run()
+
+    def answer(self, value: Any) -> None:
+        self.original.answer(value)
+
+    def refuse(self, error: BaseException) -> bool:
+        return self.original.refuse(error)
+
+    def discard(self, reason: str, error: BaseException | None = None) -> None:
+        """The asker is not told, since the original may yet be answered."""
+        self.release()
+        if not self.withdrawn:
+            dead_letter(self.owner, self.sender, self.recorded, reason, self.cause)
+
+    def describe(self) -> str:
+        return f"the copy of {super().describe()}"
+
+
 class Carrier:
     """A message for `ask` that travels by reference. Only its `request` is recorded, and copied on the way."""
 
@@ -211,6 +271,11 @@ class AskEnvelope(Envelope):
             super().__init__(cell, message)
         self.future: asyncio.Future[Any] = asyncio.Future(loop=cell.kernel.loop)
         self.wait: Wait | None = None
+
+    @property
+    def is_remote(self) -> bool:
+        """An ask of main's with no timeout is how a test sets its actors up, and looks at them."""
+        return super().is_remote and not (self.sender.parent is None and self.wait is not None)
 
     def expire(self, timeout: float) -> None:
         if not self.future.done():
@@ -248,7 +313,7 @@ class ReplyEnvelope(Step):
     def run(self) -> None:
         owner, future = self.owner, self.ask.future
         if future.done():
-            self._discard("the asker no longer waits")
+            self.lose("the asker no longer waits")
         elif self.error is None:
             owner.cause = owner.kernel.record(owner, stored.REPLY, self.cause, (self.sender.path, self.value))
             future.set_result(self.value if self.shared else snapshot(self.value))
@@ -257,13 +322,18 @@ class ReplyEnvelope(Step):
             owner.cause = owner.kernel.record(owner, stored.ERROR_REPLY, self.cause, values)
             future.set_exception(self.error)
 
-    def _discard(self, reason: str) -> None:
+    @property
+    def can_be_lost(self) -> bool:
+        """Word that the actor is dead, or its mailbox full, comes from the library."""
+        return self.ask.is_remote and not (self.ask.future.done() or isinstance(self.error, ActorFailed | MailboxFull))
+
+    def lose(self, reason: str) -> None:
         if not isinstance(self.error, ActorFailed):  # that death is on record already
             content = self.value if self.error is None else describe_error(self.error)
             dead_letter(self.owner, self.sender, content, reason, self.cause)
 
     def drop(self) -> bool:
-        self._discard("the run ended")
+        self.lose("the run ended")
         return True
 
     def describe(self) -> str:

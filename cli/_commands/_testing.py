@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _STRATEGIES = ("mix", "uniform", "pct", "pos", "exhaustive")
 _FAULTS = ("all", "late", "slow", "error", "timeout", "unreadable", "cut_off", "crash", "resume")
+_NETWORK = ("drop", "duplicate", "partition")
 _STOPS = ("done", "limit", "budget", "timeout", "stalled", "blocked", "failed")
 _LISTED = 10
 
@@ -30,7 +31,13 @@ _LISTED = 10
 @run_id_option
 @click.option("--runs", type=COUNT, default=1000, show_default=True, metavar="N", help="The most runs.")
 @click.option("--strategy", type=click.Choice(_STRATEGIES), default="mix", show_default=True, help="How to search.")
-@click.option("--fault", "faults", type=click.Choice(_FAULTS), multiple=True, help="Also inject this (repeatable).")
+@click.option(
+    "--fault",
+    "faults",
+    type=click.Choice(_FAULTS + _NETWORK),
+    multiple=True,
+    help="Also inject this (repeatable). 'all' leaves out drop, duplicate and partition.",
+)
 @click.option("--max-faults", type=click.IntRange(min=0), default=2, show_default=True, metavar="N", help="In one run.")
 @click.option("--allow", type=click.Choice(_STOPS), multiple=True, help="A stop that, like done, is no failure.")
 @click.option("--same-answer", is_flag=True, help="It is a failure if the answer depends on the order.")
@@ -70,6 +77,7 @@ def explore(
     recorded = None if reuse is None else open_recording(reuse, run_id)
     if recorded is None and request is not None:
         request = read_request(request, bool(options["settings"].attachments))
+    options["faults"] = [kind for it in options["faults"] for kind in (_FAULTS[1:] if it == "all" else [it])]
     spread = open_workers(options["source"], workers, cluster)
     bar = partial(progress_bar, "Runs explored", show=not quiet)
     report = find_failure(request, recorded, spread, bar, warn, **options)

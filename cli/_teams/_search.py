@@ -28,7 +28,6 @@ def find_failure(
     source: TeamSource,
     settings: RunSettings,
     allow: tuple[str, ...],
-    faults: tuple[str, ...],
     schedule: str | None,
     **options: Any,
 ) -> Report:
@@ -43,7 +42,7 @@ def find_failure(
             with redirect_stdout(sys.stderr):
                 return _repeat(main, settings, recorded, schedule, options["same_answer"])
         with workers as executor, progress(options["runs"]) as advance, redirect_stdout(sys.stderr):
-            options |= {"faults": "all" in faults or faults, "progress": advance, "executor": executor}
+            options |= {"progress": advance, "executor": executor}
             return search(main, settings, recorded, **options)
     except ValueError as error:
         raise BadInput(error) from None

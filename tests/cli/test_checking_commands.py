@@ -191,6 +191,35 @@ def test_explore_finds_an_answer_that_depends_on_the_order():
     assert spread.failure.schedule == failure["schedule"]
 
 
+TOLD_ONCE = """
+from callboard.actors import Actor, on, settle, spawn
+
+class Log(Actor):
+    def __init__(self, lines):
+        self.lines = lines
+
+    @on
+    def write(self, line: str):
+        self.lines.append(line)
+
+async def team(request):
+    spawn(Log, lines := [], on_failure="stop").tell(request)
+    await settle()
+    assert len(lines) < 2
+    return "".join(lines)
+"""
+
+
+def test_explore_injects_the_faults_of_a_network_only_by_name():
+    write({"mine.py": TOLD_ONCE})
+    words = "explore", "mine:team", "--runs", "100", "--fault", "all"
+    callboard(*words)
+    failure = data(*words, "--fault", "duplicate", code=1)["failure"]
+    assert failure["departures"] == ["str was sent to log twice"]
+    callboard(*words, "--schedule", failure["schedule"], code=1)
+    callboard(*words, "--schedule", "seed(0); partition(main>main/log:str#1, 1 main/log)")
+
+
 def test_explore_takes_its_answers_from_a_recording_and_runs_no_effect():
     assert "give it as --reuse" in refusal("explore", "shop:clerk")
     callboard("run", "shop:clerk", "A room.", "--journal", "runs.db", code=1)

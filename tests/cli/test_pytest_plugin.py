@@ -109,6 +109,31 @@ def test_a_failure_under_xdist_prints_the_last_events_and_a_command_that_repeats
     assert "assert ['b', 'a'] == ['a', 'b']" in again and "Found in run" not in again
 
 
+CUT_OFF = """
+import pytest
+from callboard.actors import Actor, on, spawn
+
+class Echo(Actor):
+    @on
+    def echo(self, message: str):
+        return message
+
+@pytest.mark.callboard(faults=["partition"])
+async def test_echo():
+    assert await spawn(Echo, name="far echo").ask("hello", timeout=1) == "hello"
+"""
+
+
+@pytest.mark.slow
+def test_the_command_that_is_printed_repeats_a_partition(run, tmp_path):
+    (tmp_path / "test_cut_off.py").write_text(CUT_OFF)
+    found = run()
+    assert "far echo was cut off from the rest" in found
+    _, *args = shlex.split(re.search(r"Run it again with: (.*)", found)[1])
+    again = run(*args)
+    assert "a partition cut it off" in again and "did not answer" in again and "Found in run" not in again
+
+
 GOLDEN = """
 import os, pytest
 from callboard.actors import Agent, Scripted

@@ -7,7 +7,7 @@ from attrs import field, frozen
 from ..._effects import Input
 from ..._errors import describe_error
 from ..._transcript import Transcript, printable
-from ._schedule import Departure
+from ._schedule import NETWORK_FAULTS, Departure, Partition
 from ._scheduler import SearchScheduler
 from ._strategy import Move
 
@@ -55,6 +55,8 @@ def in_words(departure: Departure, scheduler: SearchScheduler) -> str:
     what = _what(moves[name], moves) if name in moves else place + again
     if kind == "hold":
         return printable(_passing(moves[name], detail, scheduler, moves) if name in moves else _task(name, scheduler))
+    if kind in NETWORK_FAULTS:
+        return printable(_mishap(departure, what, _short(moves[name].step.owner.path)))
     to = f" {'to' if kind == 'late' else 'for'} {_short(moves[name].step.owner.path)}" if name in moves else ""
     return printable(
         {
@@ -69,6 +71,17 @@ def in_words(departure: Departure, scheduler: SearchScheduler) -> str:
             "resume": f"the process died during the effect {what}, and the run was resumed",
         }[kind]
     )
+
+
+def _mishap(fault: Departure, message: str, receiver: str) -> str:
+    if fault.kind == "drop":
+        return f"{message} was lost on its way to {receiver}"
+    if fault.kind == "duplicate":
+        return f"{message} was sent to {receiver} twice" + f", and the copy took {fault.detail} s" * bool(fault.detail)
+    seconds, paths = Partition.read(fault.detail)
+    *others, last = map(_short, paths)
+    group = f"{', '.join(others)} and {last} were" if others else f"{last} was"
+    return f"{group} cut off from the rest for {seconds} s, as {message} was on its way to {receiver}"
 
 
 def _passing(held: Move, until: str, scheduler: SearchScheduler, moves: dict[str, Move]) -> str:

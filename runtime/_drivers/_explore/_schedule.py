@@ -9,10 +9,12 @@ from urllib.parse import quote, unquote
 from ._strategy import Details, Move, Strategy
 
 FAULTS = ("late", "slow", "error", "timeout", "unreadable", "cut_off", "crash", "resume")
+NETWORK_FAULTS = ("drop", "duplicate", "partition")  # these break a promise of the library's, so True leaves them out
 
 _NUMBER = r"\d+(\.\d+)?(e[+-]\d+)?"
 _DETAILS = dict.fromkeys(FAULTS, "") | {"hold": ".*", "choose": r"[1-9]\d*", "late": _NUMBER, "slow": _NUMBER}
 _DETAILS["error"] = r"(\d{3})?"
+_DETAILS |= {"drop": "", "duplicate": f"({_NUMBER})?", "partition": rf"{_NUMBER}( main/\S+)+"}
 _TERM = re.compile(r"(\w+)\(([^(),]+)(?:,([^(),]+))?\)")
 _LONGEST_HOLD = 10_000  # steps; an actor that polls for the held message must get it in the end
 
@@ -22,6 +24,7 @@ class Departure(NamedTuple):
 
     The detail of a "hold" names the step that goes first; without one, all that can do. That of
     "choose" is the alternative's index, that of "late" and "slow" the seconds, and that of "error" an HTTP status.
+    That of "duplicate" is the copy's delay, if it has one, and that of "partition" a `Partition`.
     """
 
     kind: str
@@ -32,6 +35,21 @@ class Departure(NamedTuple):
         # What is left unescaped is safe between quotes, in a shell and in Python.
         parts = (quote(part, " />:#", errors="surrogatepass") for part in (self.subject, self.detail) if part)
         return f"{self.kind}({', '.join(parts)})"
+
+
+class Partition(NamedTuple):
+    """For how long which actors, with all below them, are cut off from the rest."""
+
+    seconds: str
+    paths: tuple[str, ...]
+
+    @staticmethod
+    def read(detail: str) -> "Partition":
+        seconds, *paths = detail.split(" ")
+        return Partition(seconds, tuple(map(unquote, paths)))
+
+    def __str__(self) -> str:
+        return " ".join([self.seconds, *(path.replace("%", "%25").replace(" ", "%20") for path in self.paths)])
 
 
 def write_schedule(seed: int, departures: Iterable[Departure]) -> str:

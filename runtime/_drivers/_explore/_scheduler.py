@@ -1,23 +1,23 @@
 """Keeps a run's waiting steps in their channels, so that whatever a strategy picks is a legal order."""
 
 from collections import deque
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from itertools import count, takewhile
 from operator import attrgetter
 from typing import Any
 
-from ... import _stored as stored
-from ..._effects import Boundary, Driver, EffectRequest, Input
+from ..._effects import Boundary, Input
 from ..._kernel import Callback, Owner, Reads, Step, Updates, Use, WaitsFor, nanoseconds, starts_or_wakes
 from ..._stored import form_of
 from .._stand_ins import Simulator
-from ._schedule import Departure
-from ._strategy import EVERYTHING, Details, Move, Strategy
+from ._injector import FaultInjector
+from ._network import Network
+from ._schedule import NETWORK_FAULTS, Departure
+from ._strategy import WORLD, Details, Move, Strategy
 
 # A rank is a queue's base plus a serial number: messages, then what is due, then inputs.
 _MAIL, DUE, _INPUTS = 0, 1 << 60, 2 << 60
 DEADLINES = "the deadlines"
-_WORLD = "the world"  # stand-ins may keep state, as what they stand for does
 
 
 class SearchScheduler:
@@ -41,11 +41,12 @@ class SearchScheduler:
         self._serial = count()
         self._current: Move | None = None
         self._time = self._placed = 0
+        self._network = Network(self) if any(kind in faults for kind in NETWORK_FAULTS) else None
 
     def attach(self, boundary: Boundary, simulator: Simulator) -> None:
         self.kernel = self.strategy.kernel = boundary.kernel
         self.kernel.explore_with(self)
-        boundary.driver = _FaultInjector(boundary, simulator, self)
+        boundary.driver = FaultInjector(boundary, simulator, self)
 
     @property
     def lost_patience(self) -> bool:
@@ -86,7 +87,7 @@ class SearchScheduler:
             self._picker.offer(queue[0])
         else:
             del self._channels[move.channel]
-        return move.step
+        return move.step if self._network is None else self._network.carry(move)
 
     def _name(self, label: str) -> str:
         number = self._counts[label] = self._counts.get(label, 0) + 1
@@ -100,7 +101,9 @@ class SearchScheduler:
         source: Hashable
         if sender is not None:
             source, label = (sender, step.owner), f"{sender.path}>{step.owner.path}:{step.describe()}"
-            if base == _MAIL:
+            if step.is_copy:
+                source = step  # so that later messages can pass it
+            elif base == _MAIL:
                 self.touch(sender)  # not always the owner of the step in hand
         elif isinstance(step, Input):  # its chunks keep their order
             source, label = step.request, f"{step.request.id}:{step.kind}"
@@ -125,11 +128,11 @@ class SearchScheduler:
     def _maybe_delay(self, move: Move, source: Hashable) -> None:
         step, seconds = move.step, None
         if isinstance(step, Input):
-            seconds = self.inject("slow", move.name, self._delays)
+            seconds = self.inject("slow", move.name, self.delays)
             if seconds is None and step.kind == "result" and step.request.can_fail:
                 self._maybe_time_out(step, move.name)
         elif step.sender is not step.owner and step.owner.alive:
-            seconds = self.inject("late", move.name, self._delays)
+            seconds = self.inject("late", move.name, self.delays)
         if seconds is not None:
             self._parked[source] = []
             delay_end, clock = _DelayEnd(step, source), self.kernel.clock
@@ -141,8 +144,8 @@ class SearchScheduler:
         if "timeout" not in step.request.traits.faults and self.inject("timeout", name) is not None:
             step.data = step.request.failure(TimeoutError(f"An injected timeout of {step.request.effect.name}.")).data
 
-    def _delays(self) -> list[str]:
-        """For each deadline that is set, a delay that misses it."""
+    def delays(self) -> list[str]:
+        """For each deadline that is set, soonest first, a delay that misses it."""
         self.touch(Reads(DEADLINES))
         clock = self.kernel.clock
         gaps = dict.fromkeys(f"{(step.time - clock.now) * 1.5e-9:.3g}" for step in clock.waiting())
@@ -183,7 +186,7 @@ class SearchScheduler:
         if self._current is not None:
             self._current.touched.add(ready[0].owner)
         if (task := ready[0].task) is not None and task.hidden and task.on_done:  # an async stand-in goes on
-            self.touch(Updates(_WORLD))
+            self.touch(Updates(WORLD))
 
     def choose(self, label: str, count: int) -> int:
         if count < 2 or self.kernel.closing:
@@ -246,57 +249,3 @@ class _DelayEnd(Step):
     def drop(self) -> bool:
         self.owner.hold(-self.load)
         return True
-
-
-class _FaultInjector(Driver):
-    """Wraps the simulator, to make an effect fail, or the process die, as the effect begins."""
-
-    def __init__(self, boundary: Boundary, simulator: Simulator, scheduler: SearchScheduler) -> None:
-        self._open, self._simulator, self._scheduler = boundary.open, simulator, scheduler
-
-    def begin(self, request: EffectRequest) -> None:
-        scheduler = self._scheduler
-        if request.kind != "model_call":
-            scheduler.touch(_WORLD)
-        if not request.can_fail:
-            self._simulator.begin(request)
-        elif (fault := self._own_fault(request)) is not None:
-            self._simulator.answer_with(request, fault)
-        elif "error" not in request.traits.faults and scheduler.fault("error", request.id):
-            error = ConnectionError(f"An injected failure of {request.effect.name}.")
-            scheduler.kernel.schedule(request.failure(error), 0)
-        else:
-            self._simulator.begin(request)
-            if scheduler.injects("resume") and self._can_go_on() and scheduler.fault("resume", request.id):
-                self._die_and_resume()
-
-    def _own_fault(self, request: EffectRequest) -> Callable[..., Any] | None:
-        """It takes the place of the answer, which is left for the caller's next try."""
-        for kind, forms in request.traits.faults.items():
-            if (form := self._scheduler.fault_among(kind, request.id, list(forms))) is not None:
-                return forms.get(form)
-        return None
-
-    def abandon(self, request: EffectRequest) -> None:
-        self._simulator.abandon(request)
-
-    def stands_in(self, name: str) -> bool:
-        return self._simulator.stands_in(name)
-
-    def _can_go_on(self) -> bool:
-        """After an effect that is unsafe to repeat, the run asks a person. Without a stand-in, nobody answers."""
-        unsafe = [it for it in self._open.values() if not (it.effect.repeatable or it.waits)]
-        for request in unsafe:
-            self._scheduler.touch(Reads(request.owner))
-        return not unsafe or self.stands_in(stored.REPORT)
-
-    def _die_and_resume(self) -> None:
-        """A resume rebuilds the very state that the kernel has now, so all that is lost is what was in flight."""
-        self._scheduler.touch(EVERYTHING)
-        clock = self._scheduler.kernel.clock
-        kept = [step for step in clock.inputs if not isinstance(step, Input) or step.request.waits]
-        clock.inputs.clear()
-        clock.inputs.extend(kept)
-        for request in [request for request in self._open.values() if not request.waits]:
-            self.abandon(request)
-            clock.schedule(Input(request, "result", stored.INTERRUPTED), 0)

@@ -4,6 +4,7 @@ import math
 import sys
 import time
 import traceback
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
@@ -23,7 +24,7 @@ from ._pct import PCT
 from ._pos import POS
 from ._program import Program, Trial
 from ._report import Failure, Report, in_words
-from ._schedule import FAULTS, Departure, write_schedule
+from ._schedule import FAULTS, NETWORK_FAULTS, Departure, write_schedule
 from ._scheduler import SearchScheduler
 from ._shrink import shrink
 from ._strategy import Profile, Sampling, Strategy, Survey
@@ -39,6 +40,10 @@ _CHUNK = 100  # runs that a worker gets at a time
 _CHUNKS_AHEAD = 64
 _QUIET_SECONDS = 2.0
 _TREES = ("exhaustive", "unreduced")
+_NO_NETWORK = (
+    "The default run has no message to drop, duplicate or cut off. Those faults spare the jobs of agents and patterns, "
+    "and what main asks with no timeout. To make main a client, use tell, or give its ask a timeout."
+)
 _STATE = "Keep no state from one run to the next: make it inside main. run_twice() finds other causes."
 
 
@@ -64,7 +69,8 @@ def explore(
 
     The failure's error is raised, unless `check` is False. `strategy` is "mix", "uniform", "pct", "pos",
     "exhaustive" or "unreduced". `faults` is True, or some of "late", "slow", "error", "timeout", "unreadable",
-    "cut_off", "crash" and "resume". `same_result` is True, or a function that picks what must not vary.
+    "cut_off", "crash" and "resume". The faults of a network, "drop", "duplicate" and "partition", are asked for
+    by name only. `same_result` is True, or a function that picks what must not vary.
     `progress` is told how many runs are done. With an `executor`, its workers make the runs.
     """
 
@@ -143,8 +149,9 @@ class _Searcher:
         if strategy not in (*_TURNS, *_TREES):
             raise ValueError(f"There is no strategy {strategy!r}. Use one of: {', '.join([*_TURNS, *_TREES])}.")
         kinds = FAULTS * faults if isinstance(faults, bool) else (faults,) if isinstance(faults, str) else tuple(faults)
-        if unknown := [kind for kind in kinds if kind not in FAULTS]:
-            raise ValueError(f"There is no fault {unknown[0]!r}. Use True, or some of: {', '.join(FAULTS)}.")
+        if unknown := [kind for kind in kinds if kind not in FAULTS + NETWORK_FAULTS]:
+            known = ", ".join(FAULTS + NETWORK_FAULTS)
+            raise ValueError(f"There is no fault {unknown[0]!r}. Use True, or some of: {known}.")
         if not (isinstance(same_result, bool) or callable(same_result)):
             raise TypeError(f"same_result is True, or a function that picks what must not vary, not {same_result!r}.")
         self._program, self._strategy, self._same_result = program, strategy, same_result
@@ -166,6 +173,9 @@ class _Searcher:
         self._found = trial if trial.error is not None else compare_with_rerun(self._program, trial.transcript)
         if self._found is None:
             trial.simulator.warn_of_misspellings()
+            network = self._faults.intersection(NETWORK_FAULTS)
+            if network and self._max_faults and network.isdisjoint(survey.places):
+                warnings.warn(_NO_NETWORK, RuntimeWarning, stacklevel=3)
         return self.explain(1)
 
     def search(self, runs: int) -> Iterator[int]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterator
 from itertools import combinations, pairwise
 
 from ._program import Program, Trial
-from ._schedule import Departure
+from ._schedule import Departure, Partition
 from ._scheduler import SearchScheduler
 
 _EFFORT = 1_000_000  # steps in all; counted and not timed, so that a seed always gives one result
@@ -91,3 +91,15 @@ def _simpler(departures: list[Departure]) -> Iterator[list[Departure]]:
         for subject, until in ((one, other), (other, one)):
             for detail in ("", until.detail, until.subject):
                 yield [*rest, Departure("hold", subject.subject, detail)]
+    for index, departure in enumerate(departures):
+        for detail in _milder(departure):
+            yield [*departures[:index], departure._replace(detail=detail), *departures[index + 1 :]]
+
+
+def _milder(fault: Departure) -> Iterator[str]:
+    """A copy with no delay, or a partition with one actor fewer."""
+    if fault.kind == "duplicate" and fault.detail:
+        yield ""
+    elif fault.kind == "partition":
+        seconds, paths = Partition.read(fault.detail)
+        yield from (str(Partition(seconds, some)) for some in combinations(paths, len(paths) - 1) if some)

@@ -10,6 +10,7 @@ from attrs import frozen
 from ..._kernel import Kernel, Owner, Step, WaitsFor
 
 EVERYTHING = "*"  # what a step touches if it commutes with no other
+WORLD = "the world"  # stand-ins may keep state, as what they stand for does
 Details = Callable[[], Sequence[str]]  # the forms that a fault could take; worked out only if it is wanted
 
 
