@@ -6,7 +6,7 @@ from decimal import Decimal
 from ..._models._api import Tally
 from ..._models._billing import charged
 from ..._models._prompt import Completion, ToolCall
-from ._json import at
+from ._json import MOST, at
 from ._protocol import Json
 
 CREATED = 1_700_000_000  # of every written answer, since its bytes reach a transcript
@@ -28,7 +28,7 @@ def _stated_cost(usage: Json) -> Decimal | None:
         usd = next((Decimal(str(it)) for it in (charged(usage, ""), *gateways) if it is not None), None)
     except (ArithmeticError, AttributeError):  # it is no number
         return None
-    return usd if usd is not None and usd.is_finite() and usd >= 0 else None
+    return usd if usd is not None and usd.is_finite() and 0 <= usd < MOST else None
 
 
 def openai_error(status: int, message: str) -> Json:

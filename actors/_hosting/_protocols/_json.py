@@ -6,7 +6,7 @@ from typing import Any
 
 from ._protocol import Json
 
-_MOST = 10**15  # more is no count, and would overflow a float or a database's integer
+MOST = 10**15  # more is no count, and would overflow a float or a database's integer
 
 
 def at(value: Any, *path: str) -> Any:
@@ -36,7 +36,7 @@ def count_at(value: Any, *path: str) -> int:
     found = at(value, *path)
     if isinstance(found, str) and re.fullmatch(r"[0-9]{1,15}", found):
         return int(found)
-    return int(found) if type(found) in (int, float) and 0 <= found < _MOST else 0
+    return int(found) if type(found) in (int, float) and 0 <= found < MOST else 0
 
 
 def json_at(value: Any, *path: str) -> str:
