@@ -4,6 +4,7 @@ import os
 import sys
 import warnings
 from collections.abc import Iterator
+from itertools import takewhile
 from types import FrameType
 from typing import Literal
 
@@ -14,6 +15,13 @@ Author = Literal["python", "callboard", "package", "user"]
 _LIBRARY = __name__.partition(".")[0]
 _PYTHONS_OWN = os.path.dirname(warnings.__file__), "<frozen"
 _INSTALLED = f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}"
+
+# Whatever happens under these packages is about the program, and no act of the run's.
+_ONLOOKERS = (
+    {"importlib", "_frozen_importlib", "_frozen_importlib_external", "zipimport", "weakref"}
+    | {"logging", "structlog", "loguru", "warnings", "_py_warnings", "traceback", "linecache", "faulthandler"}
+    | {"coverage", "trace", "bdb", "pdb", "ipdb", "pudb", "debugpy", "pydevd", "_pydevd_bundle", "_pydev_bundle"}
+)
 
 
 def users_line(frame: FrameType | None) -> str:
@@ -32,6 +40,16 @@ def callers(frame: FrameType | None) -> Iterator[FrameType]:
         frame = frame.f_back
 
 
+def acting(frame: FrameType | None) -> list[FrameType]:
+    """The frames, from this one outwards, of the code that the library called. Empty if it is no act of a run's."""
+    frames = list(callers(frame))
+    if not frames or frames[-1].f_back is None:
+        return []
+    if any(package_of(it) in _ONLOOKERS or it.f_code.co_name == "__del__" for it in frames):
+        return []  # the collector cleans up after anyone
+    return list(takewhile(lambda it: author(it) != "callboard", frames))
+
+
 def author(frame: FrameType) -> Author:
     package, file = package_of(frame), frame.f_code.co_filename
     if package == _LIBRARY:
@@ -40,8 +58,13 @@ def author(frame: FrameType) -> Author:
         return "package"
     if package in sys.stdlib_module_names and file.startswith(_PYTHONS_OWN):
         return "python"
-    # Generated code, such as a dataclass's __init__, has no line to show. What was typed at a prompt has.
-    return "python" if file.startswith("<") and not _is_typed_in(frame) else "user"
+    return "python" if is_generated(frame) else "user"
+
+
+def is_generated(frame: FrameType) -> bool:
+    """Such as a dataclass's __init__, which has no line to show. What was typed at a prompt has."""
+    code = frame.f_code
+    return code.co_filename.startswith("<") and code.co_name.startswith("__") and not _is_typed_in(frame)
 
 
 def _is_typed_in(frame: FrameType) -> bool:

@@ -291,7 +291,7 @@ def test_a_copy_needs_room_and_its_refusal_is_no_answer(overflow, handled):
 
     run = simulate(main, schedule="seed(0); duplicate(main>main/log:float#1, 1)")
     assert run.result == (1, handled)
-    assert [reason for _, reason in dead_letters(run)][0] == "the mailbox was full"
+    assert dead_letters(run)[0][1] == "the mailbox was full"
 
 
 def test_a_partition_cuts_both_ways_takes_the_children_along_and_heals():

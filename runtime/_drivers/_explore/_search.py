@@ -19,6 +19,7 @@ from ..._values import encode
 from .._recorded import Reuse, recordings
 from .._run import call_text
 from .._stand_ins import StandIns
+from ._causes import STATE, likely_causes
 from ._exhaustive import Exhaustive, Tree
 from ._pct import PCT
 from ._pos import POS
@@ -44,7 +45,6 @@ _NO_NETWORK = (
     "The default run has no message to drop, duplicate or cut off. Those faults spare the jobs of agents and patterns, "
     "and what main asks with no timeout. To make main a client, use tell, or give its ask a timeout."
 )
-_STATE = "Keep no state from one run to the next: make it inside main. run_twice() finds other causes."
 
 
 def explore(
@@ -199,7 +199,7 @@ class _Searcher:
             if self._judge(trial) is not None:
                 self._found = trial
             elif walk.parted:
-                self._found = Nondeterminism(f"The same choices led to other steps than in an earlier run. {_STATE}")
+                self._found = self._unrepeatable("The same choices led to other steps than in an earlier run.", trial)
             more = self._found is None and tree.advance()
             self.complete = whole and not more and self._found is None
             yield done
@@ -213,8 +213,12 @@ class _Searcher:
     def fetch(self, number: int) -> None:
         """Makes here the run that failed on a worker."""
         trial = self._sample(number)
-        odd = Nondeterminism(f"Run {number + 1} failed on a worker, but not here. Give both the same code. {_STATE}")
-        self._found = odd if self._judge(trial) is None else trial
+        odd = f"Run {number + 1} failed on a worker, but not here. Give both the same code."
+        self._found = self._unrepeatable(odd, trial) if self._judge(trial) is None else trial
+
+    def _unrepeatable(self, text: str, trial: Trial) -> Nondeterminism:
+        """The cause may lie on a path that only the trial's faults and replies lead to, as a retry's jitter does."""
+        return Nondeterminism(f"{text}\n{likely_causes(self._program, STATE, trial.scheduler.departures)}")
 
     def _sample(self, number: int) -> Trial:
         turns = _TURNS[self._strategy]
@@ -259,8 +263,8 @@ class _Searcher:
         trial = program.follow(departures or [])[0]
         error = self._judge(trial)
         if departures is None or error is None:
-            error = compare_with_rerun(program, default) or Nondeterminism(
-                f"Run {runs} failed with {describe_error(first)}, but not when it was repeated. {_STATE}"
+            error = compare_with_rerun(program, default) or self._unrepeatable(
+                f"Run {runs} failed with {describe_error(first)}, but not when it was repeated.", found
             )
             error.__cause__ = first
             return Failure(error, write_schedule(program.seed, []), (), found.transcript, default)

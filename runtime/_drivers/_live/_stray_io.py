@@ -14,6 +14,7 @@ from types import CodeType, FrameType
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from ..._frames import acting, author
 from ..._kernel import Kernel, running_kernel
 
 # Python's audit events: what each does, and which of its arguments says to what.
@@ -38,15 +39,6 @@ _ACTS = {
 }
 _WRITES = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _NOT_FILES = (os.devnull, "/dev/stdout", "/dev/stderr", "/dev/tty", ":memory:")
-
-# Whatever happens under these packages is about the program, and no act of the run's.
-_QUIET = (
-    {"importlib", "_frozen_importlib", "_frozen_importlib_external", "zipimport", "weakref"}
-    | {"logging", "structlog", "loguru", "warnings", "_py_warnings", "traceback", "linecache", "faulthandler"}
-    | {"coverage", "trace", "bdb", "pdb", "ipdb", "pudb", "debugpy", "pydevd", "_pydevd_bundle", "_pydev_bundle"}
-)
-_LIBRARY = __name__.partition(".")[0]
-_PYTHONS_OWN = os.path.dirname(warnings.__file__), "<frozen"
 
 _watched: WeakKeyDictionary[Kernel, Callable[[Callable[[], None]], object]] = WeakKeyDictionary()
 _places: set[tuple[str, CodeType, int]] = set()  # that have had their warning
@@ -75,9 +67,9 @@ def _is_harmless(event: str, args: tuple[Any, ...]) -> bool:
 
 
 def _notice(kernel: Kernel, event: str, args: tuple[Any, ...], frame: FrameType | None) -> None:
-    if not (frames := _callers(frame)):
+    if not (frames := [it for it in acting(frame) if author(it) != "python"]):
         return
-    frames = [it for it in frames if "-packages" not in it.f_code.co_filename] or frames[-1:]  # site- or dist-
+    frames = [it for it in frames if author(it) == "user"] or frames[-1:]
     inner, names = frames[0], list(dict.fromkeys(it.f_code.co_qualname.rpartition("<locals>.")[2] for it in frames))
     if (place := (names[-1], inner.f_code, inner.f_lineno)) in _places:
         return
@@ -90,17 +82,3 @@ def _notice(kernel: Kernel, event: str, args: tuple[Any, ...], frame: FrameType 
     )
     where = inner.f_code.co_filename, inner.f_lineno, inner.f_globals.get("__name__")
     _watched[kernel](lambda: warnings.warn_explicit(text, RuntimeWarning, *where))
-
-
-def _callers(frame: FrameType | None) -> list[FrameType]:
-    """The frames, outside Python's own modules, of the code that the library called. The innermost is first."""
-    frames, inside = list[FrameType](), True
-    while frame is not None and frame.f_code is not Kernel.pump.__code__:
-        package = str(frame.f_globals.get("__name__")).partition(".")[0]
-        if package in _QUIET or frame.f_code.co_name == "__del__":  # the collector cleans up after anyone
-            return []
-        inside = inside and package != _LIBRARY
-        if inside and not (package in sys.stdlib_module_names and frame.f_code.co_filename.startswith(_PYTHONS_OWN)):
-            frames.append(frame)
-        frame = frame.f_back
-    return frames if frame is not None else []
