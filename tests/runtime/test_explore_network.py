@@ -357,6 +357,14 @@ def test_every_subset_is_cut_off_for_spans_on_both_sides_of_the_deadline():
     assert outcomes(tries, ["partition"]) == {"0.0", "1.0", "2.0", "10.0"}
 
 
+def test_a_run_that_uses_up_its_steps_inside_a_long_partition_is_not_accused():
+    async def main():
+        async with asyncio.timeout(10_000):
+            await insist(spawn(Log, []), 1)
+
+    assert explore(main, faults=["partition"], max_faults=1, strategy="exhaustive", max_steps=200).failure is None
+
+
 def test_a_topic_loses_a_message_for_one_subscriber_at_a_time():
     async def main():
         topic, logs = Topic("news"), ([], [])
@@ -379,12 +387,17 @@ def test_the_librarys_own_messages_are_spared_and_a_search_with_no_other_says_so
             self.set_timer("timer", "a timer", 1)
 
         @on
+        async def consult(self, message: int):
+            assert (await Agent("expert", Scripted(["yes"]))("Well?")).done
+
+        @on
         def hear(self, message: object):
             self.seen.append(message if isinstance(message, str) else type(message).__name__)
 
     async def main():
         watcher, board = spawn(Watcher, seen := []), Blackboard()
         await watcher.ask("from main")
+        await watcher.ask(1)
         await board.subscribe(watcher)
         await board.write("key", 1, author="main")
         team = Ensemble([Agent("a", Scripted(["yes"]))], Agent("chair", Scripted(["agreed"])), timeout=5)
@@ -425,24 +438,28 @@ def generate(seed):
 
 def by_the_rules(program, fault, most):
     """What each actor can have heard. It knows only that a pair's messages keep their order, and a copy none."""
-    ends, seen, states = set(), set(), [(tuple(("main", it) for it in program), ((), (), ()), most)]
+    ends, seen, states = set(), set(), [(tuple(("main", it) for it in program), ((), (), ()), most, ())]
+    groups = [some for size in (1, 2, 3) for some in combinations("abc", size)]
     while states:
         if (state := states.pop()) in seen:
             continue
         seen.add(state)
-        flying, heard, left = state
+        flying, heard, left, cut = state
         ends.update(() if flying else [heard])
+        if left and fault == "partition":  # at any moment, and it outlasts the program
+            states += [(flying, heard, 0, group) for group in groups]
         for index, (source, message) in enumerate(flying):
             number, receiver, sends = message
             if source != "copy" and any((it, other[1]) == (source, receiver) for it, other in flying[:index]):
                 continue
             rest, sent = flying[:index] + flying[index + 1 :], tuple((receiver, it) for it in sends)
             more = tuple(log + (number,) * (name == receiver) for name, log in zip("abc", heard, strict=True))
-            states.append((rest + sent, more, left))
-            if left and source not in ("copy", receiver):
-                states.append(
-                    (rest, heard, left - 1) if fault == "drop" else ((*rest, *sent, ("copy", message)), more, left - 1)
-                )
+            is_cut = (source in cut) != (receiver in cut)
+            states.append((rest, heard, left, cut) if is_cut else (rest + sent, more, left, cut))
+            if left and source not in ("copy", receiver) and fault == "drop":
+                states.append((rest, heard, left - 1, cut))
+            if left and source not in ("copy", receiver) and fault == "duplicate":
+                states.append(((*rest, *sent, ("copy", message)), more, left - 1, cut))
     return ends
 
 
@@ -469,7 +486,7 @@ async def relay(program, allowed=None):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("fault", "most"), [("drop", 2), ("duplicate", 1)])
+@pytest.mark.parametrize(("fault", "most"), [("drop", 2), ("duplicate", 1), ("partition", 1)])
 def test_the_exhaustive_search_finds_what_the_rules_allow_and_no_more(fault, most):
     for program in map(generate, range(25)):
         expected = set(map(repr, by_the_rules(program, fault, most)))
