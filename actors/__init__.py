@@ -28,16 +28,17 @@ from ._replies._reader import read_reply
 from ._replies._text import Unreadable
 
 if TYPE_CHECKING:
+    from ._hosting import hosted
     from ._mcp import MCPTools
     from ._models import External, Model, ModelError, Price, tracing
 else:
-    __getattr__, __dir__ = on_first_use(__name__, "._models", "._mcp")
+    __getattr__, __dir__ = on_first_use(__name__, "._models", "._mcp", "._hosting")
 
 __all__ = [
     "Actor", "ActorFailed", "Agent", "Approval", "Ask", "Attachment", "Budget", "BudgetExceeded", "Call", "Choice",
     "Citation", "Context", "Conversation", "External", "Guardrail", "Handoff", "MCPTools", "Mailbox", "MailboxFull",
     "Member", "Model", "ModelError", "Note", "OneOf", "Outcome", "Pattern", "Plan", "Price", "Ref", "Reply", "Restart",
     "Review", "Ruling", "ScriptExhausted", "Scripted", "Seat", "Stop", "Stopped", "Subtask", "Tool", "Toolset", "Topic",
-    "Unhandled", "Unreadable", "Usage", "Verdict", "View", "member_names", "members_of", "on", "read_reply",
-    "read_vote", "sender", "settle", "spawn", "spend", "spending", "tool", "tracing", "with_policies",
+    "Unhandled", "Unreadable", "Usage", "Verdict", "View", "hosted", "member_names", "members_of", "on",
+    "read_reply", "read_vote", "sender", "settle", "spawn", "spend", "spending", "tool", "tracing", "with_policies",
 ]  # fmt: skip

@@ -68,6 +68,10 @@ completion = Form(
 )
 price = Form("Price", "input output cache_read cache_write cache_write_1h? search?")
 
+# A hosted function's effects, and the result of a request.
+HOSTED_MODEL, HOSTED_HTTP, HOSTED_SEED, HOSTED_PRICE = "model", "http", "hosted_seed", "hosted_price"
+http_response = Form("HTTPResponse", "status headers body completion?")
+
 # A model, where it is a run's argument.
 model = Form(
     "Model",

@@ -20,6 +20,7 @@ _INSTALLED = f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}"
 _ONLOOKERS = (
     {"importlib", "_frozen_importlib", "_frozen_importlib_external", "zipimport", "weakref"}
     | {"logging", "structlog", "loguru", "warnings", "_py_warnings", "traceback", "linecache", "faulthandler"}
+    | {"platform", "distro", "ctypes", "uuid"}  # they ask programs such as uname about the machine, once
     | {"coverage", "trace", "bdb", "pdb", "ipdb", "pudb", "debugpy", "pydevd", "_pydevd_bundle", "_pydev_bundle"}
 )
 

@@ -107,6 +107,7 @@ QUESTION, REPORT, RECEIVE = "question", "interrupted", "receive"
 FROM_PEOPLE = (QUESTION, REPORT, RECEIVE)
 WALL_SLEEP, PREVIOUS_RESULT = "wall_sleep", "previous_result"
 MODEL_CALL, MODEL_PRICE = "model_call", "model_price"
+REQUEST_FAILED = "RequestFailed"  # the error of a hosted function's request
 
 # An outcome holds these without naming them, so a reader must know where they are.
 DETAILS = "callboard.patterns", "Detail"  # the module, and the end of their names

@@ -69,8 +69,9 @@ SOURCES = {
 INTERNALS = "runtime/_kernel/_internals.py"
 # Documented, in spite of their underscores: a named tuple's, and sys._getframe and os._exit.
 DOCUMENTED = {"_fields", "_asdict", "_field_defaults", "_make", "_replace", "_getframe", "_exit"}
-# Dask, concurrent.futures and Google's client have no public way to these.
+# Dask, concurrent.futures, Google's client and httpx have no public way to these.
 FOREIGN = {"cli/_batch": {"_client", "_max_workers", "_timeout", "_send"}, "actors/_models": {"_api_client"}}
+FOREIGN["actors/_hosting"] = {"_pool", "_connections", "_requests"}
 
 
 def folder_of(file):

@@ -208,7 +208,7 @@ class AgentWorker(Worker):
         try:
             action = (self.cell.kernel.explored and self._injected_fault(job, view)) or agent.policy(view)
             reply, value = self._as_reply(await action if inspect.isawaitable(action) else action)
-            text = "\n".join(filter(None, [reply.text, *map(_in_words, reply.calls)])) if reply.calls else reply.text
+            text = in_words(reply)
             if citations := reply.citations:
                 job.cite(citations)
         except asyncio.CancelledError:
@@ -279,7 +279,11 @@ def _numbered(calls: Calls, turn: int, earlier: set[str]) -> Calls:
     return tuple(by_id.values())
 
 
-def _in_words(call: Call | Handoff) -> str:
+def in_words(reply: Reply) -> str:
+    return "\n".join(filter(None, [reply.text, *map(_call_in_words, reply.calls)])) if reply.calls else reply.text
+
+
+def _call_in_words(call: Call | Handoff) -> str:
     if isinstance(call, Call):
         return f"call {call.name} {as_text(call.arguments, whole=True)}"
     return f"hand off to {call.target}: {call.note}" if call.note else f"hand off to {call.target}"

@@ -40,8 +40,7 @@ def beyond_estimate(query: Query, timed_out: bool) -> dict[str, int]:
     return used | ({"output_tokens": written} if written > tokens_in(meter.shown) + _SLACK else {})
 
 
-def counted(model: "Model", completion: Completion, tally: Tally) -> Completion:
-    """With its usage, and with its dollars if the listed tiers would give another figure."""
+def with_counts(completion: Completion, tally: Tally) -> Completion:
     if not (counts := tally.counts):
         return completion
     usage = Usage(
@@ -53,13 +52,19 @@ def counted(model: "Model", completion: Completion, tally: Tally) -> Completion:
     written, hourly, searches = (
         counts.get(name, 0) for name in ("cache_write_tokens", "cache_write_1h_tokens", "web_searches")
     )
-    completion = evolve(completion, usage=usage, cache_written=written, cache_written_1h=hourly, searches=searches)
-    if model.price is not None:
-        return completion
-    usd, by_tiers = tally.usd, cost(listed_tiers(model), usage, written, hourly, searches)
+    return evolve(completion, usage=usage, cache_written=written, cache_written_1h=hourly, searches=searches)
+
+
+def counted(model: "Model", completion: Completion, tally: Tally) -> Completion:
+    """With its usage, and with its dollars if the listed tiers would give another figure."""
+    done = with_counts(completion, tally)
+    if not tally.counts or done.usage is None or model.price is not None:
+        return done
+    by_tiers = cost(listed_tiers(model), done.usage, done.cache_written, done.cache_written_1h, done.searches)
+    usd = tally.usd
     if usd is None and by_tiers is not None:
-        usd = _listing(model, service_tier=tally.service_tier).total(counts)
-    return completion if usd == by_tiers else evolve(completion, usd=usd)
+        usd = _listing(model, service_tier=tally.service_tier).total(tally.counts)
+    return done if usd == by_tiers else evolve(done, usd=usd)
 
 
 def charged(usage: Mapping[str, Any], company: str) -> Decimal | None:

@@ -9,7 +9,7 @@ from attrs import evolve
 
 from ...runtime._core import current_kernel, record_event
 from .. import _stored as stored
-from .._agent._budget import FREE, SCOPE, BudgetExceeded, Usage, reserving
+from .._agent._budget import SCOPE, BudgetExceeded, Usage, reserving
 from .._agent._view import View
 from .._replies._actions import Reply
 from ._billing import caches_for_an_hour
@@ -17,6 +17,7 @@ from ._endpoint import UNRECORDED, Endpoint
 from ._errors import ModelError, malformed
 from ._price import Tiers, cost
 from ._prompt import PAUSED, Completion, Message, Prompt, prompt_of, reply_of, size, tokens_in
+from ._reservation import reservation
 from ._secrets import with_secrets
 from ._trimming import length, trimmed
 
@@ -25,8 +26,6 @@ if TYPE_CHECKING:
 
 _LONGEST_WAIT = 60.0
 _MOST_PAUSES = 10
-_TOOL_PREAMBLE = 800  # tokens that a provider may add to explain tools and schemas to its model
-_NATIVE_USES, _NATIVE_TOKENS = 5, 20_000  # reserved for a provider's own tool: uses, and the tokens that each brings
 _WHOLE = {"stop", "tool_calls", "function_call", "end_turn", "stop_sequence", "tool_use", "eos", "eos_token"}
 _USED_UP = {"length", "max_tokens"}
 _CUT_OFF = {*_USED_UP, PAUSED, "model_length", "model_context_window_exceeded", "schema_enforcement_failed"}
@@ -172,16 +171,9 @@ class _Attempts:
         return "".join(piece.text for piece in self.paused)
 
     def _reservation(self, prompt: Prompt, files: int, tiers: Tiers) -> Usage:
-        """Tokens are estimated. Dollars are reserved for the worst case, so that a cap on them holds."""
-        uses = [(tool["kind"], tool.get("max_uses") or _NATIVE_USES) for tool in self.model.native_tools]
-        searches = sum(count for kind, count in uses if kind == "web_search")
-        size, more = prompt.size, files + _NATIVE_TOKENS * sum(count for _, count in uses)
-        most = size + more + (_TOOL_PREAMBLE if prompt.tools or prompt.schema else 0)
+        uses = [(tool["kind"], tool.get("max_uses")) for tool in self.model.native_tools]
         limit = _longest_reply(self.settings, self.max_output)
-        worst, hourly = Usage(input_tokens=most, output_tokens=limit), most * caches_for_an_hour(self.model)
-        usd = max(cost(tiers, worst, written, min(written, hourly), searches) or FREE for written in (0, most))
-        read = tokens_in(size) + more
-        return Usage(model_calls=1, input_tokens=read, output_tokens=limit, usd=usd if tiers else None)
+        return reservation(prompt, files, uses, limit, tiers, caches_for_an_hour(self.model))
 
     def _read(self, completion: Completion) -> Reply:
         finish, said = completion.finish, completion.text.strip()

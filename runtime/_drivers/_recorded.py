@@ -157,11 +157,16 @@ class RecordedAnswers:
         left = self._left.get(_key(request.owner.path, request.effect.name, arguments))
         identity = tuple(map(encode, request.identity))
         fitting = (it for it in left or () if not (identity and it.identity) or it.identity == identity)
+        if request.traits.loose_identity and not any(it.identity == identity for it in left or ()):
+            fitting = (it for it in left or ())
         if not left or (first := next(fitting, None)) is None:
             return None
         attempt = next((it for it in chain([first], fitting) if it.start.actor == request.owner.path), first)
         left.remove(attempt)
         return attempt
+
+    def put_back(self, attempt: Attempt) -> None:
+        self._left[_key(attempt.start.actor, attempt.name, by_digest(attempt.arguments))].appendleft(attempt)
 
     def explain(self, request: EffectRequest) -> str:
         """Why there is no answer, with the differences from the nearest request that has one."""

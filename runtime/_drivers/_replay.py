@@ -9,7 +9,7 @@ from .. import _advice as advice
 from .._effects import INPUT_KINDS, Boundary, Driver, EffectRequest, open_questions
 from .._errors import ReplayError
 from .._kernel import MAX_STEPS, Kernel
-from .._stored import BEHAVIOUR, INTERRUPTED
+from .._stored import BEHAVIOUR, IDENTITY, INTERRUPTED
 from .._transcript import Event, Recorder, Transcript, difference, lines_of
 from ._recorded import Recording, adopt_generated, argument_changes, as_transcript, key_of, recorded_input
 from ._run import Run, Status, conclude, copies
@@ -95,6 +95,8 @@ class _Player(Driver):
         if event is None or event.actor != request.owner.path:
             return ""
         adopt_generated(request, event.encoded.get("arguments", {}))
+        if request.traits.loose_identity and IDENTITY in event.encoded:
+            request.identity = (event.data[IDENTITY],)
         return key_of(event)[0]
 
     def _coming_effect(self, name: str) -> Event | None:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 from attrs import field, frozen
 
 from .._errors import CallboardError, RecordingError, Unrecordable
-from .._kernel import running_kernel, running_loop
+from .._kernel import hosting, running_kernel, running_loop
 from .._run_variables import run_variable
 from .._threads import call_from_thread, in_thread, lacks_a_thread, raised_on_main_thread
 from .._values import encode_result
@@ -152,6 +152,7 @@ class BodyRunner:
 
         call = EffectCall(_key(self.run_id, request.id), request.attempt, self.deps, emit, self.resources)
         revealed.set(self.secrets)
+        hosting.set(None)
         _call.set(call)
         _ownership.set(self._ownership)
         return call

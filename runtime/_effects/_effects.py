@@ -128,6 +128,13 @@ class Effect(Generic[P, T]):
     async def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> T:
         return await self._call(None, args, kwargs)
 
+    # With these `inspect` takes it for an `async def`, so that other frameworks await it when it is their tool.
+    __code__, __defaults__, __kwdefaults__ = __call__.__code__, None, None
+
+    @property
+    def __globals__(self) -> dict[str, Any]:
+        return getattr(inspect.unwrap(self.body), "__globals__", {})
+
     async def stream(self, on_chunk: Callable[[Any], object], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Calls the effect, and hands `on_chunk` each value that its body emits."""
         if inspect.iscoroutinefunction(on_chunk):

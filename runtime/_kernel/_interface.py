@@ -154,6 +154,7 @@ class KernelAPI(Protocol):
     """All that actors and agents may use. Only a driver has the whole `Kernel`."""
 
     name: str  # of the run, for logs
+    seed: int
     current: Owner  # whose code is running; set it, and set it back, to act for another
     running: bool  # False outside the run, as in an effect's body
     closing: bool
@@ -180,8 +181,14 @@ class KernelAPI(Protocol):
     def set_timeout(self, seconds: float, callback: Callable[..., object], *args: object) -> "Timer": ...
 
     def start_task(
-        self, coro: Coroutine[Any, Any, Any], owner: Owner, context: Context | None, on_done: Callable[["Task"], None]
-    ) -> "Task": ...
+        self,
+        coro: Coroutine[Any, Any, Any],
+        owner: Owner,
+        context: Context | None,
+        on_done: Callable[["Task"], None],
+        hidden: bool = False,
+    ) -> "Task":
+        """A `hidden` task is one that another driver would not start."""
 
     def settled(self) -> asyncio.Future[None]:
         """Done when no owner below the current one has work."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import importlib
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -13,7 +14,7 @@ from typing import Any
 running_loop = asyncio._get_running_loop  # None if there is none
 enter_task, leave_task = asyncio.tasks._enter_task, asyncio.tasks._leave_task
 
-_ANYIO = "anyio._backends._asyncio"  # never imported here, so that only a program that uses anyio pays for it
+_ANYIO = "anyio._backends._asyncio"  # imported only for hosting, so that no other program pays for it
 SLEEP = asyncio.sleep.__code__  # it makes its future itself, and puts it in no set
 WAIT_FOR = asyncio.wait_for.__code__ if sys.version_info < (3, 12) else None  # it makes a task only until then
 _CLOSINGS = 100  # a coroutine that still awaits after so many is ignoring them in a loop
@@ -180,6 +181,11 @@ def is_about_to_wake(task: Any) -> bool:
 def stops_worker_thread(callback: object) -> bool:
     """anyio starts its threads without asking the loop. The first sign of one is this callback on the root task."""
     return isinstance(getattr(callback, "__self__", None), threading.Thread)
+
+
+def anyio_threads() -> tuple[type, str]:
+    """The class, and the name of its class method, through which anyio sends every function to a thread."""
+    return importlib.import_module(_ANYIO).AsyncIOBackend, "run_sync_in_worker_thread"
 
 
 @cache

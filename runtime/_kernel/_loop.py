@@ -15,6 +15,7 @@ from .._errors import CallboardError, is_fatal
 from . import _internals as internals
 from ._clock import Clock, nanoseconds
 from ._completions import Completions
+from ._guests import current_guest, hosting
 from ._interface import Owner, Step
 from ._tasks import Future, Task, release_cancels
 
@@ -243,13 +244,17 @@ class Loop(asyncio.AbstractEventLoop):
 
     def create_task(self, coro: Any, *, name: str | None = None, context: Context | None = None, **more: Any) -> Task:
         owner, maker = self.kernel.current, internals.maker_of_task()
+        task = self.start(_BLANK, owner, None, None, maker is not None and maker.f_code is internals.WAIT_FOR)
+        if (guest := hosting.get()) is not None:
+            guest.adopt(task)
+            if context is not None and hosting not in context:  # a task that is to inherit nothing is still hosted
+                context.run(hosting.set, guest)
         if maker is not None and maker.f_code is internals.AS_COMPLETED:
-            self.completions.hold(maker, coro, task := self.start(_BLANK, owner, None, None))
+            self.completions.hold(maker, coro, task)
         elif more.get("eager_start") and sys.version_info >= (3, 12) and asyncio.iscoroutine(coro):
-            task = self.start(_BLANK, owner, None, None)
             self._begin_eagerly(task, coro, context, owner.path if name is None else name)
         else:
-            task = self.start(coro, owner, context, None, maker is not None and maker.f_code is internals.WAIT_FOR)
+            self.begin(task, coro, context)
             if name is not None:
                 task.set_name(name)
         return task
@@ -317,6 +322,29 @@ class Loop(asyncio.AbstractEventLoop):
         self.clock.schedule(timer, nanoseconds(when - self.clock.seconds))
         return timer
 
+    def run_in_executor(self, executor: Any, func: Callable[..., Any], *args: Any) -> asyncio.Future[Any]:  # type: ignore[override]
+        """Hosted code's hop to a thread runs in place. It takes no turn, since some are made only on first use."""
+        self._only_for_guests()
+        future = self.create_future()
+        try:
+            future.set_result(copy_context().run(func, *args))
+        except StopIteration as stop:  # no future takes one
+            raise RuntimeError("The function raised StopIteration.") from stop
+        except Exception as error:
+            future.set_exception(error)
+        return future
+
+    def call_soon_threadsafe(self, callback: Any, *args: Any, context: Context | None = None) -> Any:  # type: ignore[override]
+        self._only_for_guests()
+        return self.call_soon(callback, *args, context=context)
+
+    def set_default_executor(self, executor: Any) -> None:
+        self._only_for_guests()
+
+    def _only_for_guests(self) -> None:
+        if (guest := current_guest()) is None or guest.loop is not self:
+            self.refuse("A thread")
+
     def wake_resting(self) -> None:
         self.ready.extend(self.resting)
         self.resting.clear()
@@ -383,6 +411,8 @@ class Loop(asyncio.AbstractEventLoop):
             self.kernel.current.fail(context.get("exception") or CallboardError(context["message"]))
 
     def refuse(self, what: str) -> NoReturn:
+        if (guest := current_guest()) is not None:
+            guest.refuse(what)
         error = CallboardError(
             f"{what} cannot be used inside a run ({self.kernel.current.path} tried), because it would not repeat. "
             "Move that work into a function marked @effect."
@@ -397,7 +427,6 @@ def _refuser(what: str) -> Callable[..., Coroutine[Any, Any, Any]]:
 
 
 for _what, _names in {
-    "A thread": "run_in_executor call_soon_threadsafe set_default_executor",
     "A subprocess": "subprocess_exec subprocess_shell connect_read_pipe connect_write_pipe",
     "A signal handler": "add_signal_handler",
     "A task factory": "set_task_factory",

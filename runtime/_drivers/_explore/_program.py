@@ -91,11 +91,25 @@ class _Answers(RecordedAnswers):
     def __init__(self, transcripts: Sequence[Transcript]) -> None:
         super().__init__(transcripts)
         self._given: dict[str, Attempt] = {}
+        self._on_their_way: dict[str, EffectRequest] = {}  # to callers that try again under a new id
 
     def take(self, request: EffectRequest) -> Attempt | None:
         lost = self._given.get(request.id)
         if lost is not None and "value" in (lost.result or {}):
+            self._watch(request)
             return lost
+        self._take_back_unheard()
         if attempt := super().take(request):
             self._given[request.id] = attempt
+            self._watch(request)
         return attempt or lost
+
+    def _watch(self, request: EffectRequest) -> None:
+        if request.traits.faults and self._given[request.id].finished:
+            self._on_their_way[request.id] = request
+
+    def _take_back_unheard(self) -> None:
+        for request in [it for it in self._on_their_way.values() if it.future.done()]:
+            del self._on_their_way[request.id]
+            if request.future.cancelled():
+                self.put_back(self._given[request.id])

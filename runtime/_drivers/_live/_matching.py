@@ -1,7 +1,8 @@
 """Which recorded call a request is. docs/production.md has the rules."""
 
 from collections import deque
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from itertools import chain
 
 from ..._effects import EffectRequest, Receiving
 from ..._errors import AnswerError, RecordingError
@@ -63,12 +64,12 @@ class Matcher:
         return call
 
     def _same(self, asked: "Asked", left: deque[RecordedCall]) -> RecordedCall | None:
-        for call in left:
+        def is_same(call: RecordedCall) -> bool:
             was_lent = call.request is not call.original and not (call.id in self._accepted and asked.is_model_call)
             same = (was_lent and asked.is_same(call.request)) or asked.is_same(call.original)
-            if same and asked.has_identity_of(call.request):  # it may have gained one since it was sent
-                return call
-        return None
+            return same and asked.has_identity_of(call.request)  # it may have gained one since it was sent
+
+        return asked.first_of(filter(is_same, left))
 
     def _lender(self, asked: "Asked", left: deque[RecordedCall]) -> RecordedCall | None:
         request, past = asked.request, self._past
@@ -76,7 +77,7 @@ class Matcher:
         calls = (call for call in left if call.id not in self._accepted and call.request.start.seq)
         if (lends := request.traits.lends) is not None:
             forms = asked.encoded, self._new_fields.hidden_in(asked.encoded)
-            return next((call for call in calls if any(lends(call.original.arguments, it) for it in forms)), None)
+            return asked.first_of(call for call in calls if any(lends(call.original.arguments, it) for it in forms))
         if request.identity and left[0].request.identity:
             return next((call for call in calls if asked.has_identity_of(call.request)), None)
         # The call in its place: the next of its kind, unless the caller has gone on to what followed that one.
@@ -123,7 +124,14 @@ class Asked:
     def has_identity_of(self, recorded: Attempt) -> bool:
         """A call that was recorded before its effect had an identity can only go by its arguments."""
         pairs = zip(self.request.identity, recorded.identity, strict=False)
-        return all(is_as_recorded(value, before, encode(value)) for value, before in pairs)
+        return self.request.traits.loose_identity or all(is_as_recorded(it, before, encode(it)) for it, before in pairs)
+
+    def first_of(self, fitting: Iterator[RecordedCall]) -> RecordedCall | None:
+        """If its identity is loose, one that has the same comes before all others."""
+        first = next(fitting, None)
+        if first is None or not self.request.traits.loose_identity:
+            return first
+        return next((it for it in chain([first], fitting) if it.request.identity == self.request.identity), first)
 
     def _only_gained(self, recorded: Attempt) -> bool:
         """Whether it differs only by parameters and fields at their defaults, and by generated ones."""

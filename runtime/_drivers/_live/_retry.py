@@ -222,7 +222,8 @@ def _charges(trial: _Rewound) -> Counter[str]:
 
 
 def _may_have_cost(call: RecordedCall) -> bool:
-    """A `Model`'s error says if the provider did any work. For any other call, the reservation stands."""
-    if call.request.name != stored.MODEL_CALL or call.last.result is None:
+    """The library's own errors say if the provider did any work. For any other call, the reservation stands."""
+    error = (call.last.result or {}).get("error", {})
+    if not error or (call.request.name != stored.MODEL_CALL and error["type"] != stored.REQUEST_FAILED):
         return True
-    return bool(call.last.result["error"].get("attributes", {}).get("billed"))
+    return bool(error.get("attributes", {}).get("billed"))

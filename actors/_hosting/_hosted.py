@@ -1,0 +1,83 @@
+"""`@hosted`: where a run's own code ends and another framework's begins."""
+
+import functools
+import inspect
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from contextlib import suppress
+from typing import Any, ParamSpec, Protocol, TypeVar, overload
+
+from ...runtime._core import hosting, is_fatal, running_kernel
+from .._agent._budget import BudgetExceeded
+from .._models._price import Price, as_price
+from ._guest import Guest, Prices, Repeatable, admit
+from ._patches import patch
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class _Hoster(Protocol):
+    def __call__(self, function: Callable[P, Awaitable[T]], /) -> Callable[P, Coroutine[Any, Any, T]]: ...
+
+
+@overload
+def hosted(function: Callable[P, Awaitable[T]], /) -> Callable[P, Coroutine[Any, Any, T]]: ...
+@overload
+def hosted(*, price: Price | Mapping[str, Price] | None = None, repeatable: Repeatable | None = None) -> _Hoster: ...
+def hosted(function: Any = None, /, *, price: Any = None, repeatable: Repeatable | None = None) -> Any:
+    """Marks an async function that uses another framework, or a provider's SDK. Outside a run it changes nothing.
+
+    Inside it, each request of an async httpx or httpx2 client is an effect, named "model" or "http". A hop to a
+    thread runs in place, and `random` and `uuid4` repeat. Any other way out of the process is refused.
+
+    `price` is that of its models, or one for each by name, where the list of prices lacks them. `repeatable` is given
+    a request, and says whether it may be sent again after a crash: True, False, or None to go by its method.
+    """
+    prices = _prices(price)
+    if repeatable is not None and (not callable(repeatable) or inspect.iscoroutinefunction(repeatable)):
+        raise TypeError("repeatable is a plain function, as in lambda request: request.url.path == '/search' or None.")
+    if function is None:
+        return functools.partial(hosted, price=price, repeatable=repeatable)
+    name = _name_of(function)
+
+    @functools.wraps(function)
+    async def host(*args: Any, **kwargs: Any) -> Any:
+        if running_kernel() is None:
+            return await function(*args, **kwargs)
+        patch()
+        guest = await admit(name, (*args, *kwargs.values()), prices, repeatable)
+        return await _as_guest(guest, functools.partial(function, *args, **kwargs))
+
+    return host
+
+
+async def _as_guest(guest: Guest, call: Callable[[], Awaitable[T]]) -> T:
+    token = hosting.set(guest)
+    try:
+        return await call()
+    except Exception as error:
+        if guest.over_budget is None or isinstance(error, BudgetExceeded) or is_fatal(error):
+            raise
+        raise BudgetExceeded(guest.over_budget) from error  # its client has made a lost connection of that
+    finally:
+        with suppress(ValueError):  # an abandoned run's tasks are closed from outside their contexts
+            hosting.reset(token)
+
+
+def _name_of(function: Any) -> str:
+    name = str(getattr(function, "__name__", None) or type(function).__name__).strip("<>")
+    if not callable(function):
+        raise TypeError(f"@hosted marks a function, not {function!r}. Give options by name, as in @hosted(price=...).")
+    if inspect.isasyncgenfunction(function) or inspect.isgeneratorfunction(function):
+        raise TypeError(f"{name} is a generator, and cannot be hosted. Host the async def that loops over it.")
+    if not any(map(inspect.iscoroutinefunction, (function, inspect.unwrap(function), type(function).__call__))):
+        raise TypeError(
+            f"{name} must be an async def to be hosted. "
+            "Use the framework's async form in it, such as `await agent.run(...)` or `await graph.ainvoke(...)`."
+        )
+    return name
+
+
+def _prices(price: Any) -> Prices:
+    given = price.items() if isinstance(price, Mapping) else [(None, price)]
+    return {model: checked for model, it in given if (checked := as_price(it))}

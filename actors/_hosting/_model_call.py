@@ -1,0 +1,238 @@
+"""A request that calls a model: it is paid for, it is a turn, and a resume may lend its answer."""
+
+import asyncio
+import json
+from contextlib import suppress
+from decimal import Decimal
+from types import ModuleType
+from typing import Any
+
+from attrs import evolve
+
+from ...runtime import current_effect, decode, now
+from ...runtime._core import Traits, current_kernel, describe_error, record_event
+from .. import _stored as stored
+from .._agent._budget import FREE, SCOPE, Account, Bill, BudgetExceeded, Usage, reserving
+from .._models._api import Tally
+from .._models._billing import with_counts
+from .._models._price import Listing, Tiers, cost
+from .._models._prompt import Completion, size, tokens_in
+from .._models._reservation import reservation
+from ._exchange import Exchange, Faults, OnChunk, whole
+from ._guest import Guest, local_effect
+from ._protocols import PROTOCOLS, ModelProtocol, events_in
+from ._protocols._protocol import Json, Stage
+from ._responses import HTTPResponse, RequestFailed
+from ._stand_ins import StandInModel
+from ._views import said_in, view_of
+
+_LONGEST_REPLY = 4096  # tokens that are reserved for a call that states no limit
+_FILE_TOKENS = 1600  # and for each image or document
+_ADVICE = "It asks a real model: run it with live(), reuse a recording, or give stand_ins={'model': Scripted([...])}."
+
+
+def as_model_call(guest: Guest, httpx: ModuleType, transport: Any, request: Any) -> "ModelCall | None":
+    try:
+        body = json.loads(request.content) if request.method == "POST" else None
+    except (ValueError, RecursionError):
+        return None
+    for protocol in PROTOCOLS if isinstance(body, dict) else ():
+        if target := protocol.target(request.url.path, body):  # type: ignore[arg-type]
+            return ModelCall(guest, httpx, transport, request, protocol, *target, body)  # type: ignore[arg-type]
+    return None
+
+
+class _KnownPrices(dict[tuple[str, str], Tiers]):
+    """By actor and model, so that who looks one up does not depend on who comes first."""
+
+
+class ModelCall(Exchange):
+    name = stored.HOSTED_MODEL
+
+    def __init__(
+        self,
+        guest: Guest,
+        httpx: ModuleType,
+        transport: Any,
+        request: Any,
+        protocol: ModelProtocol,
+        model: str,
+        stream: bool,
+        body: Json,
+    ) -> None:
+        super().__init__(guest, httpx, transport, request)
+        self.protocol, self.model, self.stream, self.body = protocol, model, stream, self.redactor.data(body)
+        self.prompt = protocol.prompt(self.body)
+        self.view = view_of(guest.agent, self.prompt)
+        self.price = guest.prices.get(model) or guest.prices.get(None)
+        self._limit = protocol.longest_reply(self.body, _LONGEST_REPLY)
+        self._hourly = b'"1h"' in request.content
+        self.heard: list[str] = []  # of a stream
+        self._stand_in = StandInModel(self)
+
+    async def run(self, on_chunk: OnChunk) -> HTTPResponse:
+        scope, agent, started = SCOPE.get(), self.view.agent, now()
+        account = Account(scope.account)
+        SCOPE.set(scope._replace(name=agent, account=account))  # in a task of its own
+        try:
+            if scope.job is None and started >= scope.deadline:  # a job is cancelled at its deadline
+                raise BudgetExceeded(f"The budget's seconds were over before {agent} could call its model.")
+            response, completion = await self._paid_for(account, on_chunk)
+        except BudgetExceeded as error:
+            self.guest.over_budget = str(error)
+            raise
+        except asyncio.CancelledError:
+            self._record(started, None, "It was cancelled.", account)
+            raise
+        except Exception as error:
+            self._record(started, None, describe_error(error), account)
+            raise
+        self._record(started, said_in(completion), None, account)
+        return response
+
+    async def _paid_for(self, account: Account, on_chunk: OnChunk) -> tuple[HTTPResponse, Completion]:
+        """An attempt that fails is a model call, and no turn. One that is cancelled costs all that was reserved."""
+        estimate = await self._reservation(account)
+        turn = account.reserve(self.view.agent, Usage(turns=1))
+        try:
+            async with reserving(estimate) as bill:
+                self.guest.over_budget = None
+                try:
+                    response = await self._call(on_chunk)
+                except BudgetExceeded:  # the call was lost in a crash, and there is no room for another
+                    raise
+                except Exception as error:
+                    bill.settle(await self._cost_of_failure(error))
+                    raise
+                completion = response.completion or self._read(response, None)[0]  # a person may have reported it
+                bill.settle(await self._cost(completion, bill))
+        except BaseException:
+            turn.settle(Usage())
+            raise
+        return response, completion
+
+    async def _call(self, on_chunk: OnChunk) -> HTTPResponse:
+        async def perform(protocol: str, model: str, stream: bool, body: Any) -> HTTPResponse | None:
+            return await self.really()
+
+        def hear(chunk: Any) -> None:
+            self.heard += [chunk] if isinstance(chunk, str) else []
+            on_chunk(chunk)
+
+        effect = self.effect(perform, True, Traits(advice=_ADVICE, lends=self._asks_the_same))
+        try:
+            return whole(await effect.stream(hear, self.protocol.name, self.model, self.stream, self.body))
+        except asyncio.CancelledError:
+            self._stand_in.went_unheard()
+            raise
+        finally:
+            self._stand_in.close()
+
+    def _asks_the_same(self, recorded: dict[str, Any], new: dict[str, Any]) -> bool:
+        if "body" not in recorded or any(recorded.get(name) != new[name] for name in ("protocol", "stream")):
+            return False
+        return bool(self.protocol.history(decode(recorded["body"])) == self.protocol.history(self.body))
+
+    def _record(self, started: float, reply: str | None, error: str | None, account: Account) -> None:
+        view = self.view
+        earlier, since = (tuple(evolve(it, value=None) for it in notes) for notes in (view.conversation, view.history))
+        tools, usage = tuple(tool.name for tool in view.tools), evolve(account.usage, agents=())
+        values = view.agent, view.turn, started, view.persona, earlier, view.task, "", (), since, "str", (), tools
+        if not current_kernel("A hosted function").ended:
+            record_event(stored.TURN, *values, reply, error, usage)
+
+    # Money.
+
+    async def _reservation(self, account: Account) -> Usage:
+        in_dollars = self.price is not None or any("usd" in it.spent for it in account.capped())
+        tiers, prompt = await self._tiers() if in_dollars else (), self.prompt
+        files = sum(it.text.count(label) for it in prompt.messages for label in ("[image]", "[file]")) * _FILE_TOKENS
+        native = [(kind, None) for kind in prompt.native_tools]
+        return reservation(prompt, files, native, self._limit, tiers, self._hourly)
+
+    async def _cost(self, completion: Completion, bill: Bill) -> Usage:
+        if (usage := completion.usage) and (usage.tokens or not bill.is_capped):  # zero would switch a cap off
+            return evolve(usage, model_calls=1, usd=completion.usd)
+        return await self._estimate(tokens_in(size(said_in(completion))), completion.usd)
+
+    async def _cost_of_failure(self, error: Exception) -> Usage:
+        failed = isinstance(error, RequestFailed) and error.billed
+        if isinstance(error, TimeoutError) or (failed and "Timeout" in getattr(error, "error", "")):
+            return await self._estimate(self._limit)  # a provider may finish a reply for which nobody waits
+        if not failed:
+            return Usage(model_calls=1)
+        so_far, _ = self.protocol.read_stream(events_in("".join(self.heard)))
+        return await self._estimate(tokens_in(size(said_in(so_far))))
+
+    async def _estimate(self, written: int, usd: Decimal | None = None) -> Usage:
+        usage = Usage(model_calls=1, input_tokens=tokens_in(self.prompt.size), output_tokens=written)
+        return evolve(usage, usd=usd or cost(await self._tiers(), usage))
+
+    async def _tiers(self) -> Tiers:
+        def listed(model: str) -> Tiers:
+            return self._listing().tiers(self._hourly, "web_search" in self.prompt.native_tools)
+
+        if self.price is not None:
+            return ((0, self.price),)
+        kernel = current_kernel("A hosted function")
+        known, key = kernel.local(_KnownPrices), (kernel.current.path, self.model)
+        if key not in known:
+            known[key] = await local_effect(listed, stored.HOSTED_PRICE, lambda: listed(self.model))(self.model)
+        return known[key]
+
+    def _listing(self, service_tier: str | None = None) -> Listing:
+        context = {name: it for name in ("service_tier", "speed") if isinstance(it := self.body.get(name), str)}
+        url = str(self.request.url.copy_with(userinfo=b"", query=None))
+        return Listing(
+            self.protocol.provider, self.model, url, context | ({"service_tier": service_tier} if service_tier else {})
+        )
+
+    # The far side.
+
+    def is_stream(self, head: HTTPResponse) -> bool:
+        unlabelled = self.stream and head.is_success and "json" not in head.headers.get("content-type", "")
+        return unlabelled or super().is_stream(head)
+
+    def stage(self, line: str) -> Stage:
+        events = events_in(line)
+        return self.protocol.stage(events[0]) if events else super().stage(line)
+
+    def judged(self, response: HTTPResponse, streamed: str | None) -> HTTPResponse:
+        if not response.is_success:
+            raise RequestFailed(f"The server answered {response.status}.", response=response)
+        completion, tally = self._read(response, streamed)
+        if not completion.finish:
+            if streamed is not None and response.body:
+                current_effect().emit(response.body)
+            raise RequestFailed("The reply ended unfinished.", response=response if streamed is None else None)
+        completion = with_counts(completion, tally)
+        return evolve(response, completion=evolve(completion, usd=self._dollars(completion, tally)))
+
+    def _read(self, response: HTTPResponse, streamed: str | None) -> tuple[Completion, Tally]:
+        answer: Any = events_in(streamed or "")
+        with suppress(ValueError, RecursionError):
+            answer = json.loads(response.content) if streamed is None else answer
+        events = [it for it in (answer if isinstance(answer, list) else [answer]) if isinstance(it, dict)]
+        read = self.protocol.read(answer) if isinstance(answer, dict) else self.protocol.read_stream(events)
+        # Small servers leave out the reason, and their clients do not mind.
+        ended = (streamed is None or "[DONE]" in streamed[-20:]) and not any(it.get("error") for it in events)
+        if ended and not read[0].finish and (read[0].text or read[0].calls):
+            return evolve(read[0], finish="stop"), read[1]
+        return read
+
+    def _dollars(self, done: Completion, tally: Tally) -> Decimal | None:
+        spent = self._stand_in.spent
+        if done.usage is None or (spent is not None and (spent.usd != FREE or self.price is None)):
+            return None if spent is None else spent.usd
+        if self.price is not None:
+            return cost(((0, self.price),), done.usage, done.cache_written, done.cache_written_1h, done.searches)
+        return self._listing(tally.service_tier).total(tally.counts) if tally.usd is None else tally.usd
+
+    async def stand_in(self, given: Any) -> Any:
+        return await self._stand_in.response(given)
+
+    def faults(self) -> Faults:
+        return super().faults() | {"cut_off": {"": self._stand_in.cut_off}}
+
+    def error_body(self, status: int, message: str) -> Any:
+        return self.protocol.write_error(status, message)

@@ -1,0 +1,28 @@
+"""Hosted code, as the loop sees it: other people's, which expects threads and knows nothing of effects."""
+
+import asyncio
+from contextvars import ContextVar
+from typing import NoReturn, Protocol
+
+from .._run_variables import run_variable
+from ._internals import running_loop
+from ._tasks import Task
+
+
+class GuestAPI(Protocol):
+    @property
+    def loop(self) -> asyncio.AbstractEventLoop: ...
+
+    def adopt(self, task: Task) -> None:
+        """It is told of each task that its code makes, before that starts."""
+
+    def refuse(self, what: str) -> NoReturn: ...
+
+
+hosting: ContextVar[GuestAPI | None] = run_variable("hosting", None)
+
+
+def current_guest() -> GuestAPI | None:
+    """None outside a hosted function, and so also in an effect's body and in every other thread."""
+    guest = hosting.get()
+    return guest if guest is not None and guest.loop is running_loop() else None
