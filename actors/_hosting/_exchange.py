@@ -96,11 +96,15 @@ class Exchange:
                 head = HTTPResponse(response.status_code, headers)
                 if self.is_stream(head):
                     return await self._relay(head, response)
-                return self.judged(evolve(head, body=self.redactor.echoed(await response.aread())), None)
+                body = self.redactor.echoed(await response.aread(), refused=not head.is_success)
+                return self.judged(evolve(head, body=body), None)
         except Exception as error:
-            if any(cls.__name__ == "RequestError" for cls in type(error).__mro__):  # of either httpx
-                raise RequestFailed(self.redactor.text(str(error)), type(error).__name__) from None
-            raise
+            raise self._failure(error) from None
+
+    def _failure(self, error: Exception, rest: str = "") -> Exception:
+        if not any(cls.__name__ == "RequestError" for cls in type(error).__mro__):  # of either httpx
+            return error
+        return RequestFailed(self.redactor.text(str(error)), type(error).__name__, rest=rest)
 
     def is_stream(self, head: HTTPResponse) -> bool:
         return head.is_success and bool(_STREAMS.search(head.headers.get("content-type", "")))
@@ -121,11 +125,9 @@ class Exchange:
                     if "last" in stages and not over:
                         over = True
                         limit.reschedule(asyncio.get_running_loop().time() + _LAST_WORDS)
-        except Exception:
+        except Exception as error:
             if not over:
-                if held:
-                    emit(held)
-                raise
+                raise self._failure(error, held) from None
         return self.judged(evolve(head, body=held), "".join(pieces))
 
     def stage(self, line: str) -> Stage:
@@ -152,7 +154,7 @@ class Exchange:
             except Exception as error:
                 raise self.passed_on(error) from None
         if _is_error(given):
-            raise given
+            raise given if isinstance(given, Exception) else given.__new__(given)
         if hasattr(given, "status_code"):
             return self.copy_of(given)
         kind = "text" if isinstance(given, str) else "content" if isinstance(given, bytes) else "json"

@@ -1,23 +1,22 @@
-"""One call of a hosted function, and what tells its parallel parts apart, whichever of them goes first."""
+"""One call of a hosted function."""
 
 import asyncio
 import hashlib
 import os
 import re
 import sys
-from collections import Counter
-from collections.abc import Callable, Mapping
-from random import Random
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
 from typing import Any, NoReturn
-from weakref import WeakKeyDictionary
 
-from attrs import Factory, define
+from attrs import define
 
 from ...runtime import CallboardError, Effect
 from ...runtime._core import Traits, callers, current_guest, current_kernel, fail_run, running_kernel, users_line
 from .. import _stored as stored
 from .._agent._budget import SCOPE
 from .._models._price import Price
+from ._family import Branch, Family, Siblings
 
 Prices = Mapping[str | None, Price]  # by the model's name; None stands for any
 Repeatable = Callable[[Any], bool | None]
@@ -33,40 +32,6 @@ _FIXES = {
 
 
 @define(eq=False)
-class Branch:
-    """A task of a hosted call, by its descent: "2.1" is the first task that the call's second one made."""
-
-    path: str
-    tasks: int = 0
-    streams: dict[str, Random] = Factory(dict)
-
-
-@define(eq=False)
-class Family:
-    """All the tasks of a hosted call, with those of the hosted functions that it calls."""
-
-    name: str
-    seed: str
-    branches: WeakKeyDictionary[asyncio.Task[Any], Branch] = Factory(WeakKeyDictionary)
-    others: dict[str, Branch] = Factory(dict)  # for callbacks, and for actors that it spawns, by the actor's path
-    seeded: Random | None = None  # what its code has asked for, with random.seed
-
-    @property
-    def branch(self) -> Branch:
-        if (task := asyncio.current_task()) and task in self.branches:
-            return self.branches[task]
-        path = current_kernel("A hosted function").current.path
-        return self.others.setdefault(path, Branch(path))
-
-    def stream(self, user: str) -> Random:
-        """Each function has its own, since a library that draws only on first use would shift all later draws."""
-        branch = self.branch
-        if user not in branch.streams:
-            branch.streams[user] = Random(f"{self.seed}:{branch.path}:{user}")
-        return branch.streams[user]
-
-
-@define(eq=False)
 class Guest:
     name: str
     loop: asyncio.AbstractEventLoop
@@ -78,7 +43,7 @@ class Guest:
     @property
     def caller(self) -> str:
         """Tells apart the equal requests of parallel tasks."""
-        return self.family.name + self.family.branch.path
+        return self.family.name + self.family.branch.place
 
     @property
     def agent(self) -> str:
@@ -91,11 +56,8 @@ class Guest:
             return
         parent = self.family.branch
         # Neither a task that only some runs have, nor one that the collector makes, may shift the others.
-        if task.hidden or any(it.f_code.co_name == "__del__" for it in callers(sys._getframe())):
-            self.family.branches[task] = parent
-        else:
-            parent.tasks += 1
-            self.family.branches[task] = Branch(f"{parent.path}.{parent.tasks}")
+        stray = task.hidden or any(it.f_code.co_name == "__del__" for it in callers(sys._getframe()))
+        self.family.branches[task] = parent if stray else parent.fork(task)
 
     def refuse(self, what: str) -> NoReturn:
         line = users_line(sys._getframe())
@@ -111,27 +73,34 @@ def guest_here() -> Guest | None:
     return current_guest()  # type: ignore[return-value]
 
 
-class _Admitted(Counter[tuple[str, ...]]):
-    """How often each actor has called each hosted function with the same texts and numbers."""
+class _Admitted(dict[tuple[str, ...], Siblings]):
+    """Each actor's calls of a hosted function with the same texts and numbers."""
 
 
-async def admit(name: str, arguments: tuple[Any, ...], prices: Prices, repeatable: Repeatable | None) -> Guest:
+@asynccontextmanager
+async def admitted(
+    name: str, arguments: tuple[Any, ...], prices: Prices, repeatable: Repeatable | None
+) -> AsyncIterator[Guest]:
     kernel = current_kernel("A hosted function")
     if (outer := guest_here()) is not None:
-        return Guest(name, kernel.loop, outer.family, {**outer.prices, **prices}, repeatable or outer.repeatable)
-    path, admitted = kernel.current.path, kernel.local(_Admitted)
-    call = name, *(str(it) for it in arguments if type(it) in (str, int))
-    admitted[path, *call] += 1
-    family = digest(call, admitted[path, *call])[:6]
+        yield Guest(name, kernel.loop, outer.family, {**outer.prices, **prices}, repeatable or outer.repeatable)
+        return
+    path, call = kernel.current.path, digest(name, *(it for it in arguments if type(it) in (str, int)))
+    calls = kernel.local(_Admitted).setdefault((path, call), Siblings())
+    calls.add(family := Family())
+    family.name, which = digest(call, calls.abreast)[:6], (path, call, calls.born)
 
     def draw(function: str) -> str:
-        return digest(_SALT, kernel.name, path, family)
+        return digest(_SALT, kernel.name, which)
 
-    seed = await local_effect(draw, stored.HOSTED_SEED, lambda: digest(kernel.seed, path, family), family)(name)
-    guest = Guest(name, kernel.loop, Family(family, seed), prices, repeatable)
-    if task := asyncio.current_task():
-        guest.family.branches[task] = Branch("")
-    return guest
+    try:
+        seed = local_effect(draw, stored.HOSTED_SEED, lambda: digest(kernel.seed, which), family.name)
+        family.seed = await seed(name)
+        if task := asyncio.current_task():
+            family.branches[task] = Branch()
+        yield Guest(name, kernel.loop, family, prices, repeatable)
+    finally:
+        family.ended = True
 
 
 def digest(*parts: object) -> str:

@@ -9,7 +9,7 @@ from typing import Any, ParamSpec, Protocol, TypeVar, overload
 from ...runtime._core import hosting, is_fatal, running_kernel
 from .._agent._budget import BudgetExceeded
 from .._models._price import Price, as_price
-from ._guest import Guest, Prices, Repeatable, admit
+from ._guest import Guest, Prices, Repeatable, admitted
 from ._patches import patch
 
 P = ParamSpec("P")
@@ -45,8 +45,8 @@ def hosted(function: Any = None, /, *, price: Any = None, repeatable: Repeatable
         if running_kernel() is None:
             return await function(*args, **kwargs)
         patch()
-        guest = await admit(name, (*args, *kwargs.values()), prices, repeatable)
-        return await _as_guest(guest, functools.partial(function, *args, **kwargs))
+        async with admitted(name, (*args, *kwargs.values()), prices, repeatable) as guest:
+            return await _as_guest(guest, functools.partial(function, *args, **kwargs))
 
     return host
 

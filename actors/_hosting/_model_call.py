@@ -9,8 +9,8 @@ from typing import Any
 
 from attrs import evolve
 
-from ...runtime import current_effect, decode, now
-from ...runtime._core import Traits, current_kernel, describe_error, record_event
+from ...runtime import CallboardError, decode, now
+from ...runtime._core import Traits, current_kernel, describe_error, fail_run, record_event
 from .. import _stored as stored
 from .._agent._budget import FREE, SCOPE, Account, Bill, BudgetExceeded, Usage, reserving
 from .._models._api import Tally
@@ -106,7 +106,7 @@ class ModelCall(Exchange):
                     raise
                 completion = response.completion or self._read(response, None)[0]  # a person may have reported it
                 bill.settle(await self._cost(completion, bill))
-        except BaseException:
+        except Exception:
             turn.settle(Usage())
             raise
         return response, completion
@@ -122,7 +122,7 @@ class ModelCall(Exchange):
         effect = self.effect(perform, True, Traits(advice=_ADVICE, lends=self._asks_the_same))
         try:
             return whole(await effect.stream(hear, self.protocol.name, self.model, self.stream, self.body))
-        except asyncio.CancelledError:
+        except (asyncio.CancelledError, TimeoutError):
             self._stand_in.went_unheard()
             raise
         finally:
@@ -146,6 +146,13 @@ class ModelCall(Exchange):
     async def _reservation(self, account: Account) -> Usage:
         in_dollars = self.price is not None or any("usd" in it.spent for it in account.capped())
         tiers, prompt = await self._tiers() if in_dollars else (), self.prompt
+        if in_dollars and not tiers:
+            error = CallboardError(
+                f"{self.guest.name} is under a cap on dollars, but the price of {self.model!r} is unknown. "
+                "Give it, as in @hosted(price=Price(0.15, 0.60)), or cap tokens instead."
+            )
+            fail_run(error)
+            raise error
         files = sum(it.text.count(label) for it in prompt.messages for label in ("[image]", "[file]")) * _FILE_TOKENS
         native = [(kind, None) for kind in prompt.native_tools]
         return reservation(prompt, files, native, self._limit, tiers, self._hourly)
@@ -161,7 +168,7 @@ class ModelCall(Exchange):
             return await self._estimate(self._limit)  # a provider may finish a reply for which nobody waits
         if not failed:
             return Usage(model_calls=1)
-        so_far, _ = self.protocol.read_stream(events_in("".join(self.heard)))
+        so_far, _ = self.protocol.read_stream(events_in("".join(self.heard) + getattr(error, "rest", "")))
         return await self._estimate(tokens_in(size(said_in(so_far))))
 
     async def _estimate(self, written: int, usd: Decimal | None = None) -> Usage:
@@ -202,9 +209,9 @@ class ModelCall(Exchange):
             raise RequestFailed(f"The server answered {response.status}.", response=response)
         completion, tally = self._read(response, streamed)
         if not completion.finish:
-            if streamed is not None and response.body:
-                current_effect().emit(response.body)
-            raise RequestFailed("The reply ended unfinished.", response=response if streamed is None else None)
+            if streamed is None:
+                raise RequestFailed("The response holds no finished reply.", response=response)
+            raise RequestFailed("The reply ended unfinished.", rest=response.body)
         completion = with_counts(completion, tally)
         return evolve(response, completion=evolve(completion, usd=self._dollars(completion, tally)))
 

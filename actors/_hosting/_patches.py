@@ -30,6 +30,7 @@ _AUDITED = {
     }.items()
     for event in events.split()
 }
+_DRAWS = ("random", "getrandbits", "gauss", "seed")
 _NOT_THE_DRAWER = ("random", "uuid", "callboard")
 _INLINED = ("<listcomp>", "<dictcomp>", "<setcomp>")  # frames only before Python 3.12
 
@@ -164,14 +165,13 @@ class _RepeatingOS:
 def _patch_chance() -> None:
     """The module's other functions are methods of one hidden instance, and draw through these."""
     vars(uuid)["os"] = _RepeatingOS()
-    shared = vars(random)["_inst"]
-    for name in ("random", "getrandbits", "gauss", "seed"):
-        original = getattr(random, name)
+    shared, originals = vars(random)["_inst"], {name: getattr(random, name) for name in _DRAWS}
+    for name in _DRAWS:
         _for_guests(shared, name)(_seed if name == "seed" else functools.partial(_draw, name))
-        patched = _as_method(getattr(shared, name), shared)
-        for module in list(sys.modules.values()):  # the SDKs have done `from random import random`
-            if type(module) is ModuleType and vars(module).get(name) is original:
-                vars(module)[name] = patched
+    patched = {id(it): _as_method(getattr(shared, name), shared) for name, it in originals.items()}
+    for module in list(sys.modules.values()):  # the SDKs have done `from random import random`
+        names = vars(module) if type(module) is ModuleType else {}
+        names.update({name: patched[id(it)] for name, it in list(names.items()) if id(it) in patched})
 
 
 def _as_method(function: Callable[..., Any], instance: object) -> MethodType:

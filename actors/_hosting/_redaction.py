@@ -51,6 +51,7 @@ class Redactor:
         self._request = request
         self._of_the_process = {it for name, it in os.environ.items() if _kind_of(name) and it}
         self._secrets = [it for it in self._of_the_process if len(it) >= 16 and _looks_random(it)]
+        self._maybe_secrets: list[str] = []
         self._note(request.url.password, *_in_headers(request.headers))
         self._url = self._in_url(str(request.url.copy_with(userinfo=b"", fragment=None)))
 
@@ -86,10 +87,10 @@ class Redactor:
     def text(self, text: str) -> str:
         return scrub(text, self._secrets) if self._secrets else text
 
-    def echoed(self, content: bytes) -> str | bytes:
-        """A response's body, without the secrets that were sent."""
+    def echoed(self, content: bytes, refused: bool) -> str | bytes:
+        """A response's body, without the secrets that were sent. What may be data is blanked only in a refusal."""
         try:
-            return self.text(content.decode())
+            return scrub(content.decode(), self._secrets + self._maybe_secrets * refused)  # type: ignore[no-any-return]
         except UnicodeError:
             return content
 
@@ -124,7 +125,10 @@ class Redactor:
         if not (kind := _kind_of(name)) or not value or value.startswith("[secret"):
             return self.text(value)
         if kind == "secret" or value in self._of_the_process or len(value) >= 12:
-            self._note(*([value] if kind == "secret" or _looks_random(value) or "token" in name.lower() else []))
+            if kind == "secret" or "token" in name.lower() or _looks_random(value) or _KNOWN_TOKEN.match(value):
+                self._note(value)
+            elif len(value) >= 12:
+                self._maybe_secrets.append(value)
             return BLANK
         return value if is_placeholder(value) else _mark(value)  # it may be data, as in ?key=row-17
 

@@ -47,13 +47,14 @@ class HTTPResponse:
 
 
 class RequestFailed(CallboardError):
-    """`response` is what the client gets first, if anything. `error` names the httpx error that follows, if any.
+    """The client gets the `response`, or the `rest` of its stream, and then the httpx error named `error`, if any.
 
     A model's refusal is one too, though its client gets a whole response, so that `retry=True` can make the call again.
     """
 
-    def __init__(self, text: str, error: str = "", response: HTTPResponse | None = None) -> None:
+    def __init__(self, text: str, error: str = "", response: HTTPResponse | None = None, rest: str = "") -> None:
         super().__init__(text)
+        self.rest = rest
         self.error, self.response = error, None if response is None else response.as_data()
         self.billed = response.is_success if response else error not in _NEVER_SENT  # the server may have done work
 

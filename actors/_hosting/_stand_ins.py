@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import json
+from collections import Counter
 from collections.abc import AsyncIterator, Mapping
 from contextvars import copy_context
 from typing import TYPE_CHECKING, Any
@@ -31,7 +32,7 @@ class _Unheard(dict[str, asyncio.Task[Answer]]):
     """Answers whose callers gave up before they came, by request. A search's delay must not use up a script's line."""
 
 
-class _Asked(dict[str, int]):
+class _Answered(Counter[tuple[str, str]]):
     """How often each request has been answered, so that no two answers share ids."""
 
 
@@ -42,6 +43,7 @@ class StandInModel:
         self._call, self._kernel = call, current_kernel("A hosted function")
         self._task: asyncio.Task[Answer] | None = None
         self._key = self._number = ""
+        self._answered_at: int | None = None
         self.spent: Usage | None = None  # once it has answered
 
     async def response(self, given: Any) -> Any:
@@ -80,10 +82,11 @@ class StandInModel:
 
     def _begin(self, policy: Any) -> asyncio.Task[Answer]:
         call, kernel = self._call, self._kernel
-        self._key = key = digest(kernel.current.path, call.caller, json.dumps(call.body))
-        asked, unheard = kernel.local(_Asked), kernel.local(_Unheard).pop(key, None)
-        asked[key] = asked.get(key, 0) + (unheard is None)
+        self._key = digest(kernel.current.path, call.view.agent, json.dumps(call.body))
+        asked, unheard = kernel.local(_Answered), kernel.local(_Unheard).pop(self._key, None)
+        asked[key := (self._key, call.caller)] += unheard is None
         self._number = digest(key, asked[key])[:12]
+        self._answered_at = None if unheard is None else kernel.now
         return unheard or kernel.start_task(self._ask(policy), kernel.current, copy_context(), lambda _: None, True)
 
     async def _ask(self, policy: Any) -> Answer:
@@ -96,10 +99,14 @@ class StandInModel:
             action = await action if inspect.isawaitable(action) else action
         except Exception as error:
             action = error
+        self._answered_at = None if isinstance(action, Exception) else self._kernel.now
         return action, account.usage
 
     def went_unheard(self) -> None:
-        if self._task is not None and self._task.done() and not self._task.cancelled() and not self._call.heard:
+        """The caller has given up. If it hung up in the middle of a stream that was not late, that was its choice."""
+        if self._task is None or self._answered_at is None:
+            return
+        if self._kernel.now > self._answered_at or not self._call.heard:
             self._kernel.local(_Unheard)[self._key] = self._task
 
     def close(self) -> None:

@@ -63,6 +63,7 @@ class Download:
         elif not isinstance(error, RequestFailed):
             self._queue.put_nowait(self._error(error))
         elif error.response is None:
+            self._on_chunk(error.rest)
             self._queue.put_nowait(self._error(error) if error.error else None)
         elif self._given is None:
             self._finish(HTTPResponse(**error.response), self._error(error) if error.error else None)

@@ -66,7 +66,7 @@ def _as_answer(value: Any, prompt: Prompt, required: Sequence[str]) -> Reply:
     """A typed value goes to the framework's tool for answers, where it has one, and is else written as JSON."""
     text = as_text(value, whole=True)
     if isinstance(value, str) and not required:
-        return Reply(text)
+        return Reply(text)  # as it stands, so that a test can give the framework what it cannot read
     data = value if isinstance(value, str) else object_in(f'{{"it": {text}}}').get("it", text)
     named = (_OUTPUT_TOOL, f"{_OUTPUT_TOOL}_{type(value).__name__}", type(value).__name__)
     tools = [it for it in prompt.tools if it.name in named] or [

@@ -91,25 +91,24 @@ class _Answers(RecordedAnswers):
     def __init__(self, transcripts: Sequence[Transcript]) -> None:
         super().__init__(transcripts)
         self._given: dict[str, Attempt] = {}
-        self._on_their_way: dict[str, EffectRequest] = {}  # to callers that try again under a new id
+        self._on_their_way: dict[EffectRequest, Attempt] = {}
 
     def take(self, request: EffectRequest) -> Attempt | None:
+        if request.traits.faults:
+            return self._take_for_a_client(request)
         lost = self._given.get(request.id)
         if lost is not None and "value" in (lost.result or {}):
-            self._watch(request)
             return lost
-        self._take_back_unheard()
         if attempt := super().take(request):
             self._given[request.id] = attempt
-            self._watch(request)
         return attempt or lost
 
-    def _watch(self, request: EffectRequest) -> None:
-        if request.traits.faults and self._given[request.id].finished:
-            self._on_their_way[request.id] = request
-
-    def _take_back_unheard(self) -> None:
-        for request in [it for it in self._on_their_way.values() if it.future.done()]:
-            del self._on_their_way[request.id]
-            if request.future.cancelled():
-                self.put_back(self._given[request.id])
+    def _take_for_a_client(self, request: EffectRequest) -> Attempt | None:
+        """Another library's client tries again under a new id, so all answers that never arrived are put back."""
+        for over in [it for it in reversed(self._on_their_way) if it.future.done()]:
+            unheard = self._on_their_way.pop(over)
+            if over.future.cancelled() or over.future.exception():
+                self.put_back(unheard)
+        if (attempt := super().take(request)) and attempt.finished:
+            self._on_their_way[request] = attempt
+        return attempt

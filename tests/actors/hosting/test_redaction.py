@@ -1,0 +1,156 @@
+"""No key, cookie or token of a header or a URL is recorded, and the server still gets each."""
+
+import base64
+import json
+import random
+import string
+from email.utils import formatdate
+
+import httpx2
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support.properties import seeded
+from support.web import NOWHERE, Crash, mocked, requests_in
+
+from callboard.actors import hosted
+from callboard.runtime import live_sync, replay, simulate
+
+NAMES = ["key", "api_key", "apiKey", "access_token", "token", "sig", "X-Amz-Signature", "client_secret", "appid"]
+HEADERS = ["X-API-Key", "api-key", "X-Auth-Token", "Ocp-Apim-Subscription-Key", "PRIVATE-TOKEN", "x-goog-api-key"]
+PLACES = [
+    *(lambda it, name=name: {"params": {name: it}} for name in NAMES),
+    *(lambda it, name=name: {"headers": {name: it}} for name in HEADERS),
+    lambda it: {"headers": {"Authorization": f"Bearer {it}"}},
+    lambda it: {"headers": {"Cookie": f"theme=dark; session={it}"}},
+    lambda it: {"auth": ("shop", it)},
+    lambda it: {"url": f"http://shop:{it}@127.0.0.1:9/"},
+    lambda it: {"json": {"query": "kettles", "auth": {"api_key": it}}},
+    lambda it: {"data": {"grant_type": "client_credentials", "client_secret": it}},
+]
+
+
+def key_from(seed, length=32):
+    return "".join(random.Random(seed).choices(string.ascii_letters + string.digits, k=length))
+
+
+def echo(request):
+    basic = request.headers.get("authorization", "").partition("Basic ")[2]
+    said = [request.url.query.decode(), request.content.decode(), *request.headers.values(), base64.b64decode(basic)]
+    return httpx2.Response(401, text=f"Refused: {said}")
+
+
+def program(place, key, handler=echo):
+    @hosted
+    async def main():
+        return (await mocked(handler).post(**{"url": "/"} | place(key))).text
+
+    return main
+
+
+@seeded(60)
+@given(st.sampled_from(PLACES), st.integers().map(key_from) | st.sampled_from(["my-secret-value", "a/b+c=d&e 0123"]))
+def test_a_key_is_sent_and_not_recorded_and_a_replay_needs_none(place, key):
+    if (" " in key and "headers" in place(key)) or ("/" in key and "url" in place(key)):
+        return
+    sent = []
+    run = live_sync(program(place, key, lambda request: sent.append(request) or echo(request)))
+    unhosted = httpx2.Client(transport=httpx2.MockTransport(echo), base_url=NOWHERE).post(**{"url": "/"} | place(key))
+    assert (sent[0].url, sent[0].headers, sent[0].content) == (
+        unhosted.request.url, unhosted.request.headers, unhosted.request.content,
+    )  # fmt: skip
+    text = run.transcript.to_jsonl().decode()
+    assert key not in text and base64.b64encode(f"shop:{key}".encode()).decode() not in text
+    assert replay(run.transcript, program(place, key_from("another"))).transcript.digest == run.transcript.digest
+
+
+def recorded(url):
+    return requests_in(simulate(program(lambda it: {"url": it}, url), stand_ins={"http": ""}))[0]["url"][len(NOWHERE) :]
+
+
+@seeded(60)
+@given(
+    st.sampled_from(["/services/T01/B02/{}", "/bot123456:{}/send", "/?unheard_of={}"]),
+    st.integers(),
+    st.integers(20, 60),
+)
+def test_a_key_with_no_name_becomes_a_digest(form, seed, length):
+    one, other = (recorded(form.format(key_from(it, length))) for it in (seed, seed + 1))
+    assert key_from(seed, length) not in one
+    assert one != other
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "/orders/7c9e6679-7425-40de-944b-e07fc1f90ae7",
+        "/blog/2026-11-05-why-kettles-are-the-best-present",
+        "/repos/getOrganizationMembershipStatus?sort=internationalisation",
+        "/prices?token=ETH&key=colour&max_tokens=100000000&page_token=page-2-of-17",
+    ],
+)
+def test_what_is_no_secret_stays_readable(url):
+    assert recorded(url) == url
+
+
+def test_short_values_that_may_be_data_are_told_apart():
+    assert len({recorded(f"/rows?key=row-{it}") for it in (1, 2)} - {"/rows?key=row-1", "/rows?key=row-2"}) == 2
+
+
+def test_a_key_of_the_environment_is_blanked_wherever_it_is(monkeypatch):
+    monkeypatch.setenv("SHOP_API_KEY", key := key_from(1))
+    run = simulate(program(lambda it: {"json": {"note": f"Use {it}."}}, key), stand_ins={"http": ""})
+    assert requests_in(run)[0]["body"] == {"note": "Use [secret]."}
+
+
+class Portal:
+    """Signs in with a cookie, and redirects to a signed address."""
+
+    def __init__(self):
+        self.sent, self.dies = [], False
+
+    def answer(self, request):
+        self.sent.append((request.url.params.get("sig"), request.headers.get("cookie")))
+        if request.url.path == "/file" and self.dies:
+            raise Crash
+        headers = {
+            "location": f"/file?sig={key_from(1)}",
+            "set-cookie": f"sid={key_from(2)}",
+            "x-auth-token": key_from(3),
+        }
+        return (
+            httpx2.Response(200, text="contents")
+            if request.url.path == "/file"
+            else httpx2.Response(302, headers=headers)
+        )
+
+    @hosted
+    async def main(self):
+        try:
+            return (await mocked(self.answer, follow_redirects=True).get("/login")).text
+        except httpx2.ConnectError as error:
+            return str(error)
+
+
+def test_what_a_server_gives_in_a_header_reaches_only_the_live_client():
+    run = live_sync((portal := Portal()).main)
+    assert portal.sent == [(None, None), (key_from(1), f"sid={key_from(2)}")]
+    assert [it for it in (1, 2, 3) if key_from(it).encode() in run.transcript.to_jsonl()] == []
+    assert replay(run.transcript, portal.main).result == "contents"
+
+
+def test_a_blank_is_never_sent(tmp_path):
+    portal, where = Portal(), {"journal": tmp_path / "runs.db", "run_id": "A17"}
+    portal.dies = True
+    with pytest.raises(Crash):
+        live_sync(portal.main, **where)
+    assert "was not sent" in live_sync(portal.main, **where).result
+    assert len(portal.sent) == 2
+
+
+def test_a_date_to_try_again_at_is_recorded_as_seconds():
+    def busy(request):
+        return httpx2.Response(429, headers={"retry-after": formatdate(0, usegmt=True)})
+
+    run = live_sync(program(lambda _: {}, "", busy))
+    assert '"retry-after": "0"' in json.dumps([it.data for it in run.transcript.filter("result")])
