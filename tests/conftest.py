@@ -5,6 +5,8 @@ from importlib.util import find_spec
 import pytest
 from support.postgres import PgBouncer, Postgres, find_pgbouncer, find_postgres
 
+collect_ignore = ["frameworks"]  # they need an environment of their own: `make test-frameworks`
+
 
 def pytest_collection_finish():
     gc.freeze()  # or every full collection would walk the SDKs and all the tests
