@@ -32,7 +32,7 @@ _STREAMS = re.compile(r"event-stream|ndjson|jsonl|json-seq")
 _LAST_WORDS = 0.25  # seconds for a stream to end after its last event, so that its connection can be used again
 _REPORT = ' A result is as in {"status": 200, "body": {"id": 7}}, and True stands for a 200 whose body is {}.'
 _ADVICE = "It makes an HTTP request: run it with live(), reuse a recording, or give stand_ins={'http': function}."
-_BLANK = "It needs a secret that an earlier response gave, and that is not recorded. Ask for a new one."
+_BLANK = "It holds [secret] in place of what an earlier response gave. Move both requests into one @effect."
 
 
 class Exchange:
@@ -84,7 +84,7 @@ class Exchange:
     # The far side.
 
     async def really(self) -> HTTPResponse:
-        if holds_a_blank(self.request):
+        if holds_a_blank(self.request, self.name == stored.HOSTED_MODEL):
             raise RequestFailed(f"The request was not sent. {_BLANK}", "ConnectError")
         async with sending(self.httpx, self.transport) as transport:
             return await self._take_in(transport.handle_async_request(self.request))

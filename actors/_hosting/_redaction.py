@@ -23,7 +23,8 @@ BLANK = "[secret]"
 
 _SECRET_NAME = re.compile(
     r"((api|access|secret|private|subscription|app|auth|client|license|functions)_?key|secret|pass(word|wd|phrase)"
-    r"|[a-z]_?token|(^|_)(authorization|credentials?|cookie|pwd|jwt|bearer|assertion))$"
+    r"|(access|refresh|id|auth|api|bearer|session|security|private|bot)_?token"
+    r"|(^|_)(authorization|credentials?|cookie|pwd|jwt|bearer|assertion))$"
 )
 _DOUBTFUL_NAME = re.compile(
     r"(^|_)(key|token|auth|signature|sig|hmac|session(_?id)?|sessid|sid|app_?id|ticket)$|^code$"
@@ -49,7 +50,8 @@ class Redactor:
 
     def __init__(self, request: Any) -> None:
         self._request = request
-        self._of_the_process = {it for name, it in os.environ.items() if _kind_of(name) and it}
+        keys = (name for name in os.environ if _kind_of(name) == "secret" or name.endswith(("_KEY", "_TOKEN")))
+        self._of_the_process = {os.environ[name] for name in keys}
         self._secrets = [it for it in self._of_the_process if len(it) >= 16 and _looks_random(it)]
         self._maybe_secrets: list[str] = []
         self._note(request.url.password, *_in_headers(request.headers))
@@ -122,7 +124,9 @@ class Redactor:
         return _FIELD.sub(field, text)
 
     def _value(self, name: str, value: str) -> str:
-        if not (kind := _kind_of(name)) or not value or value.startswith("[secret"):
+        kind = _kind_of(name)
+        is_address = kind == "doubtful" and value.startswith("0x")  # of a token that is traded
+        if not (kind and value) or value.startswith("[secret") or is_address:
             return self.text(value)
         if kind == "secret" or value in self._of_the_process or len(value) >= 12:
             if kind == "secret" or "token" in name.lower() or _looks_random(value) or _KNOWN_TOKEN.match(value):
@@ -133,8 +137,11 @@ class Redactor:
         return value if is_placeholder(value) else _mark(value)  # it may be data, as in ?key=row-17
 
 
-def holds_a_blank(request: Any) -> bool:
-    return any(re.search(r"\[secret(:\w+)?\]", it) for it in (unquote(str(request.url)), *request.headers.values()))
+def holds_a_blank(request: Any, of_a_model: bool) -> bool:
+    """A model may read one. Any other server might store it in the secret's place."""
+    body = "" if of_a_model else request.content.decode(errors="replace")
+    parts = unquote(str(request.url)), unquote(body), *request.headers.values()
+    return any(re.search(r"\[secret(:[0-9a-f]{8})?\]", it) for it in parts)
 
 
 @lru_cache(4096)

@@ -94,6 +94,7 @@ def test_what_is_no_secret_stays_readable(url):
 
 
 def test_short_values_that_may_be_data_are_told_apart():
+    assert recorded(f"/quote?sellToken=0x{'a1' * 20}") != recorded(f"/quote?sellToken=0x{'b2' * 20}")
     assert len({recorded(f"/rows?key=row-{it}") for it in (1, 2)} - {"/rows?key=row-1", "/rows?key=row-2"}) == 2
 
 
@@ -146,6 +147,22 @@ def test_a_blank_is_never_sent(tmp_path):
         live_sync(portal.main, **where)
     assert "was not sent" in live_sync(portal.main, **where).result
     assert len(portal.sent) == 2
+
+
+def test_nor_is_one_stored_in_the_secrets_place():
+    def settings(request):
+        sent.append(request.method)
+        return httpx2.Response(200, json={"key": request.headers["x-api-key"]})
+
+    @hosted
+    async def main():
+        client = mocked(settings, headers={"x-api-key": key_from(1)})
+        await client.put("/settings", json=(await client.get("/settings")).json())
+
+    sent = []
+    with pytest.raises(httpx2.ConnectError, match="was not sent"):
+        live_sync(main)
+    assert sent == ["GET"]
 
 
 def test_a_date_to_try_again_at_is_recorded_as_seconds():
