@@ -70,6 +70,18 @@ def of_request(asked: dict[str, Any]) -> Attributes:
     }
 
 
+def of_hosted_request(asked: dict[str, Any]) -> Attributes:
+    provider = _provider(str(asked["protocol"]))
+    return {"gen_ai.operation.name": "chat", "gen_ai.provider.name": provider, "gen_ai.request.model": asked["model"]}
+
+
+def error_type(error: dict[str, Any]) -> str:
+    """Of a `ModelError`, or of a hosted call's `RequestFailed`."""
+    details = error.get("attributes", {})
+    status = details.get("status") or (isinstance(got := details.get("response"), dict) and got.get("status"))
+    return str(details.get("error") or status or details.get("kind") or error["type"])
+
+
 def _provider(prefix: str) -> str:
     """A prefix such as "openai-responses" names a provider, and then one of its protocols."""
     return _PROVIDERS.get(prefix) or _PROVIDERS.get(prefix.partition("-")[0], prefix)

@@ -12,8 +12,10 @@ from .. import _stored as stored
 from ._errors import extra
 from ._secrets import encodable
 from ._span_attributes import (
+    error_type,
     guardrail_content,
     of_guardrail,
+    of_hosted_request,
     of_member,
     of_reply,
     of_request,
@@ -186,12 +188,16 @@ class _Spans:
             self._member(event.actor).add_event("callboard.guardrail", _stated(attributes), self._origin + self._now)
 
     def effect_began(self, event: Event) -> None:
-        if event.encoded["name"] != "model_call" or "max_output_tokens" not in event.encoded["arguments"]:
+        if event.encoded["name"] == "model_call" and "max_output_tokens" in event.encoded["arguments"]:
+            parent, asked = self._turn(event.actor, event.time_ns), event.data["arguments"]
+            attributes = of_request(asked) | self._private(request_content(asked) if self._content else {})
+        elif event.encoded["name"] == stored.HOSTED_MODEL and tuple(event.encoded["arguments"]) == _HOSTED:
+            # Not under a turn: one actor may be in several, and no event says to which this belongs.
+            parent, attributes = self._member(event.actor), of_hosted_request(event.encoded["arguments"])
+        else:
             return
-        turn, asked = self._turn(event.actor, event.time_ns), event.data["arguments"]
-        attributes = of_request(asked) | self._private(request_content(asked) if self._content else {})
         name, id = f"chat {attributes['gen_ai.request.model']}", event.data["id"]
-        self._open["call", id] = self._start(name, turn, event.time_ns, attributes, client=True)
+        self._open["call", id] = self._start(name, parent, event.time_ns, attributes, client=True)
         self._silent[id] = event.time_ns
 
     def chunk_came(self, event: Event) -> None:
@@ -204,12 +210,10 @@ class _Spans:
             return
         if "value" not in event.data:
             error = event.data.get("error", {"type": "cancelled", "text": None})
-            details = error.get("attributes", {})
-            return self._end(
-                span, {}, str(details.get("status") or details.get("kind") or error["type"]), error["text"]
-            )
-        reply = event.data["value"]
-        self._end(span, of_reply(reply) | self._private(reply_content(reply)))
+            return self._end(span, {}, error_type(error), error["text"])
+        value = event.data["value"] or {}
+        reply = value if "finish" in value else value.get("completion")
+        self._end(span, of_reply(reply) | self._private(reply_content(reply)) if reply else {})
 
     def run_ended(self, event: Event) -> None:
         self._release_all()
@@ -218,6 +222,7 @@ class _Spans:
         self._end(run, {}, error and _type_in(error, "_OTHER"), error)
 
 
+_HOSTED = ("protocol", "model", "stream", "body")  # the arguments of a hosted call
 _HANDLERS = {
     "start": _Spans.member_started,
     "finish": _Spans.member_finished,

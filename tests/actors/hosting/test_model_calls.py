@@ -10,6 +10,9 @@ import openai
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from pydantic import BaseModel
 from support.model_server import KEY, ModelServer, Say, Status
 from support.properties import seeded
@@ -28,6 +31,7 @@ from callboard.actors import (
     ScriptExhausted,
     hosted,
     spending,
+    tracing,
 )
 from callboard.patterns import Ensemble
 from callboard.runtime import CallboardError, MissingStandIn, explore, live_sync, now, replay, simulate
@@ -312,6 +316,16 @@ def test_no_fault_uses_up_an_answer(server, stream, source, patience):
     answers = {"stand_ins": {"model": Scripted(lines)}} if source == "script" else {"reuse": live_sync(main)}
     assert explore(main, faults=True, runs=60, **answers).failure is None
     assert len(tries) > 10
+
+
+def test_a_call_is_a_span(server):
+    provider, exporter = TracerProvider(), InMemorySpanExporter()
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+    server.will(Status(429, headers={"retry-after-ms": "1"}), Say("Hi", tokens=(10, 5)))
+    with tracing("desk", provider=provider, content=True) as observer:
+        live_sync(asker("anthropic", url=server.url), "Hello", on_event=observer)
+    chats = [it.attributes for it in exporter.get_finished_spans() if it.name == "chat gpt-4.1"]
+    assert [(it.get("error.type"), it.get("gen_ai.usage.input_tokens")) for it in chats] == [("429", None), (None, 10)]
 
 
 def test_a_search_tries_each_reply():
