@@ -20,9 +20,9 @@ _INSTALLED = f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}"
 _ONLOOKERS = (
     {"importlib", "_frozen_importlib", "_frozen_importlib_external", "zipimport", "weakref"}
     | {"logging", "structlog", "loguru", "warnings", "_py_warnings", "traceback", "linecache", "faulthandler"}
-    | {"platform", "distro", "ctypes", "uuid"}  # they ask programs such as uname about the machine, once
     | {"coverage", "trace", "bdb", "pdb", "ipdb", "pudb", "debugpy", "pydevd", "_pydevd_bundle", "_pydev_bundle"}
 )
+_PROBES = {"platform", "distro", "ctypes", "uuid"}  # they ask programs such as uname about the machine, once
 
 
 def users_line(frame: FrameType | None) -> str:
@@ -43,12 +43,20 @@ def callers(frame: FrameType | None) -> Iterator[FrameType]:
 
 def acting(frame: FrameType | None) -> list[FrameType]:
     """The frames, from this one outwards, of the code that the library called. Empty if it is no act of a run's."""
+    frames = in_a_run(frame)
+    if any(package_of(it) in _PROBES for it in frames):
+        return []
+    return list(takewhile(lambda it: author(it) != "callboard", frames))
+
+
+def in_a_run(frame: FrameType | None) -> list[FrameType]:
+    """`callers`, if the frame is part of a run, and not of what looks on."""
     frames = list(callers(frame))
     if not frames or frames[-1].f_back is None:
         return []
     if any(package_of(it) in _ONLOOKERS or it.f_code.co_name == "__del__" for it in frames):
         return []  # the collector cleans up after anyone
-    return list(takewhile(lambda it: author(it) != "callboard", frames))
+    return frames
 
 
 def author(frame: FrameType) -> Author:

@@ -17,8 +17,8 @@ from datetime import datetime
 
 import pytest
 
-from callboard.actors import Agent, Call, Scripted
-from callboard.runtime import Nondeterminism, effect, explore, record, rng, run_twice
+from callboard.actors import Agent, Call, Scripted, hosted
+from callboard.runtime import Nondeterminism, effect, explore, record, rng, run_twice, simulate
 
 FRAMEWORK = """
 import asyncio, time, uuid
@@ -160,3 +160,20 @@ def test_a_cause_that_only_a_fault_leads_to_is_named():
 
     (cause,) = blamed(main, faults=["error"], stand_ins={fetch: 1})
     assert cause.startswith(f"random.uniform() in {line(main, 4)}")
+
+
+@pytest.mark.parametrize("name", ["uuid.uuid4", "random.random", "random.gauss", "random.randint"])
+def test_chance_repeats_in_a_hosted_function_and_is_still_named_outside_it(name):
+    def draw():
+        return str(vars(uuid if "uuid" in name else random)[name.partition(".")[2]](*[0, 2**60] * ("int" in name)))
+
+    @hosted
+    async def inside():
+        return draw(), time.time()
+
+    async def outside():
+        return draw()
+
+    simulate(inside)
+    (cause,) = blamed(inside)
+    assert cause.startswith("time.time()") and blamed(outside)[0].startswith(f"{name}() in {line(draw, 1)}")

@@ -7,10 +7,11 @@ import random
 import sys
 from collections.abc import Sequence
 from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE
+from itertools import takewhile
 from types import FrameType
 from typing import Any
 
-from ..._frames import acting, author, is_generated, line_of, package_of
+from ..._frames import author, in_a_run, is_generated, line_of, package_of
 from ..._kernel import running_kernel
 from ._program import Program
 from ._schedule import Departure
@@ -66,7 +67,8 @@ class _Suspects:
             return
         if (kernel := running_kernel()) is None or kernel.seq >= self._before:
             return
-        frames = acting(frame)
+        keep = filter if advice is _RANDOM or function is os.urandom else takewhile  # hosting wraps those two
+        frames: list[FrameType] = list(keep(lambda it: author(it) != "callboard", in_a_run(frame)))
         depth = next((index for index, it in enumerate(frames) if self._is_users(it)), len(frames))
         between = [it for it in frames[:depth] if not is_generated(it)]
         if between and (function in (id, os.getpid) or package_of(between[0]) in _HARMLESS):
