@@ -25,6 +25,7 @@ from ...runtime import (
     replay,
     simulate,
 )
+from .._hosted_calls import HostedCalls
 from .._stored import RunResult, RunSettings
 from .._teams._results import result_in
 from ._folder import TICK, CutOff, Recalled, RowUpdate, Unwritable, no_run
@@ -185,7 +186,7 @@ class JournaledRow(RowRun):
             run = self._as_returned(run, first)
         if (past := self._past) is not None:
             run = evolve(run, transcript=self._with_last_allowance(run.transcript))
-            self._acted |= any(it.data["name"] not in self._model_calls for it in past.filter("effect"))
+            self._acted |= self._has_acted(past)
             if _calls(past) - _calls(run.transcript):  # it went another way, and its cost leaves those out
                 self._counted = Decimal(0)
         self._acted &= not resumes
@@ -193,6 +194,13 @@ class JournaledRow(RowRun):
         if past is not None and not update.get("short"):
             del update["need"]  # with its lost calls, it says little about other rows
         return update | {"resumes": True} if resumes else update
+
+    def _has_acted(self, past: Transcript) -> bool:
+        hosted = HostedCalls()
+        return any(
+            call.name == "http" if (call := hosted.follow(it)) else it.data["name"] not in self._model_calls
+            for it in past.filter("effect")
+        )
 
     def _as_returned(self, run: Run[RunResult], first: RunSettings) -> Run[RunResult]:
         """An outgrown run, as it is without a journal. This replay parts from it only where it failed."""

@@ -13,7 +13,7 @@ from attrs import evolve
 
 from ...actors import Budget, ModelError, Scripted, Stop, Usage, spending
 from ...patterns import MetaController, Router, RouteReport, RouteResult, read_route_table
-from ...runtime import MissingStandIn, Run, live, now, simulate
+from ...runtime import Run, live, now, simulate
 from ...runtime._core import stored_name
 from .._errors import BadInput, explain
 from .._stored import RunSettings
@@ -153,8 +153,8 @@ def choose_share(
 
     run: Run[None] | None = None
     if not program.has_models:
-        run = simulate(main, seed=seed, check=False, record="digest", max_steps=None)
-    if run is None or isinstance(run.error, MissingStandIn):
+        run = simulate(main, seed=seed, check=False, record="digest", max_steps=None, stand_ins=program.stand_ins)
+    if run is None or program.needs_the_world(run):
         run = asyncio.run(live(main, seed=seed, check=False, max_steps=None))
     why = explain(run.error) if run.error else next(iter(stops), "")
     return [found[number] for number in sorted(found)], why

@@ -10,7 +10,7 @@ from typing import Any
 from attrs import evolve, frozen
 
 from ...actors import Usage, spending
-from ...runtime import Effect, MissingStandIn, Run, live, simulate
+from ...runtime import Effect, Run, live, simulate
 from ...runtime._core import advice, describe_error, effect_gate
 from .._errors import in_flags
 from .._stored import RunResult, RunSettings, row_call
@@ -81,15 +81,19 @@ class RowRun:
     def simulated(self) -> RowUpdate | None:
         """None if the row reaches an effect."""
         # No real money is spent, so the allowance can stay out of the recording and the digest.
-        run = simulate(self._main, self._settings, seed=self._chunk.seed, check=False)
-        if isinstance(run.error, MissingStandIn):
+        run = self._simulate(self._settings)
+        if self._chunk.program.needs_the_world(run):
             self._accounts.clear()
             return None
         if self._allowance is not None and self._usage.usd is None:  # to fail as a capped run does
-            run = simulate(self._main, self._capped, seed=self._chunk.seed, check=False)
+            run = self._simulate(self._capped)
         if self._allowance is not None and self._usd > self._allowance:
             return RowUpdate(row=self._number, usd="0", need=str(self._usd), short=True)
         return self._update(run, run.time)
+
+    def _simulate(self, settings: RunSettings) -> Run[RunResult]:
+        chunk = self._chunk
+        return simulate(self._main, settings, seed=chunk.seed, check=False, stand_ins=chunk.program.stand_ins)
 
     async def live(self, slots: asyncio.Semaphore, tell: Callable[[RowUpdate], None]) -> RowUpdate:
         @asynccontextmanager

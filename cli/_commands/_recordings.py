@@ -28,20 +28,23 @@ def show(
 ) -> None:
     """Show a run as a conversation. FILE is a transcript or a journal; none of your code is needed."""
     from .._render._screen import print_lines
-    from .._render._story import Line, Story, event_data, events_to_show, verbatim
+    from .._render._story import Line, Story, event_data, events_to_show
     from .._teams._recordings import open_recording
     from .._teams._results import attachments_in, request_in, result_in
 
     transcript = open_recording(file, run_id)
-    events = events_to_show(transcript, agents, kinds, everything)
+    story = Story(transcript)
+    events = events_to_show(transcript, story, agents, kinds, everything)
     request, result = request_in(transcript.header["args"]), result_in(transcript)
     labels = list(map(str, attachments_in(transcript.header["args"])))
     if as_json:
         attached = {"attachments": labels} if labels else {}
-        say_json({"request": request, **attached, **result, "events": [event_data(event) for event in events]})
+        listed = [event_data(event, story.speaker(event)) for event in events]
+        say_json({"request": request, **attached, **result, "events": listed})
         return
-    story = Story(transcript)
-    lines = [story.tell(event) or verbatim(event) for event in events]
+    lines = []
+    for event in events:
+        lines += [*([] if kinds else story.before(event)), story.tell(event) or story.in_full(event)]
     if agents or kinds:
         print_lines(lines)
         return

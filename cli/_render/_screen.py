@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, TextIO
 
 from ...runtime import Event, Transcript
+from .._hosted_calls import streamed_text
 from .._teams._results import UsageTally
 from .._text import clipped, indented, one_line, safe, spent
 from ._story import Line, Story
@@ -23,7 +24,7 @@ class Screen:
 
     def __init__(self) -> None:
         self.tally, self.story = UsageTally(), Story()
-        self.speaking: dict[str, tuple[str, str]] = {}  # by actor: the name, and the text so far
+        self.speaking: dict[str, tuple[str, str]] = {}  # by actor or hosted call: the name, and the text so far
         self.has_followed = False
         self._calls: set[str] = set()
         self._last: Line | None = None
@@ -35,6 +36,8 @@ class Screen:
         self.tally.add(event)
         self.story.follow(event)
         actor, kind = event.actor, event.kind
+        if (call := self.story.hosted.calls.get(event.seq)) and call.asks_a_model:
+            self._follow_hosted(event)
         if kind == "effect" and event.data["name"] in ("model_call", "external"):
             self._calls.add(event.data["id"])
             self.speaking[actor] = self.story.name(event), ""
@@ -48,6 +51,17 @@ class Screen:
             self.add(line._replace(text=clipped(line.text, _TOOL_RESULT)) if long else line, event)
         if kind in ("turn", "retry", "incomplete"):
             self.speaking.pop(actor, None)
+
+    def _follow_hosted(self, event: Event) -> None:
+        """One actor may make many such calls at once. Their text is only redrawn: tools' results must go first."""
+        if event.kind == "turn":
+            for line in self.story.before(event):
+                self.add(line._replace(text=clipped(line.text, _TOOL_RESULT)), event)
+        elif event.kind in ("effect", "chunk"):
+            text = self.speaking.get(event.data["id"], ("", ""))[1] + streamed_text(event)
+            self.speaking[event.data["id"]] = self.story.name(event), text
+        else:
+            self.speaking.pop(event.data["id"], None)
 
     def _repeats(self, event: Event, line: Line) -> bool:
         """Whether the line has been told already, or will be."""

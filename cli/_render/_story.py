@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from ...runtime import Event, Transcript
 from ...runtime._core import Blob, advice, is_attachment, show
 from .._errors import BadInput, in_flags
+from .._hosted_calls import HostedCalls, in_words, went_wrong
 from .._teams._results import as_words
 from .._text import count, dollars, indented, moment, one_line, shortened, span
 
@@ -161,10 +162,12 @@ class Story:
     def __init__(self, earlier: Iterable[Event] = ()) -> None:
         self._agents: dict[str, str] = {}  # their names, by actor
         self._other_questions: set[str] = set()  # the ids of those that are not approvals
+        self.hosted = HostedCalls()
         for event in earlier:
             self.follow(event)
 
     def follow(self, event: Event) -> None:
+        self.hosted.follow(event)
         if event.kind == "start" and event.data.get("type") == "Agent":
             self._agents[event.actor] = speaker(event)
         elif event.kind == "effect" and event.data.get("name") == "question":
@@ -172,27 +175,48 @@ class Story:
                 if not _APPROVAL.match(event.data["arguments"]["text"]):
                     self._other_questions.add(event.data["id"])
 
+    def speaker(self, event: Event) -> str:
+        call = self.hosted.calls.get(event.seq)
+        return speaker(event) if call is None or event.kind == "turn" else call.function
+
     def name(self, event: Event) -> str:
         """With the agents that it works for, as in "lead > researcher"."""
         above = accumulate(event.actor.split("/")[:-1], "{}/{}".format)
-        return " > ".join([*(self._agents[path] for path in above if path in self._agents), speaker(event)])
+        return " > ".join([*(self._agents[path] for path in above if path in self._agents), self.speaker(event)])
 
     def tell(self, event: Event) -> Line | None:
+        if (call := self.hosted.calls.get(event.seq)) and call.name == "http" and event.kind == "result":
+            return self.in_full(event)
         line = tell(event)
         if line and event.kind == "result" and str(event.data.get("id")) in self._other_questions:
             line = _answered(line.who, event.data, is_approval=False)
         return line and line._replace(who=self.name(event))
+
+    def before(self, event: Event) -> list[Line]:
+        """What the tools of a hosted function had given it by this turn."""
+        return [
+            _tool(self.name(event), {"name": it["sender"], "ok": it["kind"] == "result", "result": it["text"]})
+            for it in self.hosted.results.get(event.seq, ())
+        ]
+
+    def in_full(self, event: Event) -> Line:
+        """For an event that has no place in the conversation. A hosted function's bodies are left to --json."""
+        if (call := self.hosted.calls.get(event.seq)) is None:
+            return verbatim(event)
+        return Line(self.name(event), *in_words(event, call), warns=went_wrong(event))
 
 
 def verbatim(event: Event) -> Line:
     return Line(speaker(event), event.kind, "\n".join(f"{name}: {show(it)}" for name, it in event.data.items()))
 
 
-def events_to_show(run: Transcript, agents: Sequence[str], kinds: Sequence[str], everything: bool) -> list[Event]:
-    _check("agent", agents, map(speaker, run))
+def events_to_show(
+    run: Transcript, story: Story, agents: Sequence[str], kinds: Sequence[str], everything: bool
+) -> list[Event]:
+    _check("agent", agents, map(story.speaker, run))
     _check("kind", [it for it in kinds if it not in _KINDS], (event.kind for event in run))
-    events = [event for event in run if not agents or speaker(event) in agents]
-    return [event for event in events if (event.kind in kinds if kinds else everything or tell(event))]
+    events = [event for event in run if not agents or story.speaker(event) in agents]
+    return [event for event in events if (event.kind in kinds if kinds else everything or story.tell(event))]
 
 
 def _check(what: str, wanted: Iterable[str], present: Iterable[str]) -> None:
@@ -202,8 +226,8 @@ def _check(what: str, wanted: Iterable[str], present: Iterable[str]) -> None:
             raise BadInput(f"The run has no {what} {name!r}. It has: {', '.join(known[:40])}.")
 
 
-def event_data(event: Event) -> Data:
-    where = {"seq": event.seq, "time": event.time, "actor": event.actor, "agent": speaker(event)}
+def event_data(event: Event, agent: str) -> Data:
+    where = {"seq": event.seq, "time": event.time, "actor": event.actor, "agent": agent}
     return {**where, "kind": event.kind, "data": _plain(event.data)}
 
 

@@ -10,18 +10,7 @@ from typing import Any, TypeVar
 from attrs import Factory, define, evolve
 
 from ...actors import Conversation
-from ...runtime import (
-    Journal,
-    MissingStandIn,
-    RecordingError,
-    Run,
-    StoredRun,
-    Transcript,
-    decode,
-    live,
-    replay,
-    simulate,
-)
+from ...runtime import Journal, RecordingError, Run, StoredRun, Transcript, decode, live, replay, simulate
 from .._errors import BadInput
 from .._stored import RunSettings, recorded_settings
 from ._answers import pick_question, read_answer
@@ -71,6 +60,8 @@ class Launch:
             self.run_id = os.urandom(4).hex()
         stream = not self.no_stream
         self._main = TeamProgram(self.source, settings, self.base_url, stream, not here, self.warn, self.name)
+        if self.journal is not None:
+            self._main.check_can_go_live("A run with a journal is live")
         self._args = (evolve(settings, request=request()),)
 
     async def queue(self, session: str | None) -> StoredRun:
@@ -107,9 +98,9 @@ class Launch:
         """None if the run has to be live, as when it needs something from outside."""
         if self.journal is not None or self._main.has_models:
             return None
-        keep = path_or(self.record, "memory")
-        run: Run[Any] = simulate(self._main, *self._args, seed=self.seed or 0, check=False, record=keep)
-        return None if isinstance(run.error, MissingStandIn) else run
+        options = {"record": path_or(self.record, "memory"), "stand_ins": self._main.stand_ins}
+        run: Run[Any] = simulate(self._main, *self._args, seed=self.seed or 0, check=False, **options)
+        return None if self._main.needs_the_world(run) else run
 
     async def live(self, **listeners: Any) -> Run[Any]:
         return await live(

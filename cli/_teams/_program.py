@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, redirect_stdout, suppress
 from decimal import Decimal
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 from attrs import asdict, evolve, frozen
@@ -32,9 +32,11 @@ from ...actors import (
     with_policies,
 )
 from ...patterns import Problem, TeamFileError, parse_script, read_script
+from ...runtime import MissingStandIn, Run
 from ...runtime._core import advice, fail_run, label_and_digest
 from .._errors import BadInput, did_you_mean
 from .._stored import RunResult, RunSettings, program_call, totals
+from ._hosted import hosted_names
 from ._source import TeamSource, read_text
 
 OnWarning = Callable[[Problem], object]
@@ -72,13 +74,42 @@ class TeamProgram:
         with _as_bad_input(), redirect_stdout(sys.stderr):
             self.team = _build(source, settings, options, offline, on_warning)
         self.name = name or name_of(self.team)
+        self._hosts, self._settings = bool(hosted_names(self.team)), settings
+        if self.has_models:
+            self.check_can_go_live("Another agent calls a model")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _rebuilt, self._recipe
 
     @property
     def has_models(self) -> bool:
+        if self._hosts and self._settings.script is None:
+            return True
         return any(isinstance(agent.policy, Model) for agent in agents_of(self.team))
+
+    @property
+    def stand_ins(self) -> dict[str, Any]:
+        """For a simulation. The script takes the place of its hosted functions' models."""
+        return {"model": self._hosted_reply} if self._hosts and self._settings.script is not None else {}
+
+    @cached_property
+    def _script(self) -> dict[str, Policy]:
+        return script_of(self._settings)
+
+    def _hosted_reply(self, view: View) -> Any:
+        unnumbered = re.sub(r"_\d+$", "", view.agent)  # a pattern numbers members that have one name
+        return self._script.get(view.agent, self._script.get(unnumbered, left_out))(view)
+
+    def check_can_go_live(self, why: str) -> None:
+        """There, a hosted function would call its real model in spite of the script."""
+        if self.stand_ins:
+            raise BadInput(f"{why}, but a script answers a hosted function only in a simulation. Leave out --script.")
+
+    def needs_the_world(self, run: Run[Any]) -> bool:
+        """Whether a simulated run has to be made again, live."""
+        if missing := isinstance(run.error, MissingStandIn):
+            self.check_can_go_live(advice.field(run.error, "did", "The team reaches outside"))
+        return missing
 
     @program_call
     async def __call__(self, settings: RunSettings) -> RunResult:
@@ -230,13 +261,16 @@ class Priced:
 def with_settings(team: Any, settings: RunSettings, options: dict[str, Any]) -> Any:
     """For a team that was written in Python. A team file's is built with them."""
     policies, agents = script_of(settings), agents_of(team)
-    names = list(dict.fromkeys(agent.name for agent in agents))
-    if not agents and (settings.script is not None or settings.model or settings.own_server):
+    names, hosted = list(dict.fromkeys(agent.name for agent in agents)), hosted_names(team)
+    if hosted and not agents and (settings.model or settings.own_server):
+        raise BadInput("A hosted function's own client names its model and server. Leave out --model and --base-url.")
+    if not (agents or hosted) and (settings.script is not None or settings.model or settings.own_server):
         raise BadInput("--script, --model and --base-url need a team with agents; those in a function are hidden.")
     for name in policies:
-        if name not in names:
-            hint = did_you_mean(name, names)
-            raise BadInput(f"The script has {name!r}, which is no agent of the team ({', '.join(names)}).{hint}")
+        if name not in (known := names + hosted):
+            hint = did_you_mean(name, known)
+            raise BadInput(f"The script has {name!r}, which is no agent of the team ({', '.join(known)}).{hint}")
+    policies = {name: policy for name, policy in policies.items() if name in names}
     needed = {option: value for option, value in options.items() if option != "stream"}
     for name in [name for name in names if name not in policies]:
         own, *others = (agent.policy for agent in agents if agent.name == name)

@@ -87,9 +87,10 @@ def _either_way(text: str) -> bool:
     return not choose(f"the answer to {text!r}", 2)
 
 
-def _outside(recording: Transcript | None) -> dict[str, Any]:
+def _outside(main: Expecting, recording: Transcript | None) -> dict[str, Any]:
     """Where the answers to effects come from. Without a recording, an approval is both given and refused."""
-    return {"stand_ins": {"question": _either_way}} if recording is None else {"reuse": recording}
+    people = {"question": _either_way} if recording is None else {}
+    return {"stand_ins": people | main.program.stand_ins, "reuse": recording}
 
 
 def search(
@@ -97,14 +98,14 @@ def search(
 ) -> Report:
     """`options` go to `explore`."""
     same: Any = same_answer and _answer
-    return explore(main, settings, check=False, same_result=same, **_outside(recording), **options)
+    return explore(main, settings, check=False, same_result=same, **_outside(main, recording), **options)
 
 
 def _repeat(main: Expecting, settings: RunSettings, recording: Transcript | None, schedule: str, same: bool) -> Report:
     """The one run that a schedule names."""
 
     def once(schedule: str | None) -> Run[Any]:
-        return simulate(main, settings, schedule=schedule, check=False, **_outside(recording))
+        return simulate(main, settings, schedule=schedule, check=False, **_outside(main, recording))
 
     run, usual = once(schedule), once(None)
     error = run.error

@@ -9,11 +9,14 @@ from typing import Any
 from attrs import Factory, define
 
 from ...runtime import Event, Transcript
+from .._hosted_calls import HostedCalls, in_words
+from .._text import clipped
 from ._values import Values
 
 MAX_EVENTS = 150_000
 MAX_CELL_CHANGES = 1_000_000
 _MAX_FLAGS = 500
+_MAX_TEXT = 2000
 _EDGE = 500  # events kept whole at each end of a summarised run, and on each side of a difference
 _ROUTINE = frozenset({"spawn", "message", "reply", "stop", "chunk", "cell"})
 _ALWAYS_FLAGGED = frozenset({"flag", "failure", "dead_letter"})
@@ -65,8 +68,32 @@ def _run_data(label: str, transcript: Transcript, values: Values, difference: in
             "cause": [causes[event.seq] for event in kept],
             "data": [values.add(event.encoded) for event in kept],
         },
+        "hosted": _hosted_data(events, kept),
         "waves": [_wave_data(wave, values) for wave in waves(events)],
     }
+
+
+def _hosted_data(events: Sequence[Event], kept: Sequence[Event]) -> dict[int, dict[str, Any]]:
+    """By seq: the words for each event of a hosted function's effect, and for each of its turns, that effect."""
+    hosted = HostedCalls()
+    for event in events:
+        hosted.follow(event)
+    told: dict[int, dict[str, Any]] = {}
+    for event in kept:
+        if (call := hosted.calls.get(event.seq)) is None:
+            continue
+        if event.kind != "turn":
+            did, text = in_words(event, call)
+            spoken = call.name == "http" and event.kind == "result"
+            told[event.seq] = {"who": call.function, "did": did, "text": clipped(text, _MAX_TEXT)}
+            told[event.seq] |= {"spoken": spoken, "local": call.is_local}
+            continue
+        told[event.seq] = {"effect": call.seq}
+        if (results := hosted.results.get(event.seq)) and call.seq in told:
+            names = ", ".join(dict.fromkeys(it["sender"] for it in results))
+            text = clipped(" · ".join(it["text"] for it in results), _MAX_TEXT)
+            told[call.seq] |= {"did": f"told {call.target} what {names} gave", "text": text, "spoken": True}
+    return told
 
 
 def _seconds(event: Event) -> float:
@@ -124,7 +151,10 @@ def costs(events: Sequence[Event]) -> list[dict[str, Any]]:
 
 
 def _spending(events: Sequence[Event]) -> Iterator[tuple[Any, Any]]:
-    """An outermost member's total has all that was spent below it. Until it finishes, its turns stand in."""
+    """An outermost member's total has all that was spent below it. Until it finishes, its turns stand in.
+
+    So do those of a hosted function that is below no member.
+    """
     members: set[str] = set()
     working: dict[str, list[tuple[Any, Any]]] = {}
     for event in events:
@@ -133,7 +163,8 @@ def _spending(events: Sequence[Event]) -> Iterator[tuple[Any, Any]]:
             if _outermost(event.actor, members) == event.actor:
                 working[event.actor] = []
         elif event.kind == "turn":
-            turns = working.get(_outermost(event.actor, members), [])
+            outer = _outermost(event.actor, members)
+            turns = working.get(outer, []) if outer in members else working.setdefault(outer, [])
             turns.append((event.encoded.get("agent"), event.encoded.get("usage")))
         elif event.kind == "finish" and working.pop(event.actor, None) is not None:
             shares = map(_items, _items(_inside(event.encoded.get("usage"), "agents")))

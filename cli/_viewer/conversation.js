@@ -31,7 +31,8 @@ class Conversation {
 
   names() {
     const paths = this.run.members.size ? this.run.members.keys() : new Set(this.run.events.map((event) => event.actor));
-    return new Set(Array.from(paths, agentName));
+    const hosted = this.run.all("turn").filter((turn) => turn.hosted).map(speaker);
+    return new Set([...paths, ...hosted].map(agentName));
   }
 
   refresh() {
@@ -52,7 +53,7 @@ class Conversation {
 
   isSpoken(event) {
     if (event.kind === "guardrail") return event.data.get("decision").text !== "pass";
-    return SPOKEN.has(event.kind) || this.run.isFlagged.has(event.seq) || isQuestion(event.opener ?? event) || isSleep(event.opener ?? event);
+    return SPOKEN.has(event.kind) || event.hosted?.spoken || this.run.isFlagged.has(event.seq) || isQuestion(event.opener ?? event) || isSleep(event.opener ?? event);
   }
 
   row(event) {

@@ -20,7 +20,7 @@ class Detail {
       h("p.hint", DATA.runs.length > 1 && [h("bdi", run.label), " · "], `At ${seconds(event.time)}, event ${event.seq}`, placeOf(event) && [", ", h("bdi", placeOf(event))]),
       event.kind === "turn" ? turnDetail(run, event) : eventDetail(run, event),
       chainOf(run, event),
-      event.kind === "turn" && folded("All recorded fields", () => branches(event.data)));
+      (event.kind === "turn" || event.hosted) && folded("All recorded fields", () => branches(event.data)));
     this.element.classList.add("open");
     this.element.scrollTop = 0;
     if (inside) this.element.focus({ preventScroll: true });
@@ -95,12 +95,14 @@ function attemptLink(run, effect) {
 }
 
 function eventDetail(run, event) {
-  const { data, opener, closer, chunks = [] } = event;
+  const { data, opener, closer, hosted, chunks = [] } = event;
+  const streamed = (chunk) => chunk.hosted?.text ?? clip(chunk.data.get("value").text, 2000);
   return [
+    hosted?.text && prose(hosted.text),
     attachmentsOf(data),
     sources(data.get("citations").items),
-    data.fields.length > 0 && labelled("Recorded fields", branches(data)),
-    chunks.length > 0 && labelled(`Streamed in ${count(chunks.length, "chunk")}`, prose(chunks.map((chunk) => clip(chunk.data.get("value").text, 2000)).join(""))),
+    !hosted && data.fields.length > 0 && labelled("Recorded fields", branches(data)),
+    chunks.length > 0 && labelled(`Streamed in ${count(chunks.length, "chunk")}`, prose(chunks.map(streamed).join(""))),
     opener && labelled("How it began", eventLink(run, opener)),
     closer && labelled("How it ended", eventLink(run, closer)),
     event.kind === "tool" && event.after && labelled("The turn that called it", eventLink(run, event.after)),

@@ -43,7 +43,7 @@ function barOf(run, event) {
   const { kind, data } = event, last = event.closer ?? run.events.at(-1);
   const until = { time: [event.time, last.time], order: [event.seq, last.seq] };
   if (kind === "start") return { shape: "span", event: event.closer ?? event, ...until };
-  if (kind === "effect") return { shape: "call", event, ...until };
+  if (kind === "effect" && !event.hosted?.local) return { shape: "call", event, ...until };
   if ((kind === "turn" || kind === "tool") && event.after) {
     return { shape: kind, event, time: [data.get("started").number, event.time], order: [event.after.seq, event.seq] };
   }

@@ -10,7 +10,7 @@ class Run {
     this.events = seq.map((_, i) => {
       const event = {
         seq: seq[i], time: time[i], actor: clip(DATA.values[actor[i]], 2000), kind: DATA.values[kind[i]],
-        cause: this.bySeq.get(cause[i]), data: new Value(rows[i]),
+        cause: this.bySeq.get(cause[i]), data: new Value(rows[i]), hosted: data.hosted[seq[i]],
       };
       this.bySeq.set(event.seq, event);
       pushTo(this.byKind, event.kind, event);
@@ -52,6 +52,9 @@ class Run {
         effects.get(attempt())?.chunks.push(event);
       } else if ((kind === "result" || kind === "abandon") && effects.has(attempt())) {
         pair(effects.get(attempt()), event);
+      } else if (kind === "turn" && event.hosted) {
+        const effect = this.bySeq.get(event.hosted.effect); // its calls may overlap, so each turn is told its own
+        Object.assign(event, { after: effect, effects: effect ? [effect] : [] });
       } else if (kind === "turn" && desk) {
         Object.assign(event, { after: desk.since, effects: desk.effects, retries: desk.retries, tools: [] });
         desks.set(actor, { since: event, turn: event, effects: [], retries: [] });

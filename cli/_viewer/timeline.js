@@ -31,6 +31,7 @@ class Timeline {
     const { run } = this, key = (shape, words) => h("li", h(`span.bar.${shape}`), words), team = run.members.size > 0;
     return h("ul.legend",
       team ? [key("turn", "turn"), key("turn.slowest", "on the slowest path"), key("span", "from request to answer")] : key("mark", "message"),
+      !team && run.all("turn").some((turn) => turn.hosted) && key("turn", "turn"),
       run.all("tool").length > 0 && key("tool", "tool"),
       run.all("effect").length > 0 && key("call", "outside call"),
       run.flagCount > 0 && key("mark.flagged", "needs a look"));

@@ -61,6 +61,7 @@ const WORDING = new Map(Object.entries({
 }));
 
 function wording(event) {
+  if (event.hosted?.did) return { did: clip(event.hosted.did, 120), text: event.hosted.text };
   const words = WORDING.get(event.kind);
   const [did, text] = words ? words((name) => event.data.get(name).text, event) : [event.kind, event.data.brief()];
   return { did: clip(did, 120), text };
@@ -91,7 +92,11 @@ function effectName(event) {
 const taskOf = (start) => start.cause?.data.get("message").get("task").text ?? "";
 const moves = (cells) => (cells.isList ? count(cells.items.length - 1, "move") : "cut off");
 const tokensOf = (usage) => usage.get("input_tokens").number + usage.get("output_tokens").number;
-const speaker = (event) => (event.kind === "board" && event.data.get("author").text) || lastName(event.actor);
+
+function speaker(event) {
+  if (event.hosted) return event.hosted.who ?? event.data.get("agent").text;
+  return (event.kind === "board" && event.data.get("author").text) || lastName(event.actor);
+}
 
 function placeOf(event) {
   const above = ancestors(event.actor).slice(1).map(lastName).join(" › ");

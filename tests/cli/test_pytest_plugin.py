@@ -134,6 +134,47 @@ def test_the_command_that_is_printed_repeats_a_partition(run, tmp_path):
     assert "a partition cut it off" in again and "did not answer" in again and "Found in run" not in again
 
 
+HOSTED = """
+import httpx, pytest
+from callboard.actors import hosted
+
+ANSWER = {"choices": [{"message": {"role": "assistant", "content": "Real."}, "finish_reason": "stop"}]}
+sent = []
+
+@hosted
+async def desk(task):
+    transport = httpx.MockTransport(lambda request: sent.append(1) or httpx.Response(200, json=ANSWER))
+    async with httpx.AsyncClient(transport=transport, base_url="http://127.0.0.1") as client:
+        body = {"model": "m", "messages": [{"role": "user", "content": task}]}
+        return (await client.post("/v1/chat/completions", json=body)).json()["choices"][0]["message"]["content"]
+
+@pytest.mark.callboard(runs=5, stand_ins={"model": "Scripted."})
+@hosted
+async def test_a_hosted_test(tmp_path):
+    assert await desk("Well?") == "Scripted." and tmp_path.is_dir()
+
+def test_recorded(recording, golden, request):
+    run = recording(desk, "Well?")
+    golden(run.transcript.turns())
+    assert (run.result, len(sent)) == ("Real.", request.config.getoption("callboard_record"))
+
+@pytest.mark.callboard(faults=["cut_off"], stand_ins={"model": "Scripted."})
+async def test_cut_off():
+    await desk("Well?")
+"""
+
+
+@pytest.mark.slow
+def test_a_hosted_function_is_explored_recorded_and_compared(run, tmp_path):
+    (tmp_path / "test_hosted.py").write_text(HOSTED)
+    assert "1 failed, 2 passed" in run("--callboard-record")
+    assert (tmp_path / "golden/test_hosted/test_recorded.txt").read_text() == "desk\n  task: Well?\n  reply: Real.\n"
+    found = run(CI="true")
+    assert "1 failed, 2 passed" in found and "gave a reply that was cut off" in found
+    _, *args = shlex.split(re.search(r"Run it again with: (.*)", found)[1])
+    assert "RemoteProtocolError" in run(*args)
+
+
 GOLDEN = """
 import os, pytest
 from callboard.actors import Agent, Scripted

@@ -4,9 +4,11 @@ import asyncio
 import base64
 import datetime as dt
 import os
+import re
 from contextlib import contextmanager
 
 import anyio
+import httpx
 import pytest
 from playwright.sync_api import expect
 from support import guarded, scenes
@@ -24,6 +26,7 @@ from callboard.actors import (
     Model,
     Reply,
     Scripted,
+    hosted,
     on,
     settle,
     spawn,
@@ -491,6 +494,40 @@ def test_the_commands_result_does_not_list_its_sources_again(show):
     summary = part(show(simulate(program, RunSettings("Rate?"))), "Summary")
     expect(summary.locator(".answer")).to_contain_text("7%.")
     assert summary.inner_text().count("Rates") == 1
+
+
+def hosted_run():
+    @hosted
+    async def desk(task):
+        body = {"model": "gpt-4.1", "stream": True, "messages": [{"role": "user", "content": task}]}
+        call = {"id": "c1", "type": "function", "function": {"name": "look_up", "arguments": "{}"}}
+        async with httpx.AsyncClient(base_url="http://127.0.0.1") as client:
+            await client.post("/v1/chat/completions", json=body)
+            await client.get("/orders/A17")
+            body["messages"].append({"role": "assistant", "tool_calls": [call]})
+            body["messages"].append({"role": "tool", "tool_call_id": "c1", "content": "It left on Monday."})
+            await client.post("/v1/chat/completions", json=body)
+
+    script = Scripted([Call("look_up"), "It is on its way."], latency=2)
+    return simulate(desk, "Where is A17?", stand_ins={"model": script, "http": {"wall": "of JSON"}})
+
+
+def test_a_hosted_function_reads_as_an_agent(show):
+    page = show(hosted_run())
+    expect(page.locator(".figures")).to_contain_text("2 turns")
+    expect(page.locator(".track .bar.turn")).to_have_count(2)
+    page.get_by_label("Agent", exact=True).select_option("=desk")
+    events = page.get_by_label("Events", exact=True)
+    expect(events.locator(".did")).to_have_text(
+        ["turn 1", "got 200 from GET http://127.0.0.1/orders/A17", "told gpt-4.1 what look_up gave", "turn 2"]
+    )
+    events.locator(".event").nth(2).click()
+    details = page.locator("aside")
+    for words in ("It left on Monday.", "Streamed in", "It is on its way."):
+        expect(details).to_contain_text(words)
+    assert not re.search("data:|choices|role", details.inner_text())
+    page.get_by_label("Kind", exact=True).select_option("")
+    assert not re.search("data:|choices|role|wall", events.inner_text())
 
 
 def test_guardrails_approvals_and_a_hidden_error_are_told(show):
