@@ -26,12 +26,8 @@ _PROBES = {"platform", "distro", "ctypes", "uuid"}  # they ask programs such as 
 
 
 def users_line(frame: FrameType | None) -> str:
-    """As in "app.py, line 12": the innermost line of the user's, or else of an installed package's, or else ""."""
-    for wanted in ("user", "package"):
-        for caller in callers(frame):
-            if author(caller) == wanted:
-                return line_of(caller)
-    return ""
+    """As in "app.py, line 12": the innermost line of the user's, or else ""."""
+    return next((line_of(it) for it in callers(frame) if author(it) == "user"), "")
 
 
 def callers(frame: FrameType | None) -> Iterator[FrameType]:

@@ -168,7 +168,7 @@ def _invoker(function: Callable[..., Any], name: str) -> Callable[[dict[str, Any
         args, kwargs, _ = parameters.bind(arguments)
         return functools.partial(function, *args, **kwargs)
 
-    vars(invoke).update(parameters=parameters, returns=parameters.returns)
+    vars(invoke).update(function=function, parameters=parameters, returns=parameters.returns)
     inner = _unwrapped(function)
     vars(invoke)["is_plain"] = not (isinstance(inner, Effect) or inspect.iscoroutinefunction(inner))
     vars(invoke)["plan"] = plan if isinstance(inner, Effect) and inner.identity else None

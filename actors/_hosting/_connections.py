@@ -20,17 +20,17 @@ class _Twins:
 
     def __init__(self) -> None:
         self._twins: dict[Any, Any] = {}  # the one that was used longest ago is first
-        self._users: Counter[Any] = Counter()
+        self._in_use: Counter[Any] = Counter()
 
     @asynccontextmanager
     async def using(self, transport: Any) -> AsyncIterator[Any]:
         twin = self._twins[transport] = self._twins.pop(transport, None) or _twin_of(transport)
-        self._users[transport] += 1
+        self._in_use[transport] += 1
         try:
             yield twin
         finally:
-            self._users -= Counter([transport])
-        while len(idle := [it for it in self._twins if it not in self._users]) > _MOST_IDLE:
+            self._in_use -= Counter([transport])
+        while len(idle := [it for it in self._twins if it not in self._in_use]) > _MOST_IDLE:
             await self._twins.pop(idle[0]).aclose()
 
     async def aclose(self) -> None:

@@ -10,7 +10,7 @@ from attrs import Factory, define
 from ...runtime._core import current_kernel
 
 
-class Ending(Protocol):
+class Sibling(Protocol):
     def done(self) -> bool: ...
 
 
@@ -20,9 +20,9 @@ class Siblings:
 
     born: int = 0
     abreast: int = 0  # starts again whenever none is running, so that one more try of an earlier one shifts nothing
-    _running: list[Ending] = Factory(list)
+    _running: list[Sibling] = Factory(list)
 
-    def add(self, sibling: Ending) -> None:
+    def add(self, sibling: Sibling) -> None:
         while self._running and self._running[-1].done():
             self._running.pop()
         self.born, self.abreast = self.born + 1, self.abreast + 1 if self._running else 1
@@ -38,7 +38,7 @@ class Branch:
     children: Siblings = Factory(Siblings)
     streams: dict[str, Random] = Factory(dict)
 
-    def fork(self, task: Ending) -> "Branch":
+    def fork(self, task: Sibling) -> "Branch":
         self.children.add(task)
         return Branch(f"{self.path}.{self.children.born}", f"{self.place}.{self.children.abreast}")
 

@@ -5,14 +5,26 @@ import hashlib
 import os
 import re
 import sys
+import traceback
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from typing import Any, NoReturn
 
-from attrs import define
+from attrs import define, evolve, frozen
 
 from ...runtime import CallboardError, Effect
-from ...runtime._core import Traits, callers, current_guest, current_kernel, fail_run, running_kernel, users_line
+from ...runtime._core import (
+    Traits,
+    author,
+    callers,
+    current_guest,
+    current_kernel,
+    fail_run,
+    is_fatal,
+    package_of,
+    running_kernel,
+    users_line,
+)
 from .. import _stored as stored
 from .._agent._budget import SCOPE
 from .._models._price import Price
@@ -26,19 +38,35 @@ _INTO_AN_EFFECT = "Move that work into a function marked @effect."
 _FIXES = {
     "A sync HTTP client": f"Use the async client, as in `await AsyncOpenAI().responses.create(...)`. {_INTO_AN_EFFECT}",
     "A socket": f"Only the requests of an async httpx or httpx2 client are recorded. {_INTO_AN_EFFECT}",
-    "A thread": f"Use asyncio.to_thread, which runs in place. {_INTO_AN_EFFECT}",
+    "A subprocess": f"{_INTO_AN_EFFECT} An MCP server can be reached over HTTP instead.",
+    "A thread": f"{_INTO_AN_EFFECT} If it only computes, use asyncio.to_thread, which runs in place.",
     "A second event loop": "Make the function that needs it an async def, and await the work.",
 }
 
 
-@define(eq=False)
-class Guest:
+@frozen
+class Hosted:
+    """A function that is marked, and its options."""
+
     name: str
-    loop: asyncio.AbstractEventLoop
-    family: Family
+    line: str
     prices: Prices
     repeatable: Repeatable | None
+
+    def within(self, outer: "Hosted") -> "Hosted":
+        return evolve(self, prices={**outer.prices, **self.prices}, repeatable=self.repeatable or outer.repeatable)
+
+
+@define(eq=False)
+class Guest:
+    function: Hosted
+    loop: asyncio.AbstractEventLoop
+    family: Family
     over_budget: str | None = None  # why its latest call of a model was refused
+
+    @property
+    def name(self) -> str:
+        return self.function.name
 
     @property
     def caller(self) -> str:
@@ -59,10 +87,17 @@ class Guest:
         stray = task.hidden or any(it.f_code.co_name == "__del__" for it in callers(sys._getframe()))
         self.family.branches[task] = parent if stray else parent.fork(task)
 
+    def excuses(self, error: BaseException) -> bool:
+        """A framework's own, which asyncio would only log, and its user could not mend."""
+        return not is_fatal(error) and all(author(it) != "user" for it, _ in traceback.walk_tb(error.__traceback__))
+
     def refuse(self, what: str) -> NoReturn:
-        line = users_line(sys._getframe())
+        frames = list(callers(sys._getframe()))
+        line = users_line(frames[0]) or self.function.line  # a task that a framework has made may have none
+        packages = dict.fromkeys(package_of(it) for it in frames if author(it) == "package")
+        through = f", through {' and '.join(list(packages)[:2])}" if packages else ""
         error = CallboardError(
-            f"{what} cannot be used in the hosted function {self.name}{line and f' ({line})'}, because the run would "
+            f"{what} cannot be used in the hosted function {self.name} ({line}{through}), because the run would "
             f"not see it, and could not repeat it. {_FIXES.get(what, _INTO_AN_EFFECT)}"
         )
         fail_run(error)  # a framework would hand it to its model as a tool's error, and go on
@@ -78,12 +113,10 @@ class _Admitted(dict[tuple[str, ...], Siblings]):
 
 
 @asynccontextmanager
-async def admitted(
-    name: str, arguments: tuple[Any, ...], prices: Prices, repeatable: Repeatable | None
-) -> AsyncIterator[Guest]:
-    kernel = current_kernel("A hosted function")
+async def admitted(function: Hosted, arguments: tuple[Any, ...]) -> AsyncIterator[Guest]:
+    kernel, name = current_kernel("A hosted function"), function.name
     if (outer := guest_here()) is not None:
-        yield Guest(name, kernel.loop, outer.family, {**outer.prices, **prices}, repeatable or outer.repeatable)
+        yield Guest(function.within(outer.function), kernel.loop, outer.family)
         return
     path, call = kernel.current.path, digest(name, *(it for it in arguments if type(it) in (str, int)))
     calls = kernel.local(_Admitted).setdefault((path, call), Siblings())
@@ -98,7 +131,7 @@ async def admitted(
         family.seed = await seed(name)
         if task := asyncio.current_task():
             family.branches[task] = Branch()
-        yield Guest(name, kernel.loop, family, prices, repeatable)
+        yield Guest(function, kernel.loop, family)
     finally:
         family.ended = True
 

@@ -2,14 +2,14 @@
 
 import functools
 import inspect
+import os
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
-from contextlib import suppress
 from typing import Any, ParamSpec, Protocol, TypeVar, overload
 
-from ...runtime._core import hosting, is_fatal, running_kernel
+from ...runtime._core import as_guest, is_fatal, running_kernel
 from .._agent._budget import BudgetExceeded
 from .._models._price import Price, as_price
-from ._guest import Guest, Prices, Repeatable, admitted
+from ._guest import Hosted, Prices, Repeatable, admitted
 from ._patches import patch
 
 P = ParamSpec("P")
@@ -38,30 +38,28 @@ def hosted(function: Any = None, /, *, price: Any = None, repeatable: Repeatable
         raise TypeError("repeatable is a plain function, as in lambda request: request.url.path == '/search' or None.")
     if function is None:
         return functools.partial(hosted, price=price, repeatable=repeatable)
-    name = _name_of(function)
+    marked = Hosted(_name_of(function), _line_of(function), prices, repeatable)
 
     @functools.wraps(function)
     async def host(*args: Any, **kwargs: Any) -> Any:
         if running_kernel() is None:
             return await function(*args, **kwargs)
         patch()
-        async with admitted(name, (*args, *kwargs.values()), prices, repeatable) as guest:
-            return await _as_guest(guest, functools.partial(function, *args, **kwargs))
+        async with admitted(marked, (*args, *kwargs.values())) as guest:
+            try:
+                with as_guest(guest):
+                    return await function(*args, **kwargs)
+            except Exception as error:
+                if guest.over_budget is None or isinstance(error, BudgetExceeded) or is_fatal(error):
+                    raise
+                raise BudgetExceeded(guest.over_budget) from error  # its client has made a lost connection of that
 
     return host
 
 
-async def _as_guest(guest: Guest, call: Callable[[], Awaitable[T]]) -> T:
-    token = hosting.set(guest)
-    try:
-        return await call()
-    except Exception as error:
-        if guest.over_budget is None or isinstance(error, BudgetExceeded) or is_fatal(error):
-            raise
-        raise BudgetExceeded(guest.over_budget) from error  # its client has made a lost connection of that
-    finally:
-        with suppress(ValueError):  # an abandoned run's tasks are closed from outside their contexts
-            hosting.reset(token)
+def _line_of(function: Any) -> str:
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    return f"{os.path.basename(code.co_filename)}, line {code.co_firstlineno}" if code else ""
 
 
 def _name_of(function: Any) -> str:

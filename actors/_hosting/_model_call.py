@@ -4,6 +4,7 @@ import asyncio
 import json
 from contextlib import suppress
 from decimal import Decimal
+from functools import cached_property
 from types import ModuleType
 from typing import Any
 
@@ -15,11 +16,11 @@ from .. import _stored as stored
 from .._agent._budget import FREE, SCOPE, Account, Bill, BudgetExceeded, Usage, reserving
 from .._models._api import Tally
 from .._models._billing import with_counts
-from .._models._price import Listing, Tiers, cost
+from .._models._price import Listing, Price, Tiers, cost
 from .._models._prompt import Completion, size, tokens_in
 from .._models._reservation import reservation
-from ._exchange import Exchange, Faults, OnChunk, whole
 from ._guest import Guest, local_effect
+from ._http_call import Faults, HTTPCall, OnChunk, whole
 from ._protocols import PROTOCOLS, ModelProtocol, events_in
 from ._protocols._protocol import Json, Stage
 from ._responses import HTTPResponse, RequestFailed
@@ -28,6 +29,7 @@ from ._views import said_in, view_of
 
 _LONGEST_REPLY = 4096  # tokens that are reserved for a call that states no limit
 _FILE_TOKENS = 1600  # and for each image or document
+_FREE = ((0, Price(0, 0)),)
 _ADVICE = "It asks a real model: run it with live(), reuse a recording, or give stand_ins={'model': Scripted([...])}."
 
 
@@ -42,11 +44,15 @@ def as_model_call(guest: Guest, httpx: ModuleType, transport: Any, request: Any)
     return None
 
 
-class _KnownPrices(dict[tuple[str, str], Tiers]):
+class _KnownPrices(dict[tuple[str, str, bool], Tiers]):
     """By actor and model, so that who looks one up does not depend on who comes first."""
 
 
-class ModelCall(Exchange):
+class _Histories(dict[int, tuple[object, Any]]):
+    """Of recorded requests, by their `id`. A resume compares each with many new ones."""
+
+
+class ModelCall(HTTPCall):
     name = stored.HOSTED_MODEL
 
     def __init__(
@@ -64,9 +70,10 @@ class ModelCall(Exchange):
         self.protocol, self.model, self.stream, self.body = protocol, model, stream, self.redactor.data(body)
         self.prompt = protocol.prompt(self.body)
         self.view = view_of(guest.agent, self.prompt)
-        self.price = guest.prices.get(model) or guest.prices.get(None)
-        self._limit = protocol.longest_reply(self.body, _LONGEST_REPLY)
+        self.price = guest.function.prices.get(model) or guest.function.prices.get(None)
+        self._longest = protocol.longest_reply(self.body, _LONGEST_REPLY)
         self._hourly = b'"1h"' in request.content
+        self._tiers: Tiers = ()
         self.heard: list[str] = []  # of a stream
         self._stand_in = StandInModel(self)
 
@@ -102,10 +109,10 @@ class ModelCall(Exchange):
                 except BudgetExceeded:  # the call was lost in a crash, and there is no room for another
                     raise
                 except Exception as error:
-                    bill.settle(await self._cost_of_failure(error))
+                    bill.settle(self._cost_of_failure(error))
                     raise
                 completion = response.completion or self._read(response, None)[0]  # a person may have reported it
-                bill.settle(await self._cost(completion, bill))
+                bill.settle(self._cost(completion, bill))
         except Exception:
             turn.settle(Usage())
             raise
@@ -122,8 +129,8 @@ class ModelCall(Exchange):
         effect = self.effect(perform, True, Traits(advice=_ADVICE, lends=self._asks_the_same))
         try:
             return whole(await effect.stream(hear, self.protocol.name, self.model, self.stream, self.body))
-        except (asyncio.CancelledError, TimeoutError):
-            self._stand_in.went_unheard()
+        except (asyncio.CancelledError, TimeoutError) as error:
+            self._stand_in.went_unheard(hung_up=bool(self.heard) and not isinstance(error, TimeoutError))
             raise
         finally:
             self._stand_in.close()
@@ -131,7 +138,14 @@ class ModelCall(Exchange):
     def _asks_the_same(self, recorded: dict[str, Any], new: dict[str, Any]) -> bool:
         if "body" not in recorded or any(recorded.get(name) != new[name] for name in ("protocol", "stream")):
             return False
-        return bool(self.protocol.history(decode(recorded["body"])) == self.protocol.history(self.body))
+        known = current_kernel("A hosted function").local(_Histories)
+        if id(recorded) not in known:
+            known[id(recorded)] = recorded, self.protocol.history(decode(recorded["body"]))
+        return bool(known[id(recorded)][1] == self._history)
+
+    @cached_property
+    def _history(self) -> Any:
+        return self.protocol.history(self.body)
 
     def _record(self, started: float, reply: str | None, error: str | None, account: Account) -> None:
         view = self.view
@@ -144,8 +158,8 @@ class ModelCall(Exchange):
     # Money.
 
     async def _reservation(self, account: Account) -> Usage:
-        in_dollars = self.price is not None or any("usd" in it.spent for it in account.capped())
-        tiers, prompt = await self._tiers() if in_dollars else (), self.prompt
+        in_dollars, prompt = any("usd" in it.spent for it in account.capped()), self.prompt
+        tiers = self._tiers = ((0, self.price),) if self.price else await self._look_up(in_dollars)
         if in_dollars and not tiers:
             error = CallboardError(
                 f"{self.guest.name} is under a cap on dollars, but the price of {self.model!r} is unknown. "
@@ -155,36 +169,37 @@ class ModelCall(Exchange):
             raise error
         files = sum(it.text.count(label) for it in prompt.messages for label in ("[image]", "[file]")) * _FILE_TOKENS
         native = [(kind, None) for kind in prompt.native_tools]
-        return reservation(prompt, files, native, self._limit, tiers, self._hourly)
+        return reservation(prompt, files, native, self._longest, tiers, self._hourly)
 
-    async def _cost(self, completion: Completion, bill: Bill) -> Usage:
+    def _cost(self, completion: Completion, bill: Bill) -> Usage:
         if (usage := completion.usage) and (usage.tokens or not bill.is_capped):  # zero would switch a cap off
             return evolve(usage, model_calls=1, usd=completion.usd)
-        return await self._estimate(tokens_in(size(said_in(completion))), completion.usd)
+        return self._estimate(tokens_in(size(said_in(completion))), completion.usd)
 
-    async def _cost_of_failure(self, error: Exception) -> Usage:
+    def _cost_of_failure(self, error: Exception) -> Usage:
         failed = isinstance(error, RequestFailed) and error.billed
         if isinstance(error, TimeoutError) or (failed and "Timeout" in getattr(error, "error", "")):
-            return await self._estimate(self._limit)  # a provider may finish a reply for which nobody waits
+            return self._estimate(self._longest)  # a provider may finish a reply for which nobody waits
         if not failed:
             return Usage(model_calls=1)
         so_far, _ = self.protocol.read_stream(events_in("".join(self.heard) + getattr(error, "rest", "")))
-        return await self._estimate(tokens_in(size(said_in(so_far))))
+        return self._estimate(tokens_in(size(said_in(so_far))))
 
-    async def _estimate(self, written: int, usd: Decimal | None = None) -> Usage:
+    def _estimate(self, written: int, usd: Decimal | None = None) -> Usage:
         usage = Usage(model_calls=1, input_tokens=tokens_in(self.prompt.size), output_tokens=written)
-        return evolve(usage, usd=usd or cost(await self._tiers(), usage))
+        return evolve(usage, usd=usd or cost(self._tiers, usage))
 
-    async def _tiers(self) -> Tiers:
+    async def _look_up(self, capped: bool) -> Tiers:
+        """A simulation needs the list only under a cap. Else a golden file would change with every new list."""
+
         def listed(model: str) -> Tiers:
             return self._listing().tiers(self._hourly, "web_search" in self.prompt.native_tools)
 
-        if self.price is not None:
-            return ((0, self.price),)
         kernel = current_kernel("A hosted function")
-        known, key = kernel.local(_KnownPrices), (kernel.current.path, self.model)
+        known, key = kernel.local(_KnownPrices), (kernel.current.path, self.model, capped)
         if key not in known:
-            known[key] = await local_effect(listed, stored.HOSTED_PRICE, lambda: listed(self.model))(self.model)
+            look_up = local_effect(listed, stored.HOSTED_PRICE, lambda: listed(self.model) if capped else _FREE)
+            known[key] = await look_up(self.model)
         return known[key]
 
     def _listing(self, service_tier: str | None = None) -> Listing:
@@ -234,6 +249,9 @@ class ModelCall(Exchange):
         if self.price is not None:
             return cost(((0, self.price),), done.usage, done.cache_written, done.cache_written_1h, done.searches)
         return self._listing(tally.service_tier).total(tally.counts) if tally.usd is None else tally.usd
+
+    def reach(self, given: Any) -> Any:
+        return given
 
     async def stand_in(self, given: Any) -> Any:
         return await self._stand_in.response(given)

@@ -19,6 +19,7 @@ from typing import Any
 
 from ...runtime._core import acting, anyio_threads, author, callers, package_of, running_kernel
 from ._guest import Guest, guest_here
+from ._redaction import Redactor
 from ._transport import CustomTransport, is_custom, send
 
 _AUDITED = {
@@ -30,6 +31,7 @@ _AUDITED = {
     }.items()
     for event in events.split()
 }
+_MOST_YIELDS = 1000  # as of sleep(0), in a coroutine that is run in place
 _DRAWS = ("random", "getrandbits", "gauss", "seed")
 _NOT_THE_DRAWER = ("random", "uuid", "callboard")
 _INLINED = ("<listcomp>", "<dictcomp>", "<setcomp>")  # frames only before Python 3.12
@@ -98,6 +100,15 @@ def _patch_client(httpx: ModuleType) -> None:
         transport = original(client, url)
         return CustomTransport(guest, httpx, transport) if is_custom(httpx, transport) else transport
 
+    @_for_guests(httpx.Response, "raise_for_status")
+    def _(guest: Guest, original: Any, response: Any) -> Any:
+        """Its message has the URL, and would take that into a prompt or the run's error."""
+        try:
+            return original(response)
+        except httpx.HTTPStatusError as error:
+            error.args = (Redactor(error.request).message(str(error)),)
+            raise
+
     _for_guests(httpx.HTTPTransport, "handle_request")(_refusing("A sync HTTP client"))
     vars(sys.modules[f"{httpx.__name__}._multipart"])["os"] = _RepeatingOS()
 
@@ -133,9 +144,28 @@ def _patch_threads() -> None:
             guest.refuse("A thread")
         return original(thread)
 
-    _for_guests(asyncio, "run")(_refusing("A second event loop"))
+    # A function that is meant for a thread may start a loop of its own, as LangChain does for callbacks.
+    _for_guests(asyncio, "run")(lambda guest, _, main, **options: _in_place(guest, main))
+    _for_guests(asyncio.Runner, "run")(lambda guest, _, runner, coro, **options: _in_place(guest, coro))
+    _for_guests(asyncio.Runner, "__enter__")(lambda guest, _, runner: runner)
+    _for_guests(asyncio.Runner, "get_loop")(lambda *_: object())  # on which `all_tasks` finds none
     if importlib.util.find_spec("anyio"):
         _patch_anyio(*anyio_threads())
+
+
+def _in_place(guest: Guest, coroutine: Any) -> Any:
+    """That works as long as it waits for nothing."""
+    context = copy_context()
+    try:
+        for _ in range(_MOST_YIELDS):
+            if context.run(coroutine.send, None) is not None:
+                break
+    except StopIteration as stop:
+        return stop.value
+    try:
+        guest.refuse("A second event loop")
+    finally:
+        context.run(coroutine.close)
 
 
 def _patch_anyio(backend: type, name: str) -> None:

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from attrs import Factory, evolve, frozen
+from attrs import Factory, evolve, field, frozen
 
 from ...runtime import CallboardError
 from .. import _stored as stored
@@ -24,15 +24,15 @@ _NEVER_SENT = (
 class HTTPResponse:
     """`body` is text where it is UTF-8, and a person may give JSON data. Of a stream, it is what no chunk held."""
 
-    status: int = 200
+    status: int
     headers: dict[str, str] = Factory(dict)
-    body: Any = ""
+    body: Any = field(kw_only=True)
     completion: Completion | None = None
 
     @property
     def content(self) -> bytes:
         if isinstance(self.body, (str, bytes)):
-            return self.body.encode() if isinstance(self.body, str) else self.body
+            return self.body.encode(errors="surrogateescape") if isinstance(self.body, str) else self.body
         return json.dumps(self.body).encode()
 
     @property

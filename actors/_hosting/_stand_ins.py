@@ -87,9 +87,9 @@ class StandInModel:
         asked[key := (self._key, call.caller)] += unheard is None
         self._number = digest(key, asked[key])[:12]
         self._answered_at = None if unheard is None else kernel.now
-        return unheard or kernel.start_task(self._ask(policy), kernel.current, copy_context(), lambda _: None, True)
+        return unheard or kernel.start_task(self._consult(policy), kernel.current, copy_context(), lambda _: None, True)
 
-    async def _ask(self, policy: Any) -> Answer:
+    async def _consult(self, policy: Any) -> Answer:
         account = Account(None)  # the call has reserved its cost, and will settle it
         SCOPE.set(SCOPE.get()._replace(account=account))
         try:
@@ -102,11 +102,11 @@ class StandInModel:
         self._answered_at = None if isinstance(action, Exception) else self._kernel.now
         return action, account.usage
 
-    def went_unheard(self) -> None:
+    def went_unheard(self, hung_up: bool) -> None:
         """The caller has given up. If it hung up in the middle of a stream that was not late, that was its choice."""
         if self._task is None or self._answered_at is None:
             return
-        if self._kernel.now > self._answered_at or not self._call.heard:
+        if self._kernel.now > self._answered_at or not hung_up:
             self._kernel.local(_Unheard)[self._key] = self._task
 
     def close(self) -> None:
@@ -120,10 +120,10 @@ class StandInModel:
         if call.stream:
             events = call.protocol.write_stream(*written)
             start = events[: 1 + next(index for index, it in enumerate(events) if "the " in it)]
-            response = HTTPResponse(200, _EVENTS, "".join(start))
+            response = HTTPResponse(200, _EVENTS, body="".join(start))
         else:
             response = HTTPResponse(
-                200, {"content-type": "application/json"}, json.dumps(call.protocol.write(*written))[:40]
+                200, {"content-type": "application/json"}, body=json.dumps(call.protocol.write(*written))[:40]
             )
         raise RequestFailed("An injected break in the connection.", "RemoteProtocolError", response)
 

@@ -10,8 +10,8 @@ from typing import Any
 from attrs import frozen
 
 from ...runtime._core import current_kernel
-from ._exchange import Exchange
 from ._guest import Guest
+from ._http_call import HTTPCall
 from ._model_call import as_model_call
 from ._responses import LOST, HTTPResponse, RequestFailed
 
@@ -21,10 +21,11 @@ async def send(guest: Guest, httpx: ModuleType, transport: Any, request: Any) ->
         guest.refuse("A WebSocket")
     await request.aread()
     parts = guest, httpx, transport, request
-    exchange = as_model_call(*parts) or Exchange(*parts)
-    download = _body_class(httpx)(exchange)
+    call = as_model_call(*parts) or HTTPCall(*parts)
+    download = _body_class(httpx)(call)
     head = await download.next()
-    headers = [*(it for it in head.headers.items() if it[0] not in dict(exchange.unrecorded)), *exchange.unrecorded]
+    headers = [*(it for it in head.headers.items() if it[0] not in dict(call.unrecorded)), *call.unrecorded]
+    call.blanks.see_response(repr(headers).encode())
     encoded = [(name.encode(), value.encode()) for name, value in headers]
     return httpx.Response(head.status, headers=encoded, stream=download, request=request)
 
@@ -32,22 +33,23 @@ async def send(guest: Guest, httpx: ModuleType, transport: Any, request: Any) ->
 class Download:
     """Makes the effect in a task of its own, and hands on the response's head and then the pieces of its body."""
 
-    def __init__(self, exchange: Exchange) -> None:
-        self._httpx, self._request, kernel = exchange.httpx, exchange.request, current_kernel("A request")
+    def __init__(self, call: HTTPCall) -> None:
+        self._httpx, self._request, kernel = call.httpx, call.request, current_kernel("A request")
+        self._blanks = call.blanks
         self._queue: asyncio.Queue[Any] = asyncio.Queue()
         self._given: list[str] | None = None  # None until the head has come
         self._to_skip = ""
-        self._task = kernel.start_task(exchange.run(self._on_chunk), kernel.current, copy_context(), self._ended)
+        self._task = kernel.start_task(call.run(self._on_chunk), kernel.current, copy_context(), self._ended)
 
     def _on_chunk(self, chunk: dict[str, Any] | str) -> None:
         if not isinstance(chunk, str) and self._given is None:
             self._given = []
-            self._queue.put_nowait(HTTPResponse(**chunk))
+            self._queue.put_nowait(HTTPResponse(**chunk, body=""))
         elif not isinstance(chunk, str):  # a search has had the process die, and this is the next attempt
             self._to_skip = "".join(self._given or ())
         elif self._given is not None and (new := self._unseen(chunk)):
             self._given.append(new)
-            self._queue.put_nowait(new.encode())
+            self._queue.put_nowait(new.encode(errors="surrogateescape"))
 
     def _unseen(self, text: str) -> str:
         seen, self._to_skip = self._to_skip[: len(text)], self._to_skip[len(text) :]
@@ -75,7 +77,7 @@ class Download:
             self._queue.put_nowait(response if error else response.with_length())
             self._queue.put_nowait(response.content)
         else:
-            self._on_chunk(response.content.decode(errors="replace"))
+            self._on_chunk(response.content.decode(errors="surrogateescape"))
         self._queue.put_nowait(error)
 
     def _error(self, error: BaseException) -> BaseException:
@@ -101,6 +103,7 @@ class Download:
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         while (piece := await self.next()) is not None:
+            self._blanks.see_response(piece)
             yield piece
 
     async def aclose(self) -> None:

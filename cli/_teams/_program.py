@@ -108,6 +108,7 @@ class TeamProgram:
     def needs_the_world(self, run: Run[Any]) -> bool:
         """Whether a simulated run has to be made again, live."""
         if missing := isinstance(run.error, MissingStandIn):
+            self._hosts |= any(it.encoded.get("name") == "hosted_seed" for it in run.transcript.filter("effect"))
             self.check_can_go_live(advice.field(run.error, "did", "The team reaches outside"))
         return missing
 

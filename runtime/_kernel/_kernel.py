@@ -17,6 +17,7 @@ from .._run_variables import starting_context
 from .._transcript import Recorder
 from .._values import forget_measures, recorded_result
 from ._clock import Clock, nanoseconds
+from ._dismissal import dismiss_guests
 from ._interface import KernelAPI, Owner, Scheduler, Step
 from ._internals import discard, running_loop
 from ._loop import Loop, Timeout
@@ -248,10 +249,12 @@ class Kernel:
         forget_measures()
 
     def _discard_tasks(self) -> None:
-        for task in list(self.loop.tasks.values()):
-            self.current = task.owner
-            discard(task)
-        self.loop.tasks.clear()
+        dismiss_guests(self.loop)
+        while tasks := list(self.loop.tasks.values()):  # cleaning up may start more
+            self.loop.tasks.clear()
+            for task in tasks:
+                self.current = task.owner
+                discard(task)
 
     # The rest of KernelAPI.
 

@@ -230,7 +230,7 @@ class Loop(asyncio.AbstractEventLoop):
         One for `_BLANK` has its number, and waits for `begin`.
         """
         task, number = Task.__new__(Task), next(self._hidden_numbers if hidden else self._task_numbers)
-        task.number, task.hidden, task.owner, task.on_done = number, hidden, owner, on_done
+        task.number, task.hidden, task.guest, task.owner, task.on_done = number, hidden, None, owner, on_done
         if coro is not _BLANK:
             self.begin(task, coro, context)
         return task
@@ -246,6 +246,7 @@ class Loop(asyncio.AbstractEventLoop):
         owner, maker = self.kernel.current, internals.maker_of_task()
         task = self.start(_BLANK, owner, None, None, maker is not None and maker.f_code is internals.WAIT_FOR)
         if (guest := hosting.get()) is not None:
+            task.guest = guest
             guest.adopt(task)
             if context is not None and hosting not in context:  # a task that is to inherit nothing is still hosted
                 context.run(hosting.set, guest)
@@ -389,6 +390,8 @@ class Loop(asyncio.AbstractEventLoop):
         failed, self.failed_tasks = self.failed_tasks, []
         for task in failed:
             if internals.has_unseen_error(task) and (error := task.exception()):
+                if task.guest is not None and task.guest.excuses(error):
+                    continue
                 error.add_note("It was raised in a task that nobody awaited.")
                 context = {"message": "Task exception was never retrieved", "exception": error, "future": task}
                 (self.default_exception_handler if is_fatal(error) else self._handle)(context)

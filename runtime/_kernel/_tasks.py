@@ -11,6 +11,7 @@ from . import _internals as internals
 from ._interface import Owner
 
 if TYPE_CHECKING:
+    from ._guests import GuestAPI
     from ._loop import Loop
 
 
@@ -26,10 +27,11 @@ class Future(asyncio.Future[Any]):
 class Task(asyncio.Task[Any]):
     """Hashed by its number in the run."""
 
-    __slots__ = ("hidden", "number", "on_done", "owner")
+    __slots__ = ("guest", "hidden", "number", "on_done", "owner")
 
     number: int
     hidden: bool  # whether some runs lack it: those under another version of Python, or under another driver
+    guest: "GuestAPI | None"  # if it is running hosted code
     owner: Owner
     on_done: Callable[["Task"], None] | None
     get_loop: Callable[[], "Loop"]

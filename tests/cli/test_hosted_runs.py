@@ -18,7 +18,7 @@ from callboard.runtime import effect, simulate
 
 APP = """
 import httpx
-from callboard.actors import Agent, hosted
+from callboard.actors import Agent, hosted, tool
 from callboard.patterns import Ensemble
 
 URL, KEY = {url!r}, {key!r}
@@ -26,7 +26,7 @@ TOOLS = [{{"type": "function", "function": {{"name": it}}}} for it in ("look_up"
 tasks = []
 
 @hosted
-async def desk(task):
+async def desk(task: str):
     tasks.append(task)
     messages = [{{"role": "user", "content": task}}]
     async with httpx.AsyncClient(base_url=URL, headers={{"authorization": f"Bearer {{KEY}}"}}) as client:
@@ -47,6 +47,7 @@ async def desk(task):
 async def front(task):
     return await desk(task)
 
+boss = Agent("boss", lambda view: "Unused.", tools=[tool(desk)])
 panel = Ensemble([desk, desk], Agent("chair", lambda view: " ".join(note.text for note in view.inputs)))
 """
 SCRIPT = "desk: [{call: look_up}, On its way.]"
@@ -159,6 +160,12 @@ def test_members_of_one_name_share_a_script_and_are_told_apart(server):
     assert data("run", "app:panel", "Well?", "--script", "desk.yml", "--record", "run.jsonl")["answer"] == "Fine. Fine."
     events = data("show", "run.jsonl", "--kind", "effect")["events"]
     assert {event["agent"] for event in events} == {"desk", "desk_2"} and server.requests == []
+
+
+def test_a_script_answers_one_that_is_only_a_tool(server):
+    write({"boss.yml": "boss: [{call: desk, arguments: {task: Where}}, Done.]\ndesk: [On its way.]"})
+    assert "On its way." in callboard("run", "app:boss", "Where?", "--script", "boss.yml").output
+    assert server.requests == []
 
 
 def test_under_a_script_no_model_is_called(server):

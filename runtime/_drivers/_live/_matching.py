@@ -10,6 +10,7 @@ from ..._values import decode, encode, is_as_recorded
 from .._recorded import Attempt, adopt_generated
 from ._new_fields import NewFields
 from ._past import Past, Place, RecordedCall
+from ._peers import reworded_by
 from ._refusals import unanswered
 
 
@@ -77,7 +78,16 @@ class Matcher:
         calls = (call for call in left if call.id not in self._accepted and call.request.start.seq)
         if (lends := request.traits.lends) is not None:
             forms = asked.encoded, self._new_fields.hidden_in(asked.encoded)
-            return asked.first_of(call for call in calls if any(lends(call.original.arguments, it) for it in forms))
+
+            def fits(call: RecordedCall) -> bool:
+                return any(lends(call.original.arguments, it) for it in forms)
+
+            if request.traits.loose_identity:
+                whose = request.owner.path, request.effect.name
+                made = (it for it in past.due.values() if (it.request.start.actor, it.request.name) == whose)
+                own = reworded_by(asked.encoded, request.identity, list(filter(fits, made)))
+                return asked.first_of(call for call in calls if call in own)
+            return next(filter(fits, calls), None)
         if request.identity and left[0].request.identity:
             return next((call for call in calls if asked.has_identity_of(call.request)), None)
         # The call in its place: the next of its kind, unless the caller has gone on to what followed that one.

@@ -8,6 +8,7 @@ import inspect
 import os
 import pickle
 import random
+import re
 import socket
 import subprocess
 import sys
@@ -24,7 +25,7 @@ import pytest
 from support.web import NOWHERE, Web, mocked
 
 from callboard.actors import hosted
-from callboard.runtime import CallboardError, effect, explore, live_sync, replay, run_twice, simulate
+from callboard.runtime import CallboardError, effect, explore, live_sync, question, replay, run_twice, simulate
 
 
 @hosted
@@ -77,6 +78,63 @@ def test_code_that_is_not_hosted_is_still_refused_a_thread(hop):
 
     with pytest.raises(CallboardError, match="A thread cannot be used inside a run"):
         simulate(main)
+
+
+def test_a_second_loop_runs_in_place_what_waits_for_nothing():
+    def in_a_thread():
+        with asyncio.Runner() as runner:
+            return runner.run(asyncio.sleep(0, 1)) + len(asyncio.all_tasks(runner.get_loop()))
+
+    @hosted
+    async def main():
+        return await asyncio.to_thread(in_a_thread), await asyncio.to_thread(asyncio.run, asyncio.sleep(0, 2))
+
+    assert simulate(main).result == asyncio.run(main()) == (1, 2)
+
+
+def test_a_run_that_leaves_cancels_hosted_tasks_and_nothing_that_they_then_ask_for_acts(tmp_path):
+    @effect
+    def undo() -> None:
+        seen.append("acted")
+
+    async def steps():
+        try:
+            yield await question("May I?", bool)
+        except BaseException as error:
+            with anyio.CancelScope(shield=True):
+                seen.append(await asyncio.create_task(asyncio.sleep(0, type(error))))
+                await undo()
+            raise
+
+    async def drain():
+        return [it async for it in steps()]
+
+    @hosted
+    async def main():
+        async with anyio.create_task_group() as group:
+            group.start_soon(drain)
+
+    seen, where = [], {"journal": tmp_path / "runs.db", "run_id": "A17"}
+    run = live_sync(main, **where)
+    assert (run.status, run.transcript.events[-1].data["name"], seen) == (
+        "waiting",
+        "question",
+        [asyncio.CancelledError],
+    )
+    assert live_sync(main, answers={run.questions[0].id: True}, **where).status == "done"
+
+
+@pytest.mark.parametrize("whose", ["package", "user"])
+def test_an_error_that_nobody_awaited_fails_the_run_only_if_the_users_code_had_part_in_it(whose):
+    async def own():
+        await anyio.Lock().__aexit__(None, None, None)
+
+    @hosted
+    async def main():
+        task = asyncio.create_task(own() if whose == "user" else anyio.Lock().__aexit__(None, None, None))
+        await asyncio.wait([task])
+
+    assert simulate(main, check=False).status == ("failed" if whose == "user" else "done")
 
 
 def test_a_task_that_inherits_nothing_is_hosted_too():
@@ -185,7 +243,7 @@ WAYS_OUT = {
     "exec": ("A subprocess", lambda *_: asyncio.create_subprocess_shell("true")),
     "thread": ("A thread", lambda *_: threading.Thread(target=int, daemon=True).start()),
     "future": ("A second event loop", lambda *_: concurrent.futures.Future().result()),
-    "asyncio.run": ("A second event loop", lambda *_: asyncio.run(None)),
+    "asyncio.run": ("A second event loop", lambda *_: asyncio.run(asyncio.sleep(1))),
 }  # fmt: skip
 
 
@@ -206,7 +264,7 @@ def test_another_way_out_fails_the_run_with_its_line_though_it_is_caught(way):
         with pytest.raises(CallboardError, match=f"{what} cannot be used in the hosted function main") as raised:
             live_sync(main)
     lines = act.__code__.co_firstlineno, main.__wrapped__.__code__.co_firstlineno + 3
-    assert any(f"(test_guests.py, line {line})" in str(raised.value) for line in lines)
+    assert any(re.search(rf"\(test_guests.py, line {line}[,)]", str(raised.value)) for line in lines)
     assert web.requests == []
 
 
@@ -252,11 +310,12 @@ def test_a_replay_does_not_mind_a_task_more():
     def program(more):
         @hosted
         async def main():
-            await asyncio.gather(*(asyncio.sleep(0) for _ in range(more)))
+            waiting.extend(asyncio.create_task(asyncio.sleep(1)) for _ in range(more))
             return (await asyncio.create_task(mocked(None).get("/"))).text
 
         return main
 
+    waiting = []
     run = simulate(program(0), stand_ins={"http": "ok"})
     assert replay(run.transcript, program(1)).transcript.digest == run.transcript.digest
 

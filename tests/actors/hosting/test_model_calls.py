@@ -155,6 +155,17 @@ def test_a_stream_that_breaks_off_is_as_unhosted_and_is_paid_for(server, protoco
     assert replay(run.transcript, main).transcript.digest == run.transcript.digest
 
 
+def test_a_call_that_is_given_up_costs_what_was_reserved(server):
+    async def impatient(task):
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(asker("openai", True, server.url)(task), 0.5)
+
+    server.will("Hi", Say("Well", end="hang"))
+    live_sync(metered(asker("openai", True, server.url)))  # so that the SDK's first use is over
+    usage = live_sync(metered(impatient)).result[1]
+    assert (usage.output_tokens, usage.usd > 0) == (100, True)
+
+
 def test_a_reply_with_no_count_is_estimated(server):
     server.default = Say("word " * 40, tokens=None)
     usage = live_sync(metered(asker("openai", url=server.url))).result[1]
@@ -180,6 +191,30 @@ def test_parallel_calls_never_pass_a_cap(cap, room, lengths):
     refused, spent = simulate(main, stand_ins={"model": script}).result
     assert spent == (sum(asked) if cap in ("tokens", "usd") else len(asked)) <= limit
     assert len(asked) == len(lengths) - refused >= min(room - 1, len(lengths))
+
+
+def test_under_a_cap_a_count_of_zero_is_estimated():
+    main = metered(asker("openai"), Budget(tokens=1000))
+    assert simulate(main, stand_ins={"model": "word " * 40}).result[1].output_tokens == 50
+
+
+def test_a_call_that_timed_out_costs_its_longest_reply():
+    main = metered(asker("openai", price=Price(0, 1_000_000)))
+    assert simulate(main, stand_ins={"model": Scripted([TimeoutError, "Hi"])}).result[1].usd == 100
+
+
+def test_a_crash_in_a_search_uses_up_no_line_of_a_call_that_was_under_way():
+    desk = asker("openai")
+
+    async def later():
+        await asyncio.sleep(1)
+        return await desk("Bye")
+
+    async def main():
+        return await asyncio.gather(desk("Hello"), later())
+
+    script = {"model": Scripted(["One.", "Two."], latency=5)}
+    assert simulate(main, stand_ins=script, schedule="seed(0); resume(main:model:2#1)").result == ["One.", "Two."]
 
 
 def test_a_budget_of_seconds_stops_the_next_call():

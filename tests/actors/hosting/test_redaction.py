@@ -1,5 +1,6 @@
 """No key, cookie or token of a header or a URL is recorded, and the server still gets each."""
 
+import asyncio
 import base64
 import json
 import random
@@ -49,7 +50,7 @@ def program(place, key, handler=echo):
 
 
 @seeded(60)
-@given(st.sampled_from(PLACES), st.integers().map(key_from) | st.sampled_from(["my-secret-value", "a/b+c=d&e 0123"]))
+@given(st.sampled_from(PLACES), st.integers().map(key_from) | st.sampled_from(["my-secret-value", "a/b+c=d&e secret"]))
 def test_a_key_is_sent_and_not_recorded_and_a_replay_needs_none(place, key):
     if (" " in key and "headers" in place(key)) or ("/" in key and "url" in place(key)):
         return
@@ -61,7 +62,8 @@ def test_a_key_is_sent_and_not_recorded_and_a_replay_needs_none(place, key):
     )  # fmt: skip
     text = run.transcript.to_jsonl().decode()
     assert key not in text and base64.b64encode(f"shop:{key}".encode()).decode() not in text
-    assert replay(run.transcript, program(place, key_from("another"))).transcript.digest == run.transcript.digest
+    other = key if "key" in place(key).get("params", ()) and "secret" not in key else "another-key"  # it may be an id
+    assert replay(run.transcript, program(place, other)).transcript.digest == run.transcript.digest
 
 
 def recorded(url):
@@ -95,6 +97,7 @@ def test_what_is_no_secret_stays_readable(url):
 
 def test_short_values_that_may_be_data_are_told_apart():
     assert recorded(f"/quote?sellToken=0x{'a1' * 20}") != recorded(f"/quote?sellToken=0x{'b2' * 20}")
+    assert recorded(f"/rows?key={key_from(1)}") != recorded(f"/rows?key={key_from(2)}")
     assert len({recorded(f"/rows?key=row-{it}") for it in (1, 2)} - {"/rows?key=row-1", "/rows?key=row-2"}) == 2
 
 
@@ -163,6 +166,55 @@ def test_nor_is_one_stored_in_the_secrets_place():
     with pytest.raises(httpx2.ConnectError, match="was not sent"):
         live_sync(main)
     assert sent == ["GET"]
+
+
+def test_data_that_is_only_like_a_secret_reaches_the_client_whole():
+    def answer(request):
+        said = [request.url.params["key"], request.headers["x-session-id"], "lm-studio", request.content.decode()]
+        return httpx2.Response(201, headers={"location": f"/orders/{key_from(1)}"}, json=said)
+
+    @hosted
+    async def main():
+        headers = {"x-session-id": "chat-of-the-shop", "authorization": "Bearer lm-studio"}
+        response = await mocked(answer).post("/?key=PROJECT-12345", headers=headers, content="It says [secret].")
+        return response.json(), response.headers["location"]
+
+    run = live_sync(main)
+    assert run.result == replay(run.transcript, main).result == asyncio.run(main())
+
+
+def test_an_error_for_a_status_has_no_key_in_its_text():
+    def program(key):
+        @hosted
+        async def main():
+            moved = httpx2.Response(302, headers={"location": f"/new?sig={key_from(3)}"})
+            (await mocked(lambda _: moved).get(f"/hook/{key_from(2)}", params={"api_key": key})).raise_for_status()
+
+        return main
+
+    run = live_sync(program("my-own"), check=False)
+    assert "api_key=[secret]" in str(run.error)
+    assert [it for it in ("my-own", key_from(2), key_from(3)) if it.encode() in run.transcript.to_jsonl()] == []
+    assert replay(run.transcript, program("other"), check=False).transcript.digest == run.transcript.digest
+
+
+@pytest.mark.parametrize("other_key", [False, True])
+def test_a_link_that_repeats_a_key_can_be_followed_if_there_is_only_one(other_key):
+    def pages(request):
+        sent.append(request.url.params["api_key"])
+        return httpx2.Response(200, json={"next": f"{request.url}&page=2"})
+
+    @hosted
+    async def main():
+        client = mocked(pages)
+        for key in [key_from(2)] * other_key + [key_from(1)]:
+            page = (await client.get("/items", params={"api_key": key})).json()
+        await client.get(page["next"])
+
+    sent = []
+    run = live_sync(main, check=False)
+    assert (sent, run.status) == (([key_from(2), key_from(1)], "failed") if other_key else ([key_from(1)] * 2, "done"))
+    assert key_from(1).encode() not in run.transcript.to_jsonl()
 
 
 def test_a_date_to_try_again_at_is_recorded_as_seconds():

@@ -14,7 +14,7 @@ from support.properties import seeded
 from support.web import NOWHERE, Web, mocked, requests_in
 
 from callboard.actors import hosted
-from callboard.runtime import CallboardError, MissingStandIn, StandIn, explore, live_sync, now, replay, simulate
+from callboard.runtime import CallboardError, MissingStandIn, StandIn, effect, explore, live_sync, now, replay, simulate
 
 EVENTS = {"content-type": "text/event-stream"}
 
@@ -83,6 +83,45 @@ def test_a_clients_limit_on_connections_holds():
     with Web(lambda _: (200, {}, b"ok")) as web:
         live_sync(main)
     assert len({it.port for it in web.requests}) == 1
+
+
+def test_the_connections_of_clients_that_are_gone_do_not_pile_up():
+    @effect
+    def sockets() -> int:
+        return sum(it.name.startswith("Thread") and "process_request" in it.name for it in threading.enumerate())
+
+    @hosted
+    async def main():
+        for _ in range(60):
+            async with httpx2.AsyncClient(verify=False) as client:
+                await client.get(web.url)
+        return await sockets()
+
+    with Web(lambda _: (200, {}, b"ok")) as web:
+        assert 10 < live_sync(main).result < 40
+
+
+@pytest.mark.parametrize("same", [True, False])
+def test_after_a_crash_in_a_search_a_stream_goes_on_or_is_lost(same):
+    def answer(request):
+        async def lines():
+            for line in (b"data: one\n", b"data: two\n") if same or not attempts else (b"data: other\n",):
+                yield line
+                attempts.append(await asyncio.sleep(2))
+
+        return httpx2.Response(200, headers=EVENTS, content=lines()) if request.url.path == "/events" else "ok"
+
+    async def other():
+        await asyncio.sleep(3)
+        await mocked(None).get("/other")
+
+    @hosted
+    async def main():
+        return (await asyncio.gather(mocked(None).get("/events"), other()))[0].text
+
+    attempts = []
+    run = simulate(main, stand_ins={"http": answer}, schedule="seed(0); resume(main:http:2#1)", check=False)
+    assert run.result == "data: one\ndata: two\n" if same else isinstance(run.error, httpx2.RemoteProtocolError)
 
 
 def test_a_stream_arrives_as_it_comes(lib):
@@ -280,9 +319,9 @@ def test_a_websocket_is_refused():
 
 
 @seeded(60)
-@given(st.text(), st.lists(st.integers(0, 60), max_size=6))
-def test_a_stream_is_the_same_text_however_it_is_split(text, cuts):
-    data, edges = text.encode(), [0, *sorted(cuts), None]
+@given(st.text().map(str.encode) | st.binary(), st.lists(st.integers(0, 60), max_size=6))
+def test_a_stream_is_the_same_text_however_it_is_split(data, cuts):
+    edges = [0, *sorted(cuts), None]
 
     async def pieces():
         for start, end in pairwise(edges):

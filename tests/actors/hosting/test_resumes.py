@@ -13,7 +13,7 @@ from support.properties import seeded
 from support.web import Crash, mocked
 
 from callboard.actors import Budget, hosted, spending
-from callboard.runtime import ResumeError, explore, live_sync, question, replay, simulate
+from callboard.runtime import AnswerError, ResumeError, explore, live_sync, question, replay, simulate
 
 
 class Shop:
@@ -91,6 +91,25 @@ def test_what_is_not_is_put_to_a_person(go, request_, answer, result, sent):
     run = go(main, answers={asked.id: answer})
     assert (run.result, len(shop.sent)) == (result, sent)
     assert replay(run.transcript, main).result == result
+
+
+def test_a_report_that_is_no_response_is_refused(go):
+    _, main = crashed(go, "POST")
+    (asked,) = go(main).questions
+    for result in ({"id": 7}, {"status": 200, "json": {"id": 7}}):
+        with pytest.raises(AnswerError):
+            go(main, answers={asked.id: {"result": result}})
+
+
+def test_a_crash_in_a_search_sends_a_request_twice():
+    @hosted
+    async def main():
+        sent.clear()
+        await mocked(None).put("/stock")
+        assert len(sent) == 1
+
+    sent = []
+    assert explore(main, stand_ins={"http": sent.append}, faults="resume", check=False).failure.schedule.count("resume")
 
 
 def test_a_key_that_is_made_anew_is_refused(go):
@@ -195,6 +214,22 @@ def test_parallel_calls_keep_their_answers_in_any_order(tmp_path_factory, kind, 
     live_sync(waiting(in_parallel(shop, kind, before)), **where)
     run = live_sync(waiting(in_parallel(shop, kind, after, " Be kind.")), **where, **YES)
     assert (run.result, len(shop.sent)) == ([place + 1 for place in before], 4)
+
+
+ROLES = st.lists(st.sampled_from(["tax", "legal", "security", "sales", "press"]), min_size=2, unique=True)
+
+
+@seeded(20)
+@given(ROLES, ROLES, st.sampled_from(["You are the {} expert. Be kind.", "Answer for {}, and for nothing else."]))
+def test_a_reworded_panel_keeps_each_answer_with_its_role(tmp_path_factory, before, after, wording):
+    def panel(roles, wording):
+        return waiting(lambda: asyncio.gather(*(shop.ask("Hello", wording.format(it)) for it in roles)))
+
+    shop, where = Shop(), {"journal": tmp_path_factory.mktemp("run") / "runs.db", "run_id": "A17"}
+    live_sync(panel(before, "You are the {} expert."), **where)
+    for role, answer in zip(after, live_sync(panel(after, wording), **where, **YES).result, strict=True):
+        assert role.encode() in shop.sent[answer - 1].content
+    assert len(shop.sent) == len({*before, *after})
 
 
 @pytest.mark.parametrize("kind", ["POST", "sampled"])

@@ -12,12 +12,13 @@ from typing import Any, ClassVar
 from attrs import evolve
 
 from ...runtime import Effect, current_effect
-from ...runtime._core import Traits, fail_run
+from ...runtime._core import Traits, current_kernel, fail_run
 from .. import _stored as stored
+from ._blanks import Blanks
 from ._connections import sending
 from ._guest import Guest, digest
 from ._protocols._protocol import Stage
-from ._redaction import Redactor, holds_a_blank
+from ._redaction import Redactor
 from ._responses import HTTPResponse, RequestFailed
 
 OnChunk = Callable[[Any], None]
@@ -32,10 +33,9 @@ _STREAMS = re.compile(r"event-stream|ndjson|jsonl|json-seq")
 _LAST_WORDS = 0.25  # seconds for a stream to end after its last event, so that its connection can be used again
 _REPORT = ' A result is as in {"status": 200, "body": {"id": 7}}, and True stands for a 200 whose body is {}.'
 _ADVICE = "It makes an HTTP request: run it with live(), reuse a recording, or give stand_ins={'http': function}."
-_BLANK = "It holds [secret] in place of what an earlier response gave. Move both requests into one @effect."
 
 
-class Exchange:
+class HTTPCall:
     """One request of hosted code. `run` is in the kernel, and all that it gives the effect is outside."""
 
     name: ClassVar[str] = stored.HOSTED_HTTP
@@ -45,6 +45,8 @@ class Exchange:
         self.caller, self.redactor = guest.caller, Redactor(request)
         self.timeout: float | None = request.extensions.get("timeout", {}).get("read")
         self.key: str = next((request.headers[name] for name in _KEYS if request.headers.get(name)), "")
+        self.blanks = current_kernel("A request").local(Blanks)
+        self.blanks.see_request(request)
         self.unrecorded: list[tuple[str, str]] = []  # headers that only the process which was sent them can pass on
 
     async def run(self, on_chunk: OnChunk) -> HTTPResponse:
@@ -73,7 +75,7 @@ class Exchange:
 
     def _users_word(self) -> bool | None:
         try:
-            said = self.guest.repeatable and self.guest.repeatable(self.request)
+            said = rule(self.request) if (rule := self.guest.function.repeatable) else None
             if said is not None and not isinstance(said, bool):
                 raise TypeError(f"The repeatable of {self.guest.name} gave {said!r}. Give True, False or None.")
         except Exception as error:
@@ -84,16 +86,17 @@ class Exchange:
     # The far side.
 
     async def really(self) -> HTTPResponse:
-        if holds_a_blank(self.request, self.name == stored.HOSTED_MODEL):
-            raise RequestFailed(f"The request was not sent. {_BLANK}", "ConnectError")
+        request = self.blanks.fill(self.request, self.name == stored.HOSTED_MODEL)
+        if request is not self.request:
+            self.redactor = Redactor(request)
         async with sending(self.httpx, self.transport) as transport:
-            return await self._take_in(transport.handle_async_request(self.request))
+            return await self._take_in(transport.handle_async_request(request))
 
     async def _take_in(self, coming: Awaitable[Any]) -> HTTPResponse:
         try:
             async with aclosing(await coming) as response:
                 headers, self.unrecorded = self.redactor.headers(response.headers, self.name == stored.HOSTED_MODEL)
-                head = HTTPResponse(response.status_code, headers)
+                head = HTTPResponse(response.status_code, headers, body="")
                 if self.is_stream(head):
                     return await self._relay(head, response)
                 body = self.redactor.echoed(await response.aread(), refused=not head.is_success)
@@ -140,10 +143,20 @@ class Exchange:
     # A simulation's far side.
 
     def _adapted(self, given: Any) -> Callable[..., Any]:
-        async def answer(*_: Any, **__: Any) -> HTTPResponse:
-            return await self._take_in(self.stand_in(given))
+        async def take_in(answer: Any) -> HTTPResponse:
+            return await self._take_in(self.stand_in(answer))
 
-        return answer
+        return lambda *_, **__: take_in(self.reach(given))
+
+    def reach(self, given: Any) -> Any:
+        """A plain function is called as the request leaves, so it has acted even if a search then kills the process."""
+        if _is_error(given) or not callable(given) or inspect.iscoroutinefunction(given):
+            return given
+        try:
+            answer = given(self.request)
+        except Exception as error:
+            return self.passed_on(error)
+        return lambda _: answer
 
     async def stand_in(self, given: Any) -> Any:
         """The response that the user's stand-in stands for."""
@@ -182,7 +195,9 @@ class Exchange:
 
         def answer(status: int, *_: Any, **__: Any) -> HTTPResponse:
             headers = {"content-type": "application/json"} | ({"retry-after": "1"} if status == 429 else {})
-            return self.judged(HTTPResponse(status, headers, self.error_body(status, "An injected failure.")), None)
+            return self.judged(
+                HTTPResponse(status, headers, body=self.error_body(status, "An injected failure.")), None
+            )
 
         async def stall(*_: Any, **__: Any) -> None:
             await asyncio.sleep(self.timeout or 0)
@@ -198,7 +213,7 @@ class Exchange:
 def whole(response: HTTPResponse | None) -> HTTPResponse:
     """For what a person has reported, or a rehearsal has left blank."""
     if response is None or not response.status:
-        response = HTTPResponse(body={})
+        response = HTTPResponse(200, body={})
     if isinstance(response.body, (str, bytes)):
         return response
     return evolve(response, headers={"content-type": "application/json", **response.headers})
@@ -215,7 +230,7 @@ async def _whole_lines(response: Any) -> AsyncIterator[str]:
         rest += data
         if b"\n" in data:
             end = rest.rindex(b"\n") + 1
-            yield rest[:end].decode(errors="replace")
+            yield rest[:end].decode(errors="surrogateescape")
             del rest[:end]
     if rest:
-        yield rest.decode(errors="replace")
+        yield rest.decode(errors="surrogateescape")
