@@ -12,6 +12,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: demo test test-manual lint format package test-versions test-digest test-lowest test-model test-replies fuzz bench
 .PHONY: test-slow test-chats soak-kills soak-runs soak-patterns soak-batches race-table large-maps large-pages reader-growth
 .PHONY: soak-deploys soak-orders soak-searches soak-types soak-flips soak-failover charts screenshot reference bench-service
+.PHONY: test-frameworks
 
 demo: $(VENV)/.core
 	$(PY) examples/support_desk.py
@@ -26,6 +27,9 @@ test-slow: $(VENV)/.dev
 
 test-manual: $(VENV)/.dev
 	$(PY) -m pytest -n auto --dist worksteal -m manual tests/test_docs.py
+
+test-frameworks: .venv-hosted/.frameworks
+	.venv-hosted/bin/python -m pytest -n auto --dist worksteal tests/frameworks
 
 lint: $(VENV)/.dev build/typing $(PYRIGHT)
 	$(PY) -m ruff check .
@@ -155,6 +159,12 @@ $(VENV)/.core: pyproject.toml $(CONSTRAINTS)
 
 $(VENV)/.dev: $(VENV)/.core
 	$(INSTALL) --editable ".[dev,openai,anthropic,google,mcp,otel,dask,postgres]"
+	touch $@
+
+.venv-hosted/.frameworks: pyproject.toml constraints.txt tests/frameworks/requirements.txt
+	test -x $(@D)/bin/python || $(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --constraint constraints.txt --requirement tests/frameworks/requirements.txt \
+		--editable ".[openai,anthropic,google,mcp]"
 	touch $@
 
 .venv-bench/.peers: pyproject.toml benchmarks/peers.txt

@@ -9,7 +9,7 @@ from autogen_ext.models.openai import OpenAIChatCompletionClient
 from langchain.agents import create_agent
 from openai import AsyncOpenAI
 
-from callboard.actors import Scripted, hosted
+from callboard.actors import ModelError, Scripted, hosted
 from callboard.runtime import replay, simulate
 from frameworks.shop import TASK
 
@@ -49,7 +49,8 @@ def test_a_script_stands_in_and_the_run_repeats(desk, monkeypatch):
     for company in ("OPENAI", "ANTHROPIC"):
         monkeypatch.setenv(f"{company}_API_KEY", "none")
         monkeypatch.delenv(f"{company}_BASE_URL", raising=False)
-    main, script = hosted(desk), Scripted([lambda view: f"You said: {view.task}"])
+    busy = ModelError("Busy.", "unavailable", status=500)  # so that the client draws a time to wait
+    main, script = hosted(desk), Scripted([busy, lambda view: f"You said: {view.task}"])
     first, second = (simulate(main, TASK, stand_ins={"model": script}) for _ in range(2))
-    assert first.result == f"You said: {TASK}"
+    assert first.result == f"You said: {TASK}" and first.time > 0
     assert first.transcript.digest == second.transcript.digest == replay(first, main, TASK).transcript.digest

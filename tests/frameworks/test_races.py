@@ -28,7 +28,7 @@ SERVICES = {check_address: None, book_courier: None}
 class Depot:
     """With `fixed`, shipping waits for the change of address."""
 
-    def __init__(self, subject, stream, fixed, url=NOWHERE):
+    def __init__(self, subject, stream, fixed, url=NOWHERE, inside=False):
         async def change_address(order: str) -> str:
             """Gives an order the customer's new address."""
             await check_address(order)
@@ -44,7 +44,7 @@ class Depot:
             self.shipped_to = self.address
             return f"ship {order} is done"
 
-        self.desk = hosted_desk(subject, Setup(url, KEY, stream, [change_address, ship]))
+        self.desk = hosted_desk(subject, Setup(url, KEY, stream, [change_address, ship]), inside)
         self.cut_stream = load(subject).CUT_STREAM if stream else ()
         self.cuts = 0
 
@@ -74,7 +74,8 @@ def check_the_race_is_found(depot, **answers):
 
 
 def test_the_race_is_found(subject, stream):
-    check_the_race_is_found(Depot(subject, stream, fixed=False), stand_ins={"model": model.stand_in, **SERVICES})
+    depot = Depot(subject, stream, fixed=False, inside=True)
+    check_the_race_is_found(depot, stand_ins={"model": model.stand_in, **SERVICES})
 
 
 def test_the_race_is_found_from_a_recording_and_the_twin_is_cleared(subject, stream, server):
