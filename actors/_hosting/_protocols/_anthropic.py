@@ -125,7 +125,7 @@ class AnthropicMessages(ModelProtocol):
         whole = self.write(completion, model, number)
         totals = {name: it for name, it in whole["usage"].items() if name != "cache_creation"}
         opening = whole["usage"] | {"output_tokens": 0, "output_tokens_details": None}
-        begun = whole | {"content": [], "stop_reason": None, "usage": opening}
+        begun: Json = whole | {"content": [], "stop_reason": None, "usage": opening}
         events: list[Json] = [{"type": "message_start", "message": begun}]
         for index, block in enumerate(whole["content"]):
             events += [event | {"index": index} for event in _block_events(block)]

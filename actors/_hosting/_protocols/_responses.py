@@ -120,7 +120,7 @@ class Responses(ModelProtocol):
 
     def write_stream(self, completion: Completion, model: str, number: str) -> list[str]:
         whole = self.write(completion, model, number)
-        begun = whole | {"status": "in_progress", "incomplete_details": None, "output": [], "usage": None}
+        begun: Json = whole | {"status": "in_progress", "incomplete_details": None, "output": [], "usage": None}
         events: list[tuple[str, Json]] = [("created", {"response": begun}), ("in_progress", {"response": begun})]
         for index, item in enumerate(whole["output"]):
             events += [(kind, {"output_index": index, **fields}) for kind, fields in _item_events(item)]
