@@ -22,7 +22,7 @@ _NAMES: dict[Suspicion, str] = {
     r"|secret|pass(word|wd|phrase)"
     r"|(access|refresh|id|auth|authorization|api|bearer|session|security|private|bot)_?token"
     r"|(^|_)(authorization|credentials?|cookie|pwd|jwt|bearer|assertion))$",
-    "likely": r"(^|_)(token|auth|signature|sig|hmac|app_?id)$|^pass$",
+    "likely": r"(^|_)(token|auth|signature|sig|hmac|app_?id)$|^(pass|pw)$",
     "perhaps": r"(^|_)(key|session(_?id)?|sessid|sid|ticket)$|^code$",
 }
 _UUID = re.compile(r"[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}", re.I)

@@ -40,6 +40,7 @@ _FIXES = {
     "A socket": f"Only the requests of an async httpx or httpx2 client are recorded. {_INTO_AN_EFFECT}",
     "A subprocess": f"{_INTO_AN_EFFECT} An MCP server can be reached over HTTP instead.",
     "A thread": f"{_INTO_AN_EFFECT} If it only computes, use asyncio.to_thread, which runs in place.",
+    "A wait for another thread": "There is none, since sync tools run in place. Use an async def and asyncio's queues.",
     "A second event loop": "Make the function that needs it an async def, and await the work.",
 }
 

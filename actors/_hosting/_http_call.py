@@ -188,7 +188,7 @@ class HTTPCall:
         return error
 
     def faults(self) -> Faults:
-        """What `explore` may put in the answer's place."""
+        """What `explore` may put in the answer's place. Its own timeout comes once the request has acted."""
 
         def refuse(*_: Any, **__: Any) -> None:
             raise RequestFailed("An injected failure to connect.", "ConnectError")
@@ -199,12 +199,7 @@ class HTTPCall:
                 HTTPResponse(status, headers, body=self.error_body(status, "An injected failure.")), None
             )
 
-        async def stall(*_: Any, **__: Any) -> None:
-            await asyncio.sleep(self.timeout or 0)
-            raise RequestFailed("An injected timeout.", "ReadTimeout")
-
-        faults: Faults = {"error": {"": refuse, "429": partial(answer, 429), "500": partial(answer, 500)}}
-        return faults if self.timeout is None else faults | {"timeout": {"": stall}}
+        return {"error": {"": refuse, "429": partial(answer, 429), "500": partial(answer, 500)}}
 
     def error_body(self, status: int, message: str) -> Any:
         return {"error": message}

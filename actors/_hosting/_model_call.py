@@ -257,7 +257,11 @@ class ModelCall(HTTPCall):
         return await self._stand_in.response(given)
 
     def faults(self) -> Faults:
-        return super().faults() | {"cut_off": {"": self._stand_in.cut_off}}
+        async def stall(*_: Any, **__: Any) -> None:
+            await asyncio.sleep(self.timeout or 0)
+            raise RequestFailed("An injected timeout.", "ReadTimeout")
+
+        return super().faults() | {"timeout": {"": stall}, "cut_off": {"": self._stand_in.cut_off}}
 
     def error_body(self, status: int, message: str) -> Any:
         return self.protocol.write_error(status, message)

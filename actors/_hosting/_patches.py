@@ -137,6 +137,13 @@ def _patch_threads() -> None:
     def _(guest: Guest, original: Any, future: Any, timeout: float | None = None) -> Any:
         return original(future) if future.done() else guest.refuse("A second event loop")  # it would wait for ever
 
+    @_for_guests(threading.Condition, "wait")
+    def _(guest: Guest, original: Any, condition: Any, timeout: float | None = None) -> Any:
+        waiter, starting = _actor(sys._getframe(2)), sys._getframe(3).f_code.co_name == "start"
+        if waiter is not None and author(waiter) != "package" and not starting:
+            guest.refuse("A wait for another thread")
+        return original(condition, timeout)
+
     @_for_guests(threading.Thread, "start")
     def _(guest: Guest, original: Any, thread: threading.Thread) -> Any:
         starter = _actor(sys._getframe(2))
@@ -151,6 +158,9 @@ def _patch_threads() -> None:
     _for_guests(asyncio.Runner, "get_loop")(lambda *_: object())  # on which `all_tasks` finds none
     if importlib.util.find_spec("anyio"):
         _patch_anyio(*anyio_threads())
+        from_thread = importlib.import_module("anyio.from_thread")
+        _for_guests(from_thread, "run")(lambda guest, _, function, *args, **more: _in_place(guest, function(*args)))
+        _for_guests(from_thread, "run_sync")(lambda guest, _, function, *args, **more: function(*args))
 
 
 def _in_place(guest: Guest, coroutine: Any) -> Any:

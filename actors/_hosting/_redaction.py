@@ -19,6 +19,7 @@ from ._credentials import KNOWN_TOKEN, in_environment, in_headers, looks_like_a_
 BLANK = "[secret]"
 
 _LONG_WORD = re.compile(r"(?:[A-Za-z0-9_+=-]|%(?:2[BF]|3D)){20,}")
+_URL = re.compile(r"https?://\S+")
 _ESCAPED_BLANK = re.compile(r"%5Bsecret(?:(?::|%3A)(\w+))?%5D", re.I)
 _FIELD = re.compile(r"(?<=[?&;#])([^=&;#?\s]+)=([^&#>\s]*)")
 
@@ -38,6 +39,7 @@ class Redactor:
         for name, value in [("password", request.url.password), *in_headers(request.headers)]:
             self._value(name, value)
         self._url = self.in_url(str(request.url.copy_with(userinfo=b"", fragment=None)))
+        self._maybe_secrets += filter(looks_random, _LONG_WORD.findall(self._url))
 
     def url(self) -> str:
         """Random parts are marked only here. In a response they are ids that the client goes on to use."""
@@ -66,7 +68,7 @@ class Redactor:
             return data
         if suspicion(name) == "sure" or (name == "token" and (looks_random(data) or looks_like_a_key(data))):
             return self._value(name, data)
-        return self.in_url(data) if name.endswith("url") and data.startswith("http") else self.text(data)
+        return self.in_url(data) if _URL.fullmatch(data) else self.text(data)
 
     def text(self, text: str) -> str:
         return scrub(text, self._secrets) if self._secrets else text

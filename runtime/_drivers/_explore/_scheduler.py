@@ -128,7 +128,7 @@ class SearchScheduler:
     def _maybe_delay(self, move: Move, source: Hashable) -> None:
         step, seconds = move.step, None
         if isinstance(step, Input):
-            seconds = self.inject("slow", move.name, self.delays)
+            seconds = None if step.request.traits.simulated else self.inject("slow", move.name, self.delays)
             if seconds is None and step.kind == "result" and step.request.can_fail:
                 self._maybe_time_out(step, move.name)
         elif step.sender is not step.owner and step.owner.alive:

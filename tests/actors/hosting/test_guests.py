@@ -7,6 +7,7 @@ import gc
 import inspect
 import os
 import pickle
+import queue
 import random
 import re
 import socket
@@ -22,6 +23,8 @@ import httpx
 import httpx2
 import openai
 import pytest
+from opentelemetry.sdk.trace.export import BatchSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from support.web import NOWHERE, Web, mocked
 
 from callboard.actors import hosted
@@ -242,13 +245,15 @@ WAYS_OUT = {
     "system": ("A subprocess", lambda *_: os.system("true")),
     "exec": ("A subprocess", lambda *_: asyncio.create_subprocess_shell("true")),
     "thread": ("A thread", lambda *_: threading.Thread(target=int, daemon=True).start()),
+    "queue": ("A wait for another thread", lambda *_: queue.Queue().get(timeout=5)),
+    "from_thread": ("A second event loop", lambda *_: anyio.from_thread.run(asyncio.sleep, 1)),
     "future": ("A second event loop", lambda *_: concurrent.futures.Future().result()),
     "asyncio.run": ("A second event loop", lambda *_: asyncio.run(asyncio.sleep(1))),
 }  # fmt: skip
 
 
 @pytest.mark.parametrize("way", WAYS_OUT)
-def test_another_way_out_fails_the_run_with_its_line_though_it_is_caught(way):
+def test_another_way_out_fails_the_run_with_its_line_though_it_is_caught(way, caplog):
     what, act = WAYS_OUT[way]
 
     @hosted
@@ -265,7 +270,7 @@ def test_another_way_out_fails_the_run_with_its_line_though_it_is_caught(way):
             live_sync(main)
     lines = act.__code__.co_firstlineno, main.__wrapped__.__code__.co_firstlineno + 3
     assert any(re.search(rf"\(test_guests.py, line {line}[,)]", str(raised.value)) for line in lines)
-    assert web.requests == []
+    assert (web.requests, caplog.text) == ([], "")
 
 
 def test_an_effect_and_a_stand_in_may_do_all_that():
@@ -279,6 +284,16 @@ def test_an_effect_and_a_stand_in_may_do_all_that():
         return await marked()
 
     assert live_sync(main).result == simulate(main, stand_ins={"shell": shell}).result == "hi\n"
+
+
+def test_a_package_may_start_a_thread_for_its_own_chores():
+    @hosted
+    async def main():
+        made.append(BatchSpanProcessor(InMemorySpanExporter()))
+
+    made = []
+    assert simulate(main).status == "done"
+    made[0].shutdown()
 
 
 def test_collecting_a_client_starts_no_task():

@@ -6,6 +6,7 @@ import json
 import random
 import string
 from email.utils import formatdate
+from urllib.parse import quote
 
 import httpx2
 import pytest
@@ -27,6 +28,7 @@ PLACES = [
     lambda it: {"auth": ("shop", it)},
     lambda it: {"url": f"http://shop:{it}@127.0.0.1:9/"},
     lambda it: {"json": {"query": "kettles", "auth": {"api_key": it}}},
+    lambda it: {"json": {"callback": f"{NOWHERE}/done?access_token={quote(it, safe='')}"}},
     lambda it: {"data": {"grant_type": "client_credentials", "client_secret": it}},
 ]
 
@@ -80,6 +82,10 @@ def test_a_key_with_no_name_becomes_a_digest(form, seed, length):
     one, other = (recorded(form.format(key_from(it, length))) for it in (seed, seed + 1))
     assert key_from(seed, length) not in one
     assert one != other
+    refusing = program(
+        lambda it: {"url": it}, form.format(key_from(seed, length)), lambda it: httpx2.Response(404, text=str(it.url))
+    )
+    assert key_from(seed, length).encode() not in live_sync(refusing).transcript.to_jsonl()
 
 
 @pytest.mark.parametrize(

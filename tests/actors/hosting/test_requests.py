@@ -309,6 +309,29 @@ def test_a_search_shows_the_client_each_fault():
     assert seen == {200, 429, 500, "ConnectError", "ReadTimeout"}
 
 
+def test_a_search_finds_a_post_that_is_tried_again_after_it_has_acted():
+    @hosted
+    async def main():
+        sent.clear()
+        try:
+            await mocked(None).post("/charges")
+        except httpx2.TimeoutException:
+            await mocked(None).post("/charges")
+        assert len(sent) == 1, "Charged twice."
+
+    sent = []
+    report = explore(main, stand_ins={"http": sent.append}, faults="timeout", max_faults=1, check=False)
+    assert "Charged twice." in str(report.failure.error)
+
+
+def test_a_search_delays_nothing_that_stays_in_the_process():
+    @hosted
+    async def main():
+        assert now() == 0
+
+    assert explore(main, faults=True, runs=20).failure is None
+
+
 def test_a_websocket_is_refused():
     @hosted
     async def main():
