@@ -43,7 +43,7 @@ async def desk(fixed: bool) -> list[str]:
             "messages": convert_to_openai_messages(state["messages"]),
             "tools": [convert_to_openai_tool(refund)],
         }
-        reply = await client.chat.completions.create(model="gpt-4.1", **request)
+        reply = await client.chat.completions.create(model="gpt-6-luna", **request)
         return {"messages": [reply.choices[0].message.to_dict()]}
 
     def route(state: dict[str, Any]) -> str | list[Send]:
