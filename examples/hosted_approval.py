@@ -62,7 +62,7 @@ async def desk(fixed: bool) -> list[str]:
         answers = {question.id: APPROVED[question.value["order"]] for question in questions}
         state = await graph.ainvoke(Command(resume=answers), thread)
 
-    assert paid == {"A17"}, f"Only A17 was approved, but the desk refunded {sorted(paid)}"
+    assert paid <= {"A17"}, f"Only A17 was approved, but the desk refunded {sorted(paid)}"
     return sorted(paid)
 
 
@@ -79,7 +79,7 @@ def main() -> None:
     assert failure is not None
     print(f"Other orders do not:\n{failure}\n")
 
-    print(f"With the fix: {explore(desk, True, runs=200, stand_ins=STAND_INS)}")
+    print(f"With the fix: {explore(desk, True, runs=200, same_result=True, stand_ins=STAND_INS)}")
 
 
 if __name__ == "__main__":

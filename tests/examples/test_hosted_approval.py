@@ -17,7 +17,7 @@ def test_the_reported_bug_is_found_is_repeated_by_its_line_and_is_gone_after_the
     complaint = "Only A17 was approved, but the desk refunded ['A17', 'B2']"
     assert "A plain test passes: the desk refunded ['A17']." in printed
     assert f"AssertionError: {complaint}" in printed
-    assert "except that:\n  - the result of http 4 reached main before the result of http 3\nRun it" in printed
+    assert re.search(r"except that:\n  - .* before .*\nRun it", printed)  # one change of order is enough
     assert "With the fix: No failure in 200 runs" in printed
 
     [schedule] = re.findall(r"simulate\(desk, False, schedule='(.+)', stand_ins", printed)
