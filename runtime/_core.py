@@ -10,7 +10,7 @@ from ._effects._secret import scrub
 from ._errors import check_count, check_seconds, describe_error, is_fatal
 from ._frames import acting, author, callers, package_of, users_line
 from ._kernel._clock import duration
-from ._kernel._guests import as_guest, current_guest
+from ._kernel._guests import REFUSED_TO_GUESTS, as_guest, current_guest
 from ._kernel._inside import choose, fail_run, record_event, warn
 from ._kernel._interface import Owner, Step
 from ._kernel._internals import anyio_threads
@@ -35,12 +35,12 @@ from ._values._state import state_of
 
 __all__ = [
     "Adapter", "Approving", "BIRTHS", "BLOB", "Blob", "CONTAINERS", "Changes", "EncodedBlob", "Form", "Need", "Owner",
-    "PerRun", "Reads", "Step", "Task", "Token", "Traits", "Updates", "Wait", "WaitsFor", "acting", "adapter_of",
-    "advice", "anyio_threads", "as_guest", "attachment", "attachment_label", "author", "callers", "check_count",
-    "check_recordable", "check_records", "check_seconds", "choose", "current_guest", "current_kernel", "describe_error",
-    "duration", "effect_gate", "fail_run", "field_annotations", "generated", "hints_in", "is_attachment", "is_fatal",
-    "is_field", "is_model", "label_and_digest", "later_fields", "life", "local_names", "on_first_use",
-    "package_of", "pay_again", "plain_collection", "printable", "record_event", "run_at_once", "run_variable",
-    "running_kernel", "scrub", "shape_of", "show", "snapshot", "state_of", "stood_in", "stored_name", "type_hints",
-    "unwrapped", "users_line", "values_in", "warn", "with_digests", "with_instances",
+    "PerRun", "REFUSED_TO_GUESTS", "Reads", "Step", "Task", "Token", "Traits", "Updates", "Wait", "WaitsFor", "acting",
+    "adapter_of", "advice", "anyio_threads", "as_guest", "attachment", "attachment_label", "author", "callers",
+    "check_count", "check_recordable", "check_records", "check_seconds", "choose", "current_guest", "current_kernel",
+    "describe_error", "duration", "effect_gate", "fail_run", "field_annotations", "generated", "hints_in",
+    "is_attachment", "is_fatal", "is_field", "is_model", "label_and_digest", "later_fields", "life", "local_names",
+    "on_first_use", "package_of", "pay_again", "plain_collection", "printable", "record_event", "run_at_once",
+    "run_variable", "running_kernel", "scrub", "shape_of", "show", "snapshot", "state_of", "stood_in", "stored_name",
+    "type_hints", "unwrapped", "users_line", "values_in", "warn", "with_digests", "with_instances",
 ]  # fmt: skip

@@ -11,7 +11,7 @@ from typing_extensions import TypeForm
 from ...runtime import now
 from ...runtime._core import advice, check_count, describe_error, snapshot
 from .. import _stored as stored
-from .._replies._actions import Call, Citation, Handoff, Reply, as_text
+from .._replies._actions import Call, Citation, Handoff, Reply, as_text, reply_in
 from .._replies._reader import read_reply, reply_schema
 from .._replies._schemas import type_name
 from .._replies._text import Unreadable
@@ -248,11 +248,8 @@ class AgentWorker(Worker):
             raise TypeError(
                 f"The policy of {self.member.name} returned None. Return text, a value, a Call or a Handoff."
             )
-        calls = action if isinstance(action, (list, tuple)) else [action]
-        if calls and all(isinstance(call, (Call, Handoff)) for call in calls):
-            action = Reply(calls=calls)
-        if isinstance(action, Reply):
-            return evolve(action, calls=_numbered(action.calls, self._turns, call_ids(self._conversation))), action.text
+        if (reply := reply_in(action)) is not None:
+            return evolve(reply, calls=_numbered(reply.calls, self._turns, call_ids(self._conversation))), reply.text
         return Reply(as_text(action)), action
 
 

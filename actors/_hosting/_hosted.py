@@ -54,6 +54,7 @@ def hosted(function: Any = None, /, *, price: Any = None, repeatable: Repeatable
                     raise
                 raise BudgetExceeded(guest.over_budget) from error  # its client has made a lost connection of that
 
+    vars(host)["__hosted__"] = marked.name  # for the command; `functools.wraps` passes it on
     return host
 
 

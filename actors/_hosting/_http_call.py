@@ -39,6 +39,7 @@ class HTTPCall:
     """One request of hosted code. `run` is in the kernel, and all that it gives the effect is outside."""
 
     name: ClassVar[str] = stored.HOSTED_HTTP
+    calls_a_model: ClassVar[bool] = False
 
     def __init__(self, guest: Guest, httpx: ModuleType, transport: Any, request: Any) -> None:
         self.guest, self.httpx, self.transport, self.request = guest, httpx, transport, request
@@ -67,7 +68,7 @@ class HTTPCall:
             name=self.name,
             raises=RequestFailed,
             repeatable=repeatable if (said := self._users_word()) is None else said,
-            model_call=self.name == stored.HOSTED_MODEL,
+            model_call=self.calls_a_model,
             identity=lambda *_: self.caller,
         )
         more = {"adapts": self._adapted, "faults": self.faults(), "patience": self.timeout, "report": _REPORT}
@@ -86,7 +87,7 @@ class HTTPCall:
     # The far side.
 
     async def really(self) -> HTTPResponse:
-        request = self.blanks.fill(self.request, self.name == stored.HOSTED_MODEL)
+        request = self.blanks.fill(self.request, self.calls_a_model)
         if request is not self.request:
             self.redactor = Redactor(request)
         async with sending(self.httpx, self.transport) as transport:
@@ -95,7 +96,7 @@ class HTTPCall:
     async def _take_in(self, coming: Awaitable[Any]) -> HTTPResponse:
         try:
             async with aclosing(await coming) as response:
-                headers, self.unrecorded = self.redactor.headers(response.headers, self.name == stored.HOSTED_MODEL)
+                headers, self.unrecorded = self.redactor.headers(response.headers, self.calls_a_model)
                 head = HTTPResponse(response.status_code, headers, body="")
                 if self.is_stream(head):
                     return await self._relay(head, response)
@@ -105,7 +106,7 @@ class HTTPCall:
             raise self._failure(error) from None
 
     def _failure(self, error: Exception, rest: str = "") -> Exception:
-        if not any(cls.__name__ == "RequestError" for cls in type(error).__mro__):  # of either httpx
+        if not _is_one_of(error, "RequestError"):
             return error
         return RequestFailed(self.redactor.text(str(error)), type(error).__name__, rest=rest)
 
@@ -182,7 +183,7 @@ class HTTPCall:
 
     def passed_on(self, error: Exception) -> Exception:
         """Any error but a connection's is the stand-in's own mistake, which a client would hide by trying again."""
-        if not any(cls.__name__ in ("RequestError", "ConnectionError", "TimeoutError") for cls in type(error).__mro__):
+        if not _is_one_of(error, "RequestError", "ConnectionError", "TimeoutError"):
             error.add_note(f"It was raised by the stand-in for {self.name!r}.")
             fail_run(error)
         return error
@@ -212,6 +213,11 @@ def whole(response: HTTPResponse | None) -> HTTPResponse:
     if isinstance(response.body, (str, bytes)):
         return response
     return evolve(response, headers={"content-type": "application/json", **response.headers})
+
+
+def _is_one_of(error: Exception, *names: str) -> bool:
+    """By name, since httpx and httpx2 each have their own classes."""
+    return any(cls.__name__ in names for cls in type(error).__mro__)
 
 
 def _is_error(given: Any) -> bool:

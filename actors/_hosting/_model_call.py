@@ -38,9 +38,11 @@ def as_model_call(guest: Guest, httpx: ModuleType, transport: Any, request: Any)
         body = json.loads(request.content) if request.method == "POST" else None
     except (ValueError, RecursionError):
         return None
-    for protocol in PROTOCOLS if isinstance(body, dict) else ():
-        if target := protocol.target(request.url.path, body):  # type: ignore[arg-type]
-            return ModelCall(guest, httpx, transport, request, protocol, *target, body)  # type: ignore[arg-type]
+    if not isinstance(body, dict):
+        return None
+    for protocol in PROTOCOLS:
+        if target := protocol.target(request.url.path, body):
+            return ModelCall(guest, httpx, transport, request, protocol, *target, body)
     return None
 
 
@@ -54,6 +56,7 @@ class _Histories(dict[int, tuple[object, Any]]):
 
 class ModelCall(HTTPCall):
     name = stored.HOSTED_MODEL
+    calls_a_model = True
 
     def __init__(
         self,
@@ -74,7 +77,7 @@ class ModelCall(HTTPCall):
         self._longest = protocol.longest_reply(self.body, _LONGEST_REPLY)
         self._hourly = b'"1h"' in request.content
         self._tiers: Tiers = ()
-        self.heard: list[str] = []  # of a stream
+        self._heard: list[str] = []  # of a stream
         self._stand_in = StandInModel(self)
 
     async def run(self, on_chunk: OnChunk) -> HTTPResponse:
@@ -123,14 +126,14 @@ class ModelCall(HTTPCall):
             return await self.really()
 
         def hear(chunk: Any) -> None:
-            self.heard += [chunk] if isinstance(chunk, str) else []
+            self._heard += [chunk] if isinstance(chunk, str) else []
             on_chunk(chunk)
 
         effect = self.effect(perform, True, Traits(advice=_ADVICE, lends=self._asks_the_same))
         try:
             return whole(await effect.stream(hear, self.protocol.name, self.model, self.stream, self.body))
         except (asyncio.CancelledError, TimeoutError) as error:
-            self._stand_in.went_unheard(hung_up=bool(self.heard) and not isinstance(error, TimeoutError))
+            self._stand_in.went_unheard(hung_up=bool(self._heard) and not isinstance(error, TimeoutError))
             raise
         finally:
             self._stand_in.close()
@@ -182,7 +185,7 @@ class ModelCall(HTTPCall):
             return self._estimate(self._longest)  # a provider may finish a reply for which nobody waits
         if not failed:
             return Usage(model_calls=1)
-        so_far, _ = self.protocol.read_stream(events_in("".join(self.heard) + getattr(error, "rest", "")))
+        so_far, _ = self.protocol.read_stream(events_in("".join(self._heard) + getattr(error, "rest", "")))
         return self._estimate(tokens_in(size(said_in(so_far))))
 
     def _estimate(self, written: int, usd: Decimal | None = None) -> Usage:

@@ -17,20 +17,11 @@ from contextvars import copy_context
 from types import FrameType, MethodType, ModuleType
 from typing import Any
 
-from ...runtime._core import acting, anyio_threads, author, callers, package_of, running_kernel
+from ...runtime._core import REFUSED_TO_GUESTS, acting, anyio_threads, author, callers, package_of, running_kernel
 from ._guest import Guest, guest_here
 from ._redaction import Redactor
 from ._transport import CustomTransport, is_custom, send
 
-_AUDITED = {
-    event: what
-    for what, events in {
-        "A socket": "socket.connect socket.bind socket.sendto socket.sendmsg socket.getaddrinfo socket.gethostbyname",
-        "A sync HTTP client": "http.client.connect http.client.send",
-        "A subprocess": "subprocess.Popen os.system os.exec os.posix_spawn os.spawn os.fork os.forkpty",
-    }.items()
-    for event in events.split()
-}
 _MOST_YIELDS = 1000  # as of sleep(0), in a coroutine that is run in place
 _DRAWS = ("random", "getrandbits", "gauss", "seed")
 _NOT_THE_DRAWER = ("random", "uuid", "callboard")
@@ -237,14 +228,13 @@ def _stream(guest: Guest) -> random.Random:
 
 def _patch_ways_out() -> None:
     def audit(event: str, args: tuple[Any, ...]) -> None:
-        if event in _AUDITED and (guest := guest_here()) and _actor(sys._getframe().f_back):
-            guest.refuse(_AUDITED[event])
+        if event in REFUSED_TO_GUESTS and (guest := guest_here()) and _actor(sys._getframe().f_back):
+            guest.refuse(REFUSED_TO_GUESTS[event])
 
     sys.addaudithook(audit)
+    # A socket may have been connected before, and sending is not audited.
     for holder, name in (socket.socket, "send"), (socket.socket, "sendall"), (ssl.SSLSocket, "send"):
-        _for_guests(holder, name)(
-            _refusing("A socket")
-        )  # it may have been connected before, and sending is not audited
+        _for_guests(holder, name)(_refusing("A socket"))
 
 
 def _refusing(what: str) -> Callable[..., Any]:

@@ -7,8 +7,8 @@ from typing import Any
 from .._agent._agent import in_words
 from .._agent._tools import Tool
 from .._agent._view import Note, View
-from .._models._prompt import Completion, Message, Prompt, ToolCall, object_in
-from .._replies._actions import Call, Handoff, Reply, as_text
+from .._models._prompt import Completion, Message, Prompt, ToolCall, json_or_text, object_in
+from .._replies._actions import Call, Handoff, Reply, as_text, reply_in
 
 _HANDOFF = "transfer_to_"  # as the Agents SDK, AutoGen and LangGraph's libraries name such a tool
 _OUTPUT_TOOL = "final_result"  # Pydantic AI's, for a typed answer
@@ -53,13 +53,9 @@ def completion_of(action: Any, prompt: Prompt, required: Sequence[str], number: 
     """What a stand-in's reply is on the wire. `required` are the tools of which the model must call one."""
     if action is None:
         raise TypeError("The stand-in for 'model' returned None. Return text, a value, a Call or a Handoff.")
-    listed = action if isinstance(action, (list, tuple)) else [action]
-    if listed and all(isinstance(it, (Call, Handoff)) for it in listed):
-        action = Reply(calls=listed)
-    elif not isinstance(action, Reply):
-        action = _as_answer(action, prompt, required)
-    calls = tuple(_on_the_wire(it, prompt, f"call_{number}_{index}") for index, it in enumerate(action.calls, 1))
-    return Completion(action.text, calls, "length" if not action.complete else "tool_calls" if calls else "stop")
+    reply = reply_in(action) or _as_answer(action, prompt, required)
+    calls = tuple(_on_the_wire(it, prompt, f"call_{number}_{index}") for index, it in enumerate(reply.calls, 1))
+    return Completion(reply.text, calls, "length" if not reply.complete else "tool_calls" if calls else "stop")
 
 
 def _as_answer(value: Any, prompt: Prompt, required: Sequence[str]) -> Reply:
@@ -67,7 +63,7 @@ def _as_answer(value: Any, prompt: Prompt, required: Sequence[str]) -> Reply:
     text = as_text(value, whole=True)
     if isinstance(value, str) and not required:
         return Reply(text)  # as it stands, so that a test can give the framework what it cannot read
-    data = value if isinstance(value, str) else object_in(f'{{"it": {text}}}').get("it", text)
+    data = value if isinstance(value, str) else json_or_text(text)
     named = (_OUTPUT_TOOL, f"{_OUTPUT_TOOL}_{type(value).__name__}", type(value).__name__)
     tools = [it for it in prompt.tools if it.name in named] or [
         it for it in prompt.tools if (it.name,) == tuple(required)

@@ -220,8 +220,12 @@ def reply_of(completion: Completion, prompt: Prompt, view: View, model: str, com
 
 def object_in(arguments: str) -> dict[str, Any]:
     """A call's arguments, or none if they are not a JSON object: servers refuse a history that holds such a call."""
+    return value if isinstance(value := json_or_text(arguments), dict) else {}
+
+
+def json_or_text(text: str) -> Any:
+    """What a model wrote may be no JSON, and then stays text."""
     try:
-        value = json.loads(arguments, parse_constant=str)
+        return json.loads(text, parse_constant=str)
     except (ValueError, RecursionError):
-        return {}
-    return value if isinstance(value, dict) else {}
+        return text

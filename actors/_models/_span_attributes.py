@@ -3,9 +3,10 @@
 Where that version renamed an attribute, the former name stands beside the new, since many backends read only that.
 """
 
-import json
 from base64 import b64encode
 from typing import Any
+
+from ._prompt import json_or_text
 
 Attributes = dict[str, Any]
 
@@ -107,7 +108,12 @@ def of_reply(reply: dict[str, Any]) -> Attributes:
 def request_content(asked: dict[str, Any]) -> Attributes:
     prompt = asked["prompt"]
     tools = [
-        {"type": "function", "name": it["name"], "description": it["description"], "parameters": _json(it["schema"])}
+        {
+            "type": "function",
+            "name": it["name"],
+            "description": it["description"],
+            "parameters": json_or_text(it["schema"]),
+        }
         for it in prompt["tools"]
     ]
     return {
@@ -130,7 +136,7 @@ def _message(message: dict[str, Any]) -> dict[str, Any]:
         return {"role": "tool", "parts": [response, *blobs]}
     texts = [{"type": "text", "content": message["text"]}] if message["text"] else []
     calls = [
-        {"type": "tool_call", "id": call["id"], "name": call["name"], "arguments": _json(call["arguments"])}
+        {"type": "tool_call", "id": call["id"], "name": call["name"], "arguments": json_or_text(call["arguments"])}
         for call in message["calls"]
     ]
     return {"role": message["role"], "parts": [*texts, *blobs, *calls]}
@@ -140,11 +146,3 @@ def _blob(attachment: dict[str, Any]) -> dict[str, Any]:
     media_type, content = attachment["media_type"], b64encode(attachment["data"]).decode()
     modality = "image" if media_type.startswith("image/") else "document"
     return {"type": "blob", "modality": modality, "mime_type": media_type, "content": content}
-
-
-def _json(text: str) -> Any:
-    """What a model wrote may be no JSON, and then stays text."""
-    try:
-        return json.loads(text, parse_constant=str)
-    except (ValueError, RecursionError):
-        return text

@@ -86,6 +86,14 @@ class Reply:
     citations: tuple[Citation, ...] = field(default=(), converter=as_citations, repr=False)
 
 
+def reply_in(action: Any) -> Reply | None:
+    """A policy's `Reply`, or its call or calls as one. None for any other value."""
+    calls = action if isinstance(action, (list, tuple)) else [action]
+    if calls and all(isinstance(call, (Call, Handoff)) for call in calls):
+        return Reply(calls=calls)
+    return action if isinstance(action, Reply) else None
+
+
 @stored.choice
 @frozen
 class Choice:

@@ -13,7 +13,8 @@ def hosted_names(team: Any) -> list[str]:
     """Of the team, its members and their tools. A function may call any other of its module's, so those count too."""
     functions = list(_functions_in(team))
     near = [it for function in functions for it in getattr(inspect.unwrap(function), "__globals__", {}).values()]
-    return list(dict.fromkeys(it.__name__.strip("<>") for it in (*functions, *near) if _is_hosted(it)))
+    marks = (vars(it).get("__hosted__") for it in (*functions, *near) if inspect.isfunction(it))
+    return list(dict.fromkeys(filter(None, marks)))
 
 
 def _functions_in(value: Any) -> Iterator[Any]:
@@ -26,11 +27,3 @@ def _functions_in(value: Any) -> Iterator[Any]:
     elif isinstance(value, (Mapping, list, tuple)):
         for part in value.values() if isinstance(value, Mapping) else value:
             yield from _functions_in(part)
-
-
-def _is_hosted(value: Any) -> bool:
-    if not (inspect.isfunction(value) and hasattr(value, "__wrapped__")):
-        return False
-    from ...actors import hosted  # only now, since it loads the models' code
-
-    return value.__globals__ is hosted.__globals__ or _is_hosted(value.__wrapped__)

@@ -10,6 +10,17 @@ from .._run_variables import run_variable
 from ._internals import running_loop
 from ._tasks import Task
 
+# By Python's audit event.
+REFUSED_TO_GUESTS = {
+    event: what
+    for what, events in {
+        "A socket": "socket.connect socket.bind socket.sendto socket.sendmsg socket.getaddrinfo socket.gethostbyname",
+        "A sync HTTP client": "http.client.connect http.client.send",
+        "A subprocess": "subprocess.Popen os.system os.exec os.posix_spawn os.spawn os.fork os.forkpty",
+    }.items()
+    for event in events.split()
+}
+
 
 class GuestAPI(Protocol):
     @property

@@ -14,11 +14,11 @@ def reworded_by(arguments: dict[str, Any], identity: tuple[Any, ...], peers: lis
     Only their instructions tell the agents apart. So it must have kept the words that just one of them had: most of
     those if it has that one's identity, and else all.
     """
+    if len({json.dumps(call.request.arguments) for call in peers}) < 2:
+        return peers
     agents: dict[frozenset[str], list[RecordedCall]] = {}
     for call in peers:
         agents.setdefault(_words(call.request.arguments), []).append(call)
-    if len({json.dumps(call.request.arguments) for call in peers}) < 2:
-        return peers
     counts, new, found = Counter(word for words in agents for word in words), _words(arguments), []
     for words, calls in agents.items():
         own = {word for word in words if counts[word] == 1}

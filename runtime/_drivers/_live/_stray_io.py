@@ -15,7 +15,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from ..._frames import acting, author
-from ..._kernel import Kernel, current_guest, running_kernel
+from ..._kernel import REFUSED_TO_GUESTS, Kernel, current_guest, running_kernel
 
 # Python's audit events: what each does, and which of its arguments says to what.
 _ACTS = {
@@ -38,16 +38,6 @@ _ACTS = {
     for event in events.split()
 }
 _WRITES = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
-_REFUSED_TO_GUESTS = (
-    "socket.",
-    "http.",
-    "subprocess.",
-    "os.exec",
-    "os.posix_spawn",
-    "os.system",
-    "os.spawn",
-    "os.fork",
-)
 _NOT_FILES = (os.devnull, "/dev/stdout", "/dev/stderr", "/dev/tty", ":memory:")
 
 _watched: WeakKeyDictionary[Kernel, Callable[[Callable[[], None]], object]] = WeakKeyDictionary()
@@ -71,7 +61,7 @@ def _hook(event: str, args: tuple[Any, ...]) -> None:
 
 
 def _is_harmless(event: str, args: tuple[Any, ...]) -> bool:
-    if event.startswith(_REFUSED_TO_GUESTS) and current_guest() is not None:
+    if event in REFUSED_TO_GUESTS and current_guest() is not None:
         return True
     if event == "open":  # a descriptor was open before
         return isinstance(args[0], int) or not args[2] & _WRITES or args[0] in _NOT_FILES
