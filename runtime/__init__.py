@@ -32,7 +32,7 @@ from ._values._reader import decode
 
 if TYPE_CHECKING:
     from ._drivers._explore import Failure, Nondeterminism, Report, explore, run_twice
-    from ._drivers._live import Remote, ResumeCheck, live, live_sync, rehearse, serve
+    from ._drivers._live import Remote, ResumeCheck, fork, live, live_sync, rehearse, serve
     from ._journal import Journal, RunHandle, StoredRun
 else:
     __getattr__, __dir__ = on_first_use(__name__, "._journal", "._drivers._live", "._drivers._explore")
@@ -41,7 +41,7 @@ __all__ = [
     "AnswerError", "CallboardError", "Deadlock", "Difference", "Effect", "EffectError", "Event", "Failure", "Journal",
     "MissingStandIn", "Nondeterminism", "Question", "RecordingError", "Remote", "ReplayError", "Report", "ResumeCheck",
     "ResumeError", "Run", "RunHandle", "RunInUse", "Secret", "StandIn", "StepLimit", "StoredRun", "Transcript", "Turn",
-    "Unrecordable", "current_effect", "decode", "effect", "encode", "explore", "invariant", "live", "live_sync",
-    "logger", "now", "previous_result", "question", "receive", "record", "rehearse", "replay", "rng", "run_twice",
-    "serve", "simulate", "wall_sleep", "wall_time",
+    "Unrecordable", "current_effect", "decode", "effect", "encode", "explore", "fork", "invariant", "live",
+    "live_sync", "logger", "now", "previous_result", "question", "receive", "record", "rehearse", "replay", "rng",
+    "run_twice", "serve", "simulate", "wall_sleep", "wall_time",
 ]  # fmt: skip

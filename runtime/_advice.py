@@ -19,6 +19,9 @@ GIVE_REMOTE = "Give live() a remote=."
 GIVE_MODEL = "Give a model or a script for the run,"
 GIVE_VARIABLE = "Give it among the variables."
 ACCEPT = "pass accept={}"
+STAND_IN = "Give it an answer with stand_ins={{{0!r}: value}}."
+ALLOW_OR_STAND_IN = "Give it an answer with stand_ins={{{0!r}: value}}, or run it for real with allow=[{0!r}]."
+ALLOW = "To let it, pass allow=[{0!r}]."
 GIVE_TOOL = "Define it under tools, or pass it in."
 
 

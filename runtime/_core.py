@@ -1,10 +1,11 @@
 """All that the library's upper layers may use of the runtime beyond its public names. Not for users."""
 
 from . import _advice as advice
+from ._drivers._points import calls_of, locate, turn_names
 from ._drivers._run import PerRun
 from ._effects._approvals import Approving
 from ._effects._body import effect_gate
-from ._effects._effects import Traits, pay_again, stood_in
+from ._effects._effects import Traits, is_answered_by_hand, pay_again, stood_in
 from ._effects._generated import generated
 from ._effects._secret import scrub
 from ._errors import check_count, check_seconds, describe_error, is_fatal
@@ -21,7 +22,7 @@ from ._kernel._uses import BIRTHS, Changes, Reads, Updates, WaitsFor, life
 from ._kernel._waits import Wait
 from ._lazy import on_first_use
 from ._run_variables import run_variable
-from ._stored import BLOB, Form, attachment, later_fields, stored_name
+from ._stored import BLOB, BY_HAND, Form, attachment, later_fields, stored_name
 from ._transcript._events import label_and_digest, printable, show, with_digests
 from ._values._adapters import CONTAINERS, Adapter, adapter_of, check_records, values_in
 from ._values._annotations import check_recordable
@@ -34,13 +35,14 @@ from ._values._snapshot import snapshot
 from ._values._state import state_of
 
 __all__ = [
-    "Adapter", "Approving", "BIRTHS", "BLOB", "Blob", "CONTAINERS", "Changes", "EncodedBlob", "Form", "Need", "Owner",
-    "PerRun", "REFUSED_TO_GUESTS", "Reads", "Step", "Task", "Token", "Traits", "Updates", "Wait", "WaitsFor", "acting",
-    "adapter_of", "advice", "anyio_threads", "as_guest", "attachment", "attachment_label", "author", "callers",
-    "check_count", "check_recordable", "check_records", "check_seconds", "choose", "current_guest", "current_kernel",
-    "describe_error", "duration", "effect_gate", "fail_run", "field_annotations", "generated", "hints_in",
-    "is_attachment", "is_fatal", "is_field", "is_model", "label_and_digest", "later_fields", "life", "local_names",
-    "on_first_use", "package_of", "pay_again", "plain_collection", "printable", "record_event", "run_at_once",
-    "run_variable", "running_kernel", "scrub", "shape_of", "show", "snapshot", "state_of", "stood_in", "stored_name",
-    "type_hints", "unwrapped", "users_line", "values_in", "warn", "with_digests", "with_instances",
+    "Adapter", "Approving", "BIRTHS", "BLOB", "BY_HAND", "Blob", "CONTAINERS", "Changes", "EncodedBlob", "Form", "Need",
+    "Owner", "PerRun", "REFUSED_TO_GUESTS", "Reads", "Step", "Task", "Token", "Traits", "Updates", "Wait", "WaitsFor",
+    "acting", "adapter_of", "advice", "anyio_threads", "as_guest", "attachment", "attachment_label", "author",
+    "callers", "calls_of", "check_count", "check_recordable", "check_records", "check_seconds", "choose",
+    "current_guest", "current_kernel", "describe_error", "duration", "effect_gate", "fail_run", "field_annotations",
+    "generated", "hints_in", "is_answered_by_hand", "is_attachment", "is_fatal", "is_field", "is_model",
+    "label_and_digest", "later_fields", "life", "local_names", "locate", "on_first_use", "package_of", "pay_again",
+    "plain_collection", "printable", "record_event", "run_at_once", "run_variable", "running_kernel", "scrub",
+    "shape_of", "show", "snapshot", "state_of", "stood_in", "stored_name", "turn_names", "type_hints", "unwrapped",
+    "users_line", "values_in", "warn", "with_digests", "with_instances",
 ]  # fmt: skip

@@ -107,6 +107,9 @@ QUESTION, REPORT, RECEIVE = "question", "interrupted", "receive"
 FROM_PEOPLE = (QUESTION, REPORT, RECEIVE)
 WALL_SLEEP, PREVIOUS_RESULT = "wall_sleep", "previous_result"
 MODEL_CALL, MODEL_PRICE = "model_call", "model_price"
+HOSTED_MODEL, BY_HAND = "model", "by_hand"
+OF_A_POLICY = (MODEL_CALL, "external", BY_HAND)  # an agent's turn is more than the result of one of these
+LOOK_UPS = (MODEL_PRICE, "attachment_tokens", "hosted_seed", "hosted_price")  # they reach nothing outside
 REQUEST_FAILED = "RequestFailed"  # the error of a hosted function's request
 
 # An outcome holds these without naming them, so a reader must know where they are.

@@ -9,13 +9,14 @@ from attrs import evolve, field, frozen
 from typing_extensions import TypeForm
 
 from ...runtime import now
-from ...runtime._core import advice, check_count, describe_error, snapshot
+from ...runtime._core import advice, check_count, describe_error, is_answered_by_hand, snapshot
 from .. import _stored as stored
 from .._replies._actions import Call, Citation, Handoff, Reply, as_text, reply_in
 from .._replies._reader import read_reply, reply_schema
 from .._replies._schemas import type_name
 from .._replies._text import Unreadable
 from ._budget import SCOPE, Budget, BudgetExceeded, Scope, Usage, check_budget
+from ._by_hand import by_hand
 from ._calls import Caller, Calls
 from ._conversation import call_ids, seen_by, unused, with_id
 from ._generics import A, unstated
@@ -206,7 +207,8 @@ class AgentWorker(Worker):
         text, error, refused = None, None, False
         citations: tuple[Citation, ...] = ()
         try:
-            action = (self.cell.kernel.explored and self._injected_fault(job, view)) or agent.policy(view)
+            policy = by_hand if is_answered_by_hand(kernel := self.cell.kernel, view.turn) else agent.policy
+            action = (kernel.explored and self._injected_fault(job, view)) or policy(view)
             reply, value = self._as_reply(await action if inspect.isawaitable(action) else action)
             text = in_words(reply)
             if citations := reply.citations:

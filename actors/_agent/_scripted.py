@@ -3,6 +3,7 @@
 import asyncio
 import copy
 import inspect
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence, Set
 from decimal import Decimal
 from typing import Any, Literal
@@ -29,6 +30,10 @@ class OneOf:
 
 class _Places(dict[tuple["Scripted", str], int]):
     """How many of a script's replies each agent has used."""
+
+
+class PassedOver(Counter[str]):
+    """How many of each agent's turns were answered by hand, in a fork. Each replaces a line of its script."""
 
 
 class Scripted:
@@ -72,7 +77,8 @@ class Scripted:
         kernel = current_kernel("A script")
         places, key = kernel.local(_Places), (self, view.agent)
         kernel.touch(key)
-        used = places.get(key, 0)
+        own = places.get(key, 0)
+        used = own + kernel.local(PassedOver).get(view.agent, 0)
         if used >= len(self.replies) and not (self._cycle and self.replies):
             error = ScriptExhausted(
                 f"{view.agent} was asked for reply {used + 1}, but its script has {len(self.replies)}. "
@@ -89,7 +95,7 @@ class Scripted:
             spend(Usage(model_calls=1, input_tokens=estimate_tokens(view.text), output_tokens=written, usd=usd))
         elif tokens or usd != 0:
             spend(Usage(model_calls=1, output_tokens=tokens, usd=usd))
-        places[key] = used + 1
+        places[key] = own + 1
         if self._latency[line]:
             await asyncio.sleep(self._latency[line])
         if isinstance(reply, BaseException):

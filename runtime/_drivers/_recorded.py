@@ -140,12 +140,9 @@ class RecordedAnswers:
     """A caller that makes one request twice gets the answers in their recorded order, each once."""
 
     def __init__(self, transcripts: Iterable[Transcript]) -> None:
-        self._all = [
-            attempt
-            for transcript in transcripts
-            for attempt in attempts_in(transcript.events).values()
-            if attempt.end is not None and not attempt.lost
-        ]
+        attempts = [attempt for transcript in transcripts for attempt in attempts_in(transcript.events).values()]
+        self._all = [attempt for attempt in attempts if attempt.end is not None and not attempt.lost]
+        self._called = {attempt.name for attempt in attempts}
         self._left: dict[tuple[str, str, str], deque[Attempt]] = {}
         for attempt in self._all:
             key = _key(attempt.start.actor, attempt.name, by_digest(attempt.arguments))
@@ -164,6 +161,10 @@ class RecordedAnswers:
         attempt = next((it for it in chain([first], fitting) if it.start.actor == request.owner.path), first)
         left.remove(attempt)
         return attempt
+
+    def may_have_done(self, request: EffectRequest) -> bool:
+        """Whether really making it could do again, in other words, what must be done only once."""
+        return not request.effect.repeatable and request.effect.name in self._called
 
     def put_back(self, attempt: Attempt) -> None:
         self._left[_key(attempt.start.actor, attempt.name, by_digest(attempt.arguments))].appendleft(attempt)

@@ -9,7 +9,7 @@ from .. import _advice as advice
 from .._effects import INPUT_KINDS, Boundary, Driver, EffectRequest, open_questions
 from .._errors import ReplayError
 from .._kernel import MAX_STEPS, Kernel
-from .._stored import BEHAVIOUR, IDENTITY, INTERRUPTED
+from .._stored import BEHAVIOUR, BY_HAND, IDENTITY, INTERRUPTED
 from .._transcript import Event, Recorder, Transcript, difference, lines_of
 from ._recorded import Recording, adopt_generated, argument_changes, as_transcript, key_of, recorded_input
 from ._run import Run, Status, conclude, copies
@@ -103,11 +103,15 @@ class _Player(Driver):
         following = self.recorded.events[self.kernel.seq : self.kernel.seq + 1]
         return next((it for it in following if it.kind == "effect" and it.encoded.get("name") == name), None)
 
-    def stands_in(self, name: str) -> bool:
+    def stands_in(self, name: str, actor: str) -> bool:
         """In a simulation, a plain tool that has a stand-in is recorded as an effect."""
         stands_in = self._simulated and self._coming_effect(name) is not None
         self.stood_in |= stands_in
         return stands_in
+
+    def answers_turn(self, actor: str, turn: int) -> bool:
+        event = self._coming_effect(BY_HAND)
+        return event is not None and (event.actor, event.encoded.get("arguments")) == (actor, {"turn": turn})
 
     def _play(self) -> None:
         kernel, events, inputs = self.kernel, self.recorded.events, self._inputs

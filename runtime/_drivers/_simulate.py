@@ -3,7 +3,7 @@
 import asyncio
 import os
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, TypedDict, TypeVar, TypeVarTuple, Unpack, overload
 
 from .._effects import BodyRunner, EffectRequest, Input
@@ -11,7 +11,7 @@ from .._kernel import MAX_STEPS, Kernel
 from .._transcript import Keep, Recorder
 from ._recorded import RecordedAnswers, Reuse, recordings
 from ._run import Run, conclude, simulate_again
-from ._stand_ins import Simulator, StandIns
+from ._stand_ins import Simulator, StandIns, allowed_names
 
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
@@ -24,6 +24,7 @@ class SimulateOptions(TypedDict, total=False):
     stand_ins: StandIns | None
     reuse: Reuse | None
     record_missing: bool
+    allow: Iterable[Any]
     deps: Any
     max_steps: int | None
     record: Keep
@@ -43,6 +44,7 @@ def simulate(
     stand_ins: StandIns | None = None,
     reuse: Reuse | None = None,
     record_missing: bool = False,
+    allow: Iterable[Any] = (),
     deps: Any = None,
     max_steps: int | None = MAX_STEPS,
     record: Keep = "memory",
@@ -50,11 +52,14 @@ def simulate(
     """Runs `main(*args)` on a virtual clock that jumps whenever everything waits.
 
     An effect is answered by `stand_ins`, or else from the recordings in `reuse`; with `record_missing`,
-    one that has neither really runs, with `deps`. A failed run raises its error, unless `check` is False.
+    one that has neither really runs, with `deps`. If it is unsafe to repeat and a recording has a call of it,
+    `allow` must name it too. A failed run raises its error, unless `check` is False.
     `record` is "memory", "digest" to keep no more than that, or a path to which the transcript streams.
     `schedule` repeats a run that `explore` found.
     """
-    recorded = recordings(reuse, may_be_missing=record_missing)
+    recorded, allowed = recordings(reuse, may_be_missing=record_missing), allowed_names(allow) if allow else ()
+    if allowed and not record_missing:
+        raise ValueError("In a simulation, allow is for effects that record_missing=True would run. Give that too.")
     if schedule is not None:
         from ._explore._program import Program
 
@@ -62,7 +67,7 @@ def simulate(
             raise ValueError("A schedule is repeated as it was explored, with no record_missing or deps.")
         return Program(main, args, seed, stand_ins, max_steps, recorded).repeat(schedule, check, record)
     for_real = _BodyThread() if record_missing else None
-    simulator = Simulator(stand_ins, None if recorded is None else RecordedAnswers(recorded), for_real, deps)
+    simulator = Simulator(stand_ins, None if recorded is None else RecordedAnswers(recorded), for_real, deps, allowed)
     # A body that really runs must not share its idempotency key with another run's.
     kernel = Kernel(Recorder(seed, args, record), seed, max_steps, os.urandom(12).hex() if for_real else "")
     simulator.attach(kernel)

@@ -4,7 +4,8 @@ import asyncio
 import datetime as dt
 import inspect
 import warnings
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
+from contextlib import suppress
 from contextvars import copy_context
 from functools import cached_property
 from typing import Any
@@ -38,52 +39,63 @@ class Simulator(Driver):
         recorded: RecordedAnswers | None = None,
         otherwise: Callable[[EffectRequest, BodyRunner], list[Input]] | None = None,
         deps: Any = None,
+        allowed: Collection[str] = (),
     ) -> None:
         if stand_ins is not None and not isinstance(stand_ins, Mapping):
             raise TypeError("stand_ins maps effects, tools or their names to answers, as in {charge: 'ok'}.")
-        self._stand_ins = {
-            stand_in_name(key): value if isinstance(value, StandIn) else StandIn(value)
-            for key, value in (stand_ins or {}).items()
-        }
-        self._recorded, self._otherwise, self._deps = recorded, otherwise, deps
+        self._stand_ins = {stand_in_name(key): _as_stand_in(value) for key, value in (stand_ins or {}).items()}
+        self._recorded, self._otherwise, self._deps, self._allowed = recorded, otherwise, deps, allowed
         self._unused, self._ran = dict.fromkeys(self._stand_ins), dict[str, None]()
         self._coming: dict[EffectRequest, list[Callable[[], object]]] = {}  # how to call off each answer
         self._date: tuple[int, Any] | None = None  # the latest that wall_time gave, and when
 
     def attach(self, kernel: Kernel) -> Boundary:
-        self._kernel = kernel
+        self.join(kernel)
         return Boundary(kernel, self)
+
+    def join(self, kernel: Kernel) -> None:
+        """For a kernel whose driver passes on only some of its requests."""
+        self._kernel = kernel
 
     @cached_property
     def _bodies(self) -> BodyRunner:
         return BodyRunner(self._kernel.name, self._deps)
 
-    def stands_in(self, tool: str) -> bool:
-        if tool not in self._stand_ins:
-            self._ran[tool] = None
-        return tool in self._stand_ins
+    def has_stand_in(self, name: str) -> bool:
+        return name in self._stand_ins
+
+    def stands_in(self, name: str, actor: str) -> bool:
+        if name not in self._stand_ins:
+            self._ran[name] = None
+        return name in self._stand_ins
 
     def begin(self, request: EffectRequest) -> None:
         name, traits = request.effect.name, request.traits
-        self._open(request)
-        if (stand_in := self._stand_ins.get(name)) is not None:
+        if name in self._stand_ins:
             self._unused.pop(name, None)
-            self._stand_in(
-                request, evolve(stand_in, answer=traits.adapts(stand_in.answer)) if traits.adapts else stand_in
-            )
-        elif isinstance(request.effect, Sleeping):
+            return self.stand_in(request, self._stand_ins[name])
+        self._open(request)
+        if isinstance(request.effect, Sleeping):
             self._sleep(request, request.effect)
         elif self._recorded is not None and (attempt := self._recorded.take(request)):
             self._repeat(request, attempt)
         elif traits.of_journal:
             self._give(request, None, 0)
         elif self._otherwise is not None and not request.waits:
+            if self._recorded is not None and self._recorded.may_have_done(request) and name not in self._allowed:
+                return self._kernel.fail(_unsafe(request, self._recorded))
             for step in self._otherwise(request, self._bodies):
                 self._send(step, 0)
         elif traits.simulated is not None:
             self._give(request, traits.simulated(), 0)
         else:
             self._kernel.fail(self._missing(request))
+
+    def stand_in(self, request: EffectRequest, given: Any) -> None:
+        """In place of `begin`, with what a user has given."""
+        stand_in, adapts = _as_stand_in(given), request.traits.adapts
+        self._open(request)
+        self._stand_in(request, evolve(stand_in, answer=adapts(stand_in.answer)) if adapts else stand_in)
 
     def answer_with(self, request: EffectRequest, function: Callable[..., Any]) -> None:
         """In place of `begin`."""
@@ -227,6 +239,19 @@ class Simulator(Driver):
         return advice.with_fields(error, did=did)
 
 
+def _as_stand_in(given: Any) -> StandIn:
+    return given if isinstance(given, StandIn) else StandIn(given)
+
+
+def _unsafe(request: EffectRequest, recorded: RecordedAnswers) -> Exception:
+    name = request.effect.name
+    return MissingStandIn(
+        f"{request.owner.path} called {name} with a request that has no recorded answer. {recorded.explain(request)}\n"
+        f"It was not run, since it is unsafe to repeat, and the recorded run called it too. "
+        + advice.ALLOW_OR_STAND_IN.format(name)
+    )
+
+
 def _details_for(function: Callable[..., Any], request: EffectRequest) -> dict[str, Any]:
     """An approval's `tool` and `arguments`, where its stand-in has such parameters after the text."""
     if not (isinstance(request.effect, Asking) and inspect.isfunction(function)):
@@ -245,6 +270,12 @@ def stand_in_name(key: Any) -> str:
     if not isinstance(name, str):
         raise TypeError(f"A stand-in is for an effect, a tool, or the name of one, not {key!r}.")
     return name
+
+
+def allowed_names(allow: Iterable[Any]) -> frozenset[str]:
+    with suppress(TypeError):
+        return frozenset(map(stand_in_name, [allow] if isinstance(allow, str) or callable(allow) else allow))
+    raise TypeError(f"allow lists the effects that may really run, or their names, as in ['search'], not {allow!r}.")
 
 
 def _close_to(name: str, names: Mapping[str, None]) -> str | None:

@@ -124,8 +124,12 @@ class Driver:
 
     def abandon(self, request: EffectRequest) -> None: ...
 
-    def stands_in(self, name: str) -> bool:
+    def stands_in(self, name: str, actor: str) -> bool:
         """Whether it answers for a tool of this name, though that is no effect."""
+        return False
+
+    def answers_turn(self, actor: str, turn: int) -> bool:
+        """Whether it has an answer by hand, which the agent is to ask for in its policy's place."""
         return False
 
 

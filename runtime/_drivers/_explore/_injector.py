@@ -45,15 +45,15 @@ class FaultInjector(Driver):
     def abandon(self, request: EffectRequest) -> None:
         self._simulator.abandon(request)
 
-    def stands_in(self, name: str) -> bool:
-        return self._simulator.stands_in(name)
+    def stands_in(self, name: str, actor: str) -> bool:
+        return self._simulator.stands_in(name, actor)
 
     def _can_go_on(self) -> bool:
         """After an effect that is unsafe to repeat, the run asks a person. Without a stand-in, nobody answers."""
         unsafe = [it for it in self._open.values() if not (it.effect.repeatable or it.waits)]
         for request in unsafe:
             self._scheduler.touch(Reads(request.owner))
-        return not unsafe or self.stands_in(stored.REPORT)
+        return not unsafe or self._simulator.has_stand_in(stored.REPORT)
 
     def _die_and_resume(self) -> None:
         """A resume rebuilds the very state that the kernel has now, so all that is lost is what was in flight."""

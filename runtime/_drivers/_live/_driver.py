@@ -4,17 +4,17 @@ import asyncio
 import time
 import warnings
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextvars import Context
 from functools import partial
+from typing import Protocol
 
 from attrs import define
 
 from ..._effects import BodyRunner, Boundary, Driver, EffectRequest, Input, scrub
 from ..._errors import describe_error
 from ..._kernel import Kernel, Step, status_of, warn
-from ..._transcript import printable
-from ._deploy import Deploy
+from ..._transcript import Event, printable
 from ._inbox import Inbox
 from ._log import EventLog, Standing
 from ._past import ModelCalls
@@ -27,6 +27,22 @@ _GRACE = 5.0  # seconds that a body gets to end, once the run has stopped
 
 class HandedBack(Exception):
     """The run has stopped with no effect in flight, for another process to go on with."""
+
+
+class Guide(Protocol):
+    """Holds a live run to a recording: a `Deploy` does for a resume, and `Forking` for a fork."""
+
+    @property
+    def recovery(self) -> Recovery: ...
+
+    async def check(
+        self, kernel: Kernel, requests: Sequence[EffectRequest], events: Callable[[], Sequence[Event]]
+    ) -> None:
+        """Raises unless these may be done, or the run may end."""
+
+    def began(self, request: EffectRequest) -> None: ...
+
+    def error(self, refusal: Refusal) -> Exception: ...
 
 
 @define
@@ -43,7 +59,7 @@ class LiveDriver(Driver):
         self.problem: BaseException | None = None  # stops the run where it is, as a crash would
         self._kernel, self._boundary = kernel, Boundary(kernel, self)
         self._bodies, self._inbox, self._log = bodies, inbox, log
-        self._deploy: Deploy | None = None
+        self._guide: Guide | None = None
         self._recovery: Recovery | None = None
         self._model_calls = ModelCalls()
         self._loop = asyncio.get_running_loop()
@@ -60,6 +76,12 @@ class LiveDriver(Driver):
     def identify(self, request: EffectRequest) -> str:
         return "" if self._recovery is None else self._recovery.identify(request)
 
+    def stands_in(self, name: str, actor: str) -> bool:
+        return self._recovery is not None and self._recovery.stands_in(name, actor)
+
+    def answers_turn(self, actor: str, turn: int) -> bool:
+        return self._recovery is not None and self._recovery.answers_turn(actor, turn)
+
     def begin(self, request: EffectRequest) -> None:
         if self._recovery is not None and self._recovery.answers(request):
             self._bodies.ran_earlier(request)
@@ -75,11 +97,11 @@ class LiveDriver(Driver):
             self._inbox.abandon(request)
         self._abandoned.append(request)
 
-    async def catch_up(self, deploy: Deploy) -> None:
+    async def catch_up(self, guide: Guide) -> None:
         """Runs the code through what earlier processes did."""
-        self._deploy, self._recovery, pacer = deploy, deploy.recovery, Pacer()
-        self._model_calls = deploy.recovery.past.model_calls
-        for _ in deploy.recovery.catch_up(self._boundary):
+        self._guide, self._recovery, pacer = guide, guide.recovery, Pacer()
+        self._model_calls = guide.recovery.past.model_calls
+        for _ in guide.recovery.catch_up(self._boundary):
             if pacer.is_due:
                 self._log.gather()
                 await pacer.pause()
@@ -98,8 +120,8 @@ class LiveDriver(Driver):
             idle = self._advance()
             answers = inbox.collect() if idle and not (self._arrivals or kernel.ended) else []
             requests, self._new = [it for it in self._new if not it.future.done()], []
-            if self._deploy is not None:
-                await self._hold_to_rehearsal(self._deploy, requests)
+            if self._guide is not None:
+                await self._hold_to_recording(self._guide, requests)
             if self._log.is_journaled:
                 self._prepare_for_deploys(requests)
 
@@ -150,10 +172,10 @@ class LiveDriver(Driver):
             await asyncio.wait([self._sleep, *self._tasks.values()], return_when=asyncio.FIRST_COMPLETED)
         raise self.problem or HandedBack
 
-    async def _hold_to_rehearsal(self, deploy: Deploy, requests: list[EffectRequest]) -> None:
+    async def _hold_to_recording(self, guide: Guide, requests: list[EffectRequest]) -> None:
         stopped = time.monotonic_ns()
         try:
-            await deploy.check(self._kernel, requests, self._log.events)
+            await guide.check(self._kernel, requests, self._log.events)
         except Refusal:
             if bodies := [task for request, task in self._tasks.items() if not request.waits]:
                 await asyncio.wait(bodies, timeout=_GRACE)  # or a person would have to say what became of them
@@ -245,8 +267,8 @@ class LiveDriver(Driver):
             if self._recorded_time() is not None:
                 self.wake()  # nothing else would, and the clock can skip now
             return
-        if self._deploy is not None:
-            self._deploy.began(request)
+        if self._guide is not None:
+            self._guide.began(request)
         task = self._tasks[request] = self._loop.create_task(self._perform(request), context=request.context)
         task.add_done_callback(partial(self._finished, request))
 

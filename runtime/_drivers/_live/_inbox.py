@@ -78,7 +78,7 @@ class Inbox:
         self.attended = attended
         self._lock = threading.RLock()  # a signal handler may cancel
         self._wake: Callable[[], object] = lambda: None
-        self._closed = self._journaled = False
+        self._closed = self._may_wait = False
         self.post = StoredMail(None)
         self.hands_back = False  # its worker is stopping
         self._followers: list[asyncio.Queue[Event | None]] = []
@@ -146,8 +146,11 @@ class Inbox:
 
     # The run's side, in the order of its life.
 
-    def open(self, wake: Callable[[], object], on_question: OnQuestion | None, claim: Claim | None) -> None:
-        self._wake, self._on_question, self._journaled = wake, on_question, claim is not None
+    def open(
+        self, wake: Callable[[], object], on_question: OnQuestion | None, claim: Claim | None, may_wait: bool
+    ) -> None:
+        """A run that `may_wait` returns as "waiting" when only people, mail or the wall can move it."""
+        self._wake, self._on_question, self._may_wait = wake, on_question, may_wait
         self.post = StoredMail(claim)
 
     def remember(self, questions: Iterable[Question], waits: Waits) -> None:
@@ -189,7 +192,7 @@ class Inbox:
         if (deadline := effect.deadline(began)) is not None:
             self._deadlines[request] = began, deadline
         ends_by_itself = request.kind == "sleep" or (request.kind == "receive" and deadline is not None)
-        if not (self._journaled or self.attended or self.prompts(request) or ends_by_itself):
+        if not (self._may_wait or self.attended or self.prompts(request) or ends_by_itself):
             self._dead_end = self._dead_end or f"{request.owner.path} " + (
                 f"asked {request.arguments['text']!r}, and nobody can answer. {advice.HOW_TO_WAIT}"
                 if request.kind == "question"
@@ -306,7 +309,7 @@ class Inbox:
     def can_wait(self, requests: Iterable[EffectRequest]) -> bool:
         """Whether a later process could answer all of these, and this one is not meant to."""
         kinds = {"question": self._on_question is None, "receive": not self.attended, "sleep": True}
-        return self._journaled and all(kinds.get(request.kind) for request in requests)
+        return self._may_wait and all(kinds.get(request.kind) for request in requests)
 
     def close_if_empty(self) -> bool:
         """False if another thread has just brought something."""

@@ -23,7 +23,8 @@ from ..._transcript import Event, Transcript, printable
 from ..._values import decode, encode, recorded_result, shape_of
 from .._run import Run, conclude
 from ._deploy import Deploy
-from ._driver import LiveDriver
+from ._driver import Guide, LiveDriver
+from ._forking import Forking
 from ._inbox import Inbox, OnQuestion, Remote, inbox_of
 from ._log import EventLog
 from ._main_call import MainCall
@@ -142,10 +143,14 @@ def _check_options(
         raise TypeError("answers maps each question's id to its answer, as in {run.questions[0].id: True}.")
     if answers and (journal is None or run_id is None):
         raise ValueError("answers are for a waiting run. Give the journal and the run_id with which it was started.")
-    if inspect.iscoroutinefunction(on_event):
-        raise TypeError("on_event takes a plain function. To await between events, use Remote.events().")
+    check_follower(on_event)
     if record is not None and journal is not None and os.path.realpath(record) == journal.path:
         raise ValueError("record and journal name the same file. Give the transcript a file of its own.")
+
+
+def check_follower(on_event: Any) -> None:
+    if inspect.iscoroutinefunction(on_event):
+        raise TypeError("on_event takes a plain function. To await between events, use Remote.events().")
 
 
 def _check_retry(retry: object, journal: Journal | None, run_id: str | None) -> None:
@@ -167,6 +172,7 @@ class LiveCall:
     inbox: Inbox
     deps: Any
     on_event: Callable[[Event], object] | None
+    forking: Forking | None = None
     # Code that has to be rehearsed starts again, with another kernel, log and driver.
     kernel: Kernel = field(init=False, default=Factory(lambda self: self.program.start(), takes_self=True))
     claim: Claim | None = field(init=False)
@@ -192,11 +198,12 @@ class LiveCall:
         self, claim: Claim | None, on_question: OnQuestion | None, check: bool, retry: bool, needs_result: bool
     ) -> Run[Any] | None:
         """Gives None for a run that had ended, unless it `needs_result`."""
-        program, inbox, deploy = self.program, self.inbox, None
+        program, inbox = self.program, self.inbox
+        guide: Guide | None = self.forking
         self.claim, self.bodies = claim, BodyRunner(program.run_id, self.deps, claim)
         self._attach()
         loop = asyncio.get_running_loop()
-        inbox.open(lambda: call_from_thread(loop, self.driver.wake), on_question, claim)
+        inbox.open(lambda: call_from_thread(loop, self.driver.wake), on_question, claim, may_wait=bool(claim or guide))
         if claim is not None:
             claim.watch(self._on_mail, lambda loss: self.driver.stop(loss))
         try:
@@ -204,20 +211,23 @@ class LiveCall:
             if history and not (history.has_begun or retry):
                 self._begin_queued(history)
             elif history:
-                deploy = await self._deploy(history)
+                guide = deploy = await self._deploy(history)
                 rewound = retry and await self._rewind(history, deploy)
                 if history.run.status in FINAL and not rewound:
                     return await self._stored_result(history, deploy) if needs_result else None
                 await self._resume(history, deploy, rewound)
             elif retry:  # under a misspelt id, every act would be done again
                 raise ResumeError(f"{self.journal!r} has no run {program.run_id!r} to retry. List its runs for the id.")
+            elif self.forking is not None:
+                self.forking.join(self.kernel)
+                await self.driver.catch_up(self.forking)
             else:
                 inbox.take_answers(self.answers, lambda _: None, coming=False)
             self.log.start()
             status = await self.driver.drive()
         except Refusal as refusal:
-            assert deploy is not None
-            raise deploy.error(refusal) from refusal.__cause__
+            assert guide is not None
+            raise guide.error(refusal) from refusal.__cause__
         finally:
             self.kernel.abandon()
             await to_the_end(self.driver.close())
@@ -231,7 +241,7 @@ class LiveCall:
         return conclude(kernel, check, self._again() if kernel.error else "")
 
     def _attach(self) -> None:
-        watch_for_stray_io(self.kernel)
+        watch_for_stray_io(self.kernel, self.forking.allowed if self.forking else None)
         followers = [it for it in (self.on_event, self.inbox.publish if self.inbox.attended else None) if it]
         self.log = EventLog(self.kernel.recorder, self.claim, self.record, followers)
         survived = self.claim.survived if self.claim else lambda: None

@@ -9,6 +9,7 @@ from itertools import count
 from typing import Any, NamedTuple
 
 from ..._effects import Boundary, Driver, EffectRequest, Input, Key
+from ..._kernel import Step
 from ..._stored import INTERRUPTED
 from .._recorded import recorded_input
 from . import _refusals as refusals
@@ -111,12 +112,15 @@ class Recovery(Driver):
         outcome = self._marked(call, request, result) if result else None if request.waits else INTERRUPTED
         step = Input(request, "result", outcome) if outcome else None
         if end is not None and end.kind == "abandon":  # the answer comes only if it is not given up again
-            heappush(self._inputs, Due(now + end.time_ns - start + 1, (0, 0), next(self._ties), request, step))
+            self._expect(now + end.time_ns - start + 1, (0, 0), request, step)
         elif end is not None:
             send(end.time_ns, end.seq, step)
         elif step is not None:
             send(time, seq, step)
         return step is not None
+
+    def _expect(self, time: int, place: Place, request: EffectRequest, step: Step | None) -> None:
+        heappush(self._inputs, Due(time, place, next(self._ties), request, step))
 
     def _timed(self, due: Due, now: int) -> Due:
         """For a subclass to move a chunk or a result."""

@@ -5,7 +5,7 @@ Which calls those are is found by rehearsal. It needs no model, so a refusal cos
 
 from collections import Counter, deque
 from collections.abc import Collection, Generator, Iterator, Sequence
-from heapq import heapify, heappush
+from heapq import heapify
 from typing import TypeVar
 
 from attrs import Factory, evolve, frozen
@@ -63,8 +63,7 @@ class Rewinding(Recovery):
         if (failed := self._replaces.get(request.id)) is not None:
             return self._hold(failed, request)
         if request.traits.local and self.past.attempt(request.key) is None:  # as for the price of another model
-            now = request.owner.kernel.now
-            heappush(self._inputs, Due(now, (0, 1), next(self._ties), request, _looked_up(request)))
+            self._expect(request.owner.kernel.now, (0, 1), request, looked_up(request))
             return True
         return super().answers(request)
 
@@ -108,7 +107,7 @@ class Rewinding(Recovery):
         return [it for it in calls if not (self.past.acts(it) or it.last.finished)]
 
 
-def _looked_up(request: EffectRequest) -> Input:
+def looked_up(request: EffectRequest) -> Input:
     try:
         return request.success(request.effect.body(**request.arguments), ())
     except Exception as error:

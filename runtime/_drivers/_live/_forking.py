@@ -1,0 +1,229 @@
+"""Who answers each request of a fork: the recording, a person's hand, a stand-in, or the world."""
+
+import datetime as dt
+from collections import Counter
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from ... import _advice as advice
+from ... import _stored as stored
+from ..._effects import Cancellation, EffectRequest, Input, Receiving, Sleeping, wall_time
+from ..._errors import ReplayError
+from ..._kernel import Kernel, Step, nanoseconds
+from ..._transcript import Event, printable
+from ..._values import convert
+from .._points import Point
+from .._recorded import Attempt, attempts_in, key_of
+from .._stand_ins import Simulator, StandIn
+from ._matching import Asked
+from ._past import Past, RecordedCall, as_attempt
+from ._recorded_acts import RecordedActs, tools_stood_in
+from ._refusals import Refusal
+from ._resume import Recovery
+from ._retry import looked_up
+
+_NEVER = 2**63
+
+
+class Forking(Recovery):
+    """The calls that the point keeps are matched as in a resume, so a reworded one is lent its answer.
+
+    Until something is asked of the world, the clock jumps. `answer` is empty, or the one by hand.
+    """
+
+    def __init__(
+        self,
+        events: Sequence[Event],
+        point: Point,
+        answer: tuple[Any, ...],
+        simulator: Simulator,
+        allowed: Collection[str],
+        others: Sequence[Sequence[Event]],
+    ) -> None:
+        super().__init__(Past([[it for it in events if _is_kept(it, point)]]))
+        self._point, self._simulator, self.allowed = point, simulator, allowed
+        self.answer = answer  # until it is used
+        self.stopped_by: dict[str, None] = {}  # the reasons for which it may have ended the run
+        later = [it for key, it in attempts_in(events).items() if key not in point.kept]
+        elsewhere = [it for other in others for key, it in attempts_in(other).items() if key not in point.kept]
+        self._acts = RecordedActs([*point.kept.values(), *later, *elsewhere])
+        # Those that were under way at the point and brought nothing. They are made again, ahead of some that are kept.
+        self._unfinished = Counter((it.start.actor, it.name) for it in later if it.start.seq < point.seq)
+        self._doubtful: dict[EffectRequest, list[RecordedCall]] = {}
+        self._turns: dict[str, int] = {}  # each agent's present one
+        self._by_hand = {(it.start.actor, it.arguments["turn"]) for it in point.kept.values() if _is_by_hand(it)}
+        tools = (it for it in events[: max(0, point.seq - 1)] if it.kind == "tool")
+        self._earlier_tools = {(it.actor, it.encoded.get("turn"), str(it.encoded.get("name"))) for it in tools}
+        self._stood_in = tools_stood_in(events)
+
+    # What an agent asks of its driver.
+
+    def answers_turn(self, actor: str, turn: int) -> bool:
+        self._turns[actor] = turn
+        return (actor, turn) in self._by_hand or self._is_the_turn(actor, turn)
+
+    def _is_the_turn(self, actor: str, turn: int) -> bool:
+        chosen = self._point.turn
+        return bool(self.answer) and chosen is not None and (chosen.actor, chosen.encoded["turn"]) == (actor, turn)
+
+    def stands_in(self, name: str, actor: str) -> bool:
+        given = self._simulator.stands_in(name, actor)
+        if (actor, self._turns.get(actor), name) in self._earlier_tools:
+            return name in self._stood_in or (given and f"{actor}:{name}" in self.past.highest)
+        return given or (name in self._stood_in and name not in self.allowed)
+
+    # Requests.
+
+    def answers(self, request: EffectRequest) -> bool:
+        if (kept := self._point.kept.get(request.key)) is not None:
+            self._acts.spend(kept)
+            return super().answers(request)
+        if self._is_for_the_hand(request):
+            self._answer_by_hand(request)
+        elif self._simulator.has_stand_in(request.effect.name):
+            self._simulator.begin(request)
+        elif not (self._answer_act(request) if request.acts or request.traits.local else self._doubt(request)):
+            self.new.add(request)
+            return False
+        return True
+
+    def _is_for_the_hand(self, request: EffectRequest) -> bool:
+        name, call = request.effect.name, self._point.call
+        if call is None:
+            return name == stored.BY_HAND and self._is_the_turn(request.owner.path, request.arguments["turn"])
+        if not self.answer or (request.owner.path, name) != (call.start.actor, call.name):
+            return False
+        # A model's request may have been reworded, but an act must be the very one.
+        return Asked(request).is_same(call) or (not request.acts and self._rewords(request, call, unsure=True))
+
+    def _answer_by_hand(self, request: EffectRequest) -> None:
+        [answer], self.answer = self.answer, ()
+        if request.acts:
+            self._acts.take(request)
+        is_plain = not (callable(answer) or isinstance(answer, (Exception, StandIn)))
+        if is_plain and not (request.traits.adapts or isinstance(request.effect, Receiving)):
+            try:
+                answer = convert(answer, request.returns, or_refuse=False)
+            except (ValueError, TypeError) as error:
+                return self._stop(request, f"The answer by hand is not what {request.effect.name} gives: {error}")
+        self._simulator.stand_in(request, answer)
+
+    def _answer_act(self, request: EffectRequest) -> bool:
+        """False if it is for the world, or for a person."""
+        effect, recorded = request.effect, self._acts.take(request)
+        allowed = effect.name in self.allowed and not request.waits
+        if allowed and (recorded is None or effect.repeatable):
+            return False
+        if recorded is not None and recorded.result is not None:
+            self._repeat(request, recorded, recorded.result)
+        elif isinstance(effect, Sleeping):
+            self._after(nanoseconds(effect.expires or 0) or 0, request, effect.expiry(request))
+        elif request.waits:
+            return False
+        elif request.traits.local:
+            self._after(0, request, looked_up(request))
+        elif effect is wall_time or request.traits.of_journal:
+            self._simulator.stand_in(request, dt.datetime.now(dt.UTC) if effect is wall_time else None)
+        else:
+            self._refuse(request, recorded)
+        return True
+
+    def _repeat(self, request: EffectRequest, attempt: Attempt, result: dict[str, Any]) -> None:
+        steps = [Input(request, "chunk", it.encoded, lost=attempt.lost) for it in attempt.chunks]
+        for event, step in zip([*attempt.chunks, attempt.end], [*steps, Input(request, "result", result)], strict=True):
+            assert event is not None
+            self._after(event.time_ns - attempt.start.time_ns, request, step, event.seq)
+
+    def _refuse(self, request: EffectRequest, recorded: Attempt | None) -> None:
+        name, wants = request.effect.name, f"The fork stopped before {request.owner.path} did {as_attempt(request)}."
+        fix = advice.ALLOW_OR_STAND_IN.format(name)
+        if recorded is None:
+            return self._stop(request, f"{wants} {self._acts.explain(request)} {fix}")
+        if not request.effect.repeatable:
+            fix = f"It may have been done, and is unsafe to repeat. {advice.STAND_IN.format(name)}"
+        # If it is given up as it was before, its answer is not needed.
+        patience = recorded.end.time_ns - recorded.start.time_ns + 1 if recorded.end else 0
+        self._stop(request, f"{wants} That call, event {recorded.start.seq}, has no result. {fix}", patience)
+
+    def _stop(self, request: EffectRequest, reason: str, delay: int = 0) -> None:
+        """By an input, so that the fork replays."""
+        self.stopped_by[reason := printable(reason)] = None
+        self._after(delay, request, Cancellation(self._kernel, reason, failed=True))
+
+    def _after(self, delay: int, request: EffectRequest, step: Step, seq: int = _NEVER) -> None:
+        self._expect(request.owner.kernel.now + delay, (0, seq), request, step)
+
+    def abandon(self, request: EffectRequest) -> None:
+        self.new.discard(request)
+        self._simulator.abandon(request)
+
+    def _horizon(self, now: int) -> int:
+        return _NEVER
+
+    # Nothing before the point is paid for again.
+
+    def _doubt(self, request: EffectRequest) -> bool:
+        """Notes the kept calls that this one would replace, should the code not come to them. It answers nothing."""
+        if request.attempt > 1:
+            return False
+        if self._unfinished[whose := (request.owner.path, request.effect.name)]:
+            self._unfinished[whose] -= 1
+            return False
+        alike = (it for it in self.unreached.values() if it.request.name == whose[1] and it.last.finished)
+        replaced = [it for it in alike if it.request.start.actor == whose[0] or self._rewords(request, it.request)]
+        if replaced:
+            self._doubtful[request] = sorted(replaced, key=lambda it: it.request.start.actor != whose[0])
+        return False
+
+    def _rewords(self, request: EffectRequest, recorded: Attempt, unsure: bool = False) -> bool:
+        asked, lends = Asked(request), request.traits.lends
+        return lends(recorded.arguments, asked.encoded) if lends else unsure or asked.is_same(recorded)
+
+    async def check(self, kernel: Kernel, requests: Sequence[EffectRequest], events: object) -> None:
+        """Before these go out to the world."""
+        if self.refusal is not None:
+            raise self.refusal
+        for request in requests if not kernel.ended else ():
+            if call := next((it for it in self._doubtful.pop(request, ()) if (it.id, 1) in self.unreached), None):
+                raise self._parted(call, _how(request, call.request))
+
+    def error(self, refusal: Refusal) -> Exception:
+        return self._parted(self.past.calls[refusal.ids[0]], refusal.reason)
+
+    def _parted(self, call: RecordedCall, how: str) -> ReplayError:
+        seq = call.attempts[1].start.seq
+        return ReplayError(
+            printable(
+                f"The code parts from the recording at event {seq}, before the fork's point, {self._point.seq}. {how} "
+                f"To pay for new answers from there on, fork at {seq}."
+            )
+        )
+
+    # The rest of what a live run asks of whoever guides it.
+
+    @property
+    def recovery(self) -> Recovery:
+        return self
+
+    def join(self, kernel: Kernel) -> None:
+        self._kernel = kernel
+        self._simulator.join(kernel)
+
+    def began(self, request: EffectRequest) -> None: ...
+
+
+def _is_kept(event: Event, point: Point) -> bool:
+    if event.kind in ("effect", "chunk", "result", "abandon"):
+        return key_of(event) in point.kept
+    return event.kind == "cancel" and event.seq < point.seq
+
+
+def _is_by_hand(attempt: Attempt) -> bool:
+    return attempt.name == stored.BY_HAND and list(attempt.arguments) == ["turn"]
+
+
+def _how(request: EffectRequest, recorded: Attempt) -> str:
+    if request.owner.path != recorded.start.actor:
+        return f"{request.owner.path} asks a model what {recorded.start.actor} did, so an agent was renamed or moved."
+    changes = "; ".join(recorded.changes(Asked(request).encoded)[:3])
+    return f"{request.owner.path} asks its model something else (recorded != new): {changes}."

@@ -1,0 +1,155 @@
+"""Where a fork leaves its recording: at an event, or at a turn that is named as in "clerk:2"."""
+
+import re
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
+
+from attrs import frozen
+
+from .. import _stored as stored
+from .._effects import Key
+from .._transcript import Event, printable
+from ._recorded import Attempt, attempts_in, key_of
+
+_NUMBER = re.compile(r"#\d+")
+_BETWEEN_TURNS = ("start", "turn", "tool", "guardrail", "finish")
+
+
+@frozen
+class Point:
+    """The recording answers the calls that it has `kept`. An answer by hand is for the `turn`, or for the `call`."""
+
+    seq: int
+    kept: dict[Key, Attempt]
+    turn: Event | None = None
+    call: Attempt | None = None
+
+
+def locate(events: Sequence[Event], at: int | str, by_hand: bool = False) -> Point:
+    """Raises `ValueError` if the recording has no such place, or nothing there that could be answered by hand."""
+    attempts, turn, call = attempts_in(events), None, None
+    if isinstance(at, str):
+        turn = _named_turn(events, at)
+    elif type(at) is not int:
+        raise TypeError(f"at is an event's seq, or a turn's name such as 'clerk:2', not {at!r}.")
+    elif not 0 <= at <= len(events) + 1:
+        raise ValueError(f"The recording has {len(events):,} events, and so no event {at}.")
+    elif by_hand:
+        turn, call = _answerable(events, attempts, at)
+    calls = calls_of(events, turn) if turn else []
+    if calls and _is_hosted(calls[0]):  # there, the turn is the call
+        turn, call = None, attempts[key_of(calls[0])]
+    seq = call.start.seq if call else min(it.seq for it in (*calls, turn)) if turn else int(at)
+    # A call that was under way has been paid for, and stands if it brought an answer.
+    begun = ((key, it) for key, it in attempts.items() if it.start.seq < seq)
+    kept = {key: it for key, it in begun if it.end and (it.end.seq < seq or it.finished)}
+    return Point(seq, kept, *((turn, call) if by_hand else ()))
+
+
+def _answerable(events: Sequence[Event], attempts: dict[Key, Attempt], at: int) -> tuple[Event | None, Attempt | None]:
+    event = events[at - 1] if 0 < at <= len(events) else None
+    if event and _is_turn(event):
+        return event, None
+    if event and event.kind == "tool":
+        name, cause = str(event.data.get("name")), events[(event.cause or at) - 1]
+        call = attempts.get(key_of(cause)) if cause.kind == "result" else None
+        if call and f".{call.name}".endswith(f".{name}"):
+            return None, call
+        raise ValueError(
+            printable(f"Event {at} is a call of the tool {name}, which has no effect of its name just before it. ")
+            + "Fork at the effect that it made, or give the tool a stand-in."
+        )
+    call = attempts.get(key_of(event)) if event and event.kind in ("effect", "chunk", "result", "abandon") else None
+    if event is None or call is None:
+        raise ValueError(f"Event {at} is no turn, effect or question, so it takes no answer. Name one of those.")
+    if call.name not in stored.OF_A_POLICY:
+        return None, call
+    if turn := next((it for it in events[at:] if _is_turn(it) and it.actor == event.actor), None):
+        return turn, None
+    raise ValueError(f"Event {at} is of a turn that never ended. Fork there without an answer, or at an earlier turn.")
+
+
+def calls_of(events: Sequence[Event], turn: Event) -> list[Event]:
+    """The `effect` events of a turn, the earliest first, without those that only look something up."""
+    if hosted := _hosted_calls(events, turn):
+        return hosted
+    started, calls = turn.data["started"], list[Event]()
+    for event in map(events.__getitem__, range(turn.seq - 2, -1, -1)):
+        if event.time < started or (
+            event.time == started and event.actor == turn.actor and event.kind in _BETWEEN_TURNS
+        ):
+            break
+        is_own = event.kind == "effect" and f"{event.actor}/".startswith(f"{turn.actor}/")
+        if is_own and event.encoded["name"] not in stored.LOOK_UPS:
+            calls.insert(0, event)
+    return calls
+
+
+def _hosted_calls(events: Sequence[Event], turn: Event) -> list[Event]:
+    """One actor's hosted calls may overlap. Their turns come in the order in which they ended."""
+    attempts, ended = dict[str, list[Event]](), deque[str]()
+    for event in (it for it in events[: turn.seq] if it.actor == turn.actor):
+        name = str(event.encoded.get("id"))
+        if event.kind == "effect" and _is_hosted(event):
+            attempts.setdefault(name, []).append(event)
+            ended = deque(it for it in ended if it != name)
+        elif event.kind in ("result", "abandon") and name in attempts:
+            ended.append(name)
+        elif event.kind == "turn" and ended:
+            if event is turn:
+                return attempts[ended[0]]
+            ended.popleft()
+    return []
+
+
+def _is_hosted(effect: Event) -> bool:
+    return effect.encoded["name"] == stored.HOSTED_MODEL and stored.IDENTITY in effect.encoded
+
+
+def _is_turn(event: Event) -> bool:
+    """A user's own event may have that kind."""
+    return event.kind == "turn" and {"agent", "turn", "started", "reply"} <= event.encoded.keys()
+
+
+def turn_names(events: Sequence[Event]) -> dict[int, str]:
+    """By the seq of each turn: its agent, with as much of its path as tells it from others, and its number."""
+    turns = _turns_by_path(events)
+    uses = Counter(ending for path in turns for ending in _endings(path))
+    names = {path: next((it for it in _endings(path) if uses[it] == 1), path) for path in turns}
+    return dict(sorted((it.seq, f"{names[path]}:{n}") for path in turns for n, it in enumerate(turns[path], 1)))
+
+
+def _turns_by_path(events: Sequence[Event]) -> dict[str, list[Event]]:
+    """A member that is asked anew has a new actor, so the actors' numbers are left out."""
+    turns: dict[str, list[Event]] = {}
+    for event in filter(_is_turn, events):
+        path, agent = _NUMBER.sub("", event.actor), str(event.encoded["agent"])
+        turns.setdefault(path if path.endswith(f"/{agent}") else f"{path}/{agent}", []).append(event)
+    return turns
+
+
+def _endings(path: str) -> Iterator[str]:
+    parts = path.split("/")
+    return ("/".join(parts[start:]) for start in reversed(range(len(parts))))
+
+
+def _named_turn(events: Sequence[Event], name: str) -> Event:
+    turns, found = _turns_by_path(events), re.fullmatch(r"(.*):([0-9]{1,9})", name, re.DOTALL)
+    who, number = (found[1], int(found[2])) if found else (name, None)
+    paths = [who] if who in turns else [path for path in turns if who in _endings(path)]
+    if len(paths) == 1:
+        own = turns[paths[0]]
+        if 1 <= (1 if number is None and len(own) == 1 else number or 0) <= len(own):
+            return own[(number or 1) - 1]
+        problem = f"{who} took {len(own)} turn{'s' * (len(own) > 1)}. Name one, from {who}:1 to {who}:{len(own)}."
+    elif not turns:
+        problem = f"The recording has no turns, and so none named {name!r}. Give an event's number."
+    else:
+        names = turn_names(events)
+        firsts = [names[turns[path][0].seq] for path in paths or turns]
+        listed = ", ".join(firsts[:10] if paths else get_close_matches(name, firsts, 10, 0))
+        problem = (
+            f"{'Several agents are' if paths else 'No agent that took a turn is'} named {who!r}. Write as in {listed}."
+        )
+    raise ValueError(printable(problem))
