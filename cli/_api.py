@@ -14,9 +14,10 @@ from attrs import asdict
 from ..actors import Budget, Member, Price
 from ..runtime import Journal
 from ..runtime._core import check_count
+from ._batch._comparison import BatchComparison, compare
 from ._batch._inputs import Inputs
 from ._batch._job import BatchJob, Score
-from ._batch._report import BatchComparison, BatchReport, compare
+from ._batch._report import BatchReport
 from ._errors import BadInput
 from ._render._terminal import progress_bar, warn
 from ._teams._program import Progress, new_settings

@@ -6,12 +6,14 @@ The database says what is done and spent; the files of results are written from 
 import hashlib
 import json
 import os
+import shutil
 import sqlite3
+import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, NotRequired, TypedDict
+from typing import Any, NamedTuple, NotRequired, TypedDict
 
 from ...actors import Usage
 from .._errors import BadInput
@@ -25,6 +27,7 @@ TICK = 0.1  # seconds between looks at a spool, or at a run that has another own
 
 RESULTS, SHEET = "results.jsonl", "results.csv"
 RESULT_KEYS = {"row", "request", "answer", "stop", "reason", "usage", "seconds"}  # the least that a result has
+NOT_REACHED = "The batch reached its cap first."
 _DATABASE, _RECORDINGS, _SPOOLS = "batch.db", "recordings", "running"
 _LATER_COLUMNS = ("stop", "reason", "turns", "model_calls", "tokens", "usd", "seconds", "digest", "recording")
 _PER_FOLDER = 1000
@@ -147,6 +150,29 @@ class Spool:
 
     def remove(self) -> None:
         Path(self.path).unlink(missing_ok=True)
+
+
+class Peeked(NamedTuple):
+    rows: int
+    lost_usd: Decimal  # spent, and not by a run of the team that has a result
+
+
+def peek(out: str | os.PathLike[str]) -> Peeked | None:
+    """Takes no lock and writes nothing in the folder, so a batch may be running there. None if it cannot be read."""
+    path = Path(out, _DATABASE).absolute()
+    with suppress(OSError, sqlite3.Error), tempfile.TemporaryDirectory() as aside:
+        address = f"{path.as_uri()}?immutable=1"
+        if os.path.exists(log := f"{path}-wal"):  # which only a writer can read
+            shutil.copyfile(log, Path(aside, f"{_DATABASE}-wal"))
+            address = shutil.copyfile(path, Path(aside, _DATABASE)).as_uri()
+        with closing(sqlite3.connect(address, uri=True)) as db:
+            return Peeked(db.execute("SELECT count(*) FROM inputs").fetchone()[0], _lost_usd(db))
+    return None
+
+
+def _lost_usd(db: sqlite3.Connection) -> Decimal:
+    spent = sum(Decimal(json.loads(it)) for (it,) in db.execute("SELECT value FROM facts WHERE name = 'spent'"))
+    return spent - sum((Decimal(usd) for (usd,) in db.execute("SELECT usd FROM results")), Decimal(0))
 
 
 class BatchFolder:

@@ -100,7 +100,7 @@ class BatchJob:
             with open_workers(self.source, self.workers, self.cluster, self.executor) as workers:
                 coordinator.run(workers)
         results.write(to_the_end=True)
-        return results.tally.report(self.out, float(max(folder.spent - results.usd, Decimal(0))))
+        return results.tally.report(self.out, folder.spent - results.usd)
 
 
 def _first_day(variables: dict[str, str], folder: BatchFolder) -> dict[str, str]:
@@ -142,7 +142,7 @@ class ResultWriter:
             self._lines.write(_LINE_BREAKS.sub(lambda found: f"\\u{ord(found[0]):04x}", text) + "\n")
             cells = {**line, **line["usage"]}
             self._table.writerow([_cell(cells.get(name)) for name in self._columns])
-            self.tally.add(line)
+            self.tally.add([line])
             self.usd += usd
         self._lines.flush()
         self._sheet.flush()

@@ -64,7 +64,7 @@ def compare(first: str, second: str, examples: int, as_json: bool) -> None:
 
     The exit code is 1 if any row's answer, stop or score differs.
     """
-    from .._batch._report import compare
+    from .._batch._comparison import compare
 
     comparison = compare(first, second, examples)
     _show(comparison, as_json)
