@@ -2,7 +2,7 @@
 
 from . import _advice as advice
 from ._drivers._points import calls_of, locate, turn_names
-from ._drivers._run import PerRun
+from ._drivers._run import PerRun, live_host
 from ._effects._approvals import Approving
 from ._effects._body import effect_gate
 from ._effects._effects import Traits, is_answered_by_hand, pay_again, stood_in
@@ -24,12 +24,14 @@ from ._lazy import on_first_use
 from ._run_variables import run_variable
 from ._stored import BLOB, BY_HAND, Form, attachment, later_fields, stored_name
 from ._transcript._events import label_and_digest, printable, show, with_digests
+from ._transcript._stops import stop_in
 from ._values._adapters import CONTAINERS, Adapter, adapter_of, check_records, values_in
 from ._values._annotations import check_recordable
 from ._values._blobs import Blob, EncodedBlob, attachment_label, is_attachment
 from ._values._constraints import Need
 from ._values._convert import plain_collection, with_instances
 from ._values._hints import field_annotations, hints_in, is_field, is_model, unwrapped
+from ._values._results import encode_result
 from ._values._shapes import Token, local_names, shape_of, type_hints
 from ._values._snapshot import snapshot
 from ._values._state import state_of
@@ -39,10 +41,10 @@ __all__ = [
     "Owner", "PerRun", "REFUSED_TO_GUESTS", "Reads", "Step", "Task", "Token", "Traits", "Updates", "Wait", "WaitsFor",
     "acting", "adapter_of", "advice", "anyio_threads", "as_guest", "attachment", "attachment_label", "author",
     "callers", "calls_of", "check_count", "check_recordable", "check_records", "check_seconds", "choose",
-    "current_guest", "current_kernel", "describe_error", "duration", "effect_gate", "fail_run", "field_annotations",
-    "generated", "hints_in", "is_answered_by_hand", "is_attachment", "is_fatal", "is_field", "is_model",
-    "label_and_digest", "later_fields", "life", "local_names", "locate", "on_first_use", "package_of", "pay_again",
-    "plain_collection", "printable", "record_event", "run_at_once", "run_variable", "running_kernel", "scrub",
-    "shape_of", "show", "snapshot", "state_of", "stood_in", "stored_name", "turn_names", "type_hints", "unwrapped",
-    "users_line", "values_in", "warn", "with_digests", "with_instances",
+    "current_guest", "current_kernel", "describe_error", "duration", "effect_gate", "encode_result", "fail_run",
+    "field_annotations", "generated", "hints_in", "is_answered_by_hand", "is_attachment", "is_fatal", "is_field",
+    "is_model", "label_and_digest", "later_fields", "life", "live_host", "local_names", "locate", "on_first_use",
+    "package_of", "pay_again", "plain_collection", "printable", "record_event", "run_at_once", "run_variable",
+    "running_kernel", "scrub", "shape_of", "show", "snapshot", "state_of", "stood_in", "stop_in", "stored_name",
+    "turn_names", "type_hints", "unwrapped", "users_line", "values_in", "warn", "with_digests", "with_instances",
 ]  # fmt: skip

@@ -113,7 +113,7 @@ class TeamProgram:
         return missing
 
     @program_call
-    async def __call__(self, settings: RunSettings) -> RunResult:
+    async def __call__(self, settings: RunSettings, on_answer: Callable[[Any], object] = lambda _: None) -> RunResult:
         with spending(budget_of(settings)) as account:
             try:
                 request, attachments = settings.request, settings.attachments
@@ -122,6 +122,7 @@ class TeamProgram:
             except BudgetExceeded as refusal:
                 result = Outcome(None, Stop.BUDGET, str(refusal))
         outcome = result if isinstance(result, Outcome) else Outcome(result)
+        on_answer(outcome.answer)
         return _result(outcome, account.usage)
 
 

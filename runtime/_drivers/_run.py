@@ -1,7 +1,8 @@
 """What every driver gives back."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from contextvars import ContextVar
 from types import FunctionType
 from typing import Any, Generic, Literal, TypeVar
 
@@ -33,6 +34,10 @@ class Run(Generic[T]):
     transcript: Transcript = field(repr=False)
     questions: tuple[Question, ...] = ()
     id: str | None = None  # of a live run
+
+
+# Set around a user's code by a caller that records and caps the runs which that starts. It is given each bare `live`.
+live_host: ContextVar[Callable[..., Awaitable[Run[Any]]] | None] = ContextVar("live_host", default=None)
 
 
 @frozen

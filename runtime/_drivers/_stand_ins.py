@@ -61,8 +61,8 @@ class Simulator(Driver):
     def _bodies(self) -> BodyRunner:
         return BodyRunner(self._kernel.name, self._deps)
 
-    def has_stand_in(self, name: str) -> bool:
-        return name in self._stand_ins
+    def stand_in_for(self, name: str) -> StandIn | None:
+        return self._stand_ins.get(name)
 
     def stands_in(self, name: str, actor: str) -> bool:
         if name not in self._stand_ins:

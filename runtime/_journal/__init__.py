@@ -8,11 +8,10 @@ from ._intake import Intake, intake
 from ._journal import Journal, checked_id, store_of
 from ._mail import check_same_answer
 from ._rows import result_of
-from ._stops import stop_of
 from ._store import FINAL, Claim, Ending, EventBatch, History, Letter, RunState, StoredRun, Waits
 
 __all__ = [
     "Claim", "Ending", "EventBatch", "FINAL", "History", "Intake", "Journal", "Letter", "RunClaim", "RunHandle",
     "RunState", "StoredRun", "Waits", "check_same_answer", "checked_id", "intake", "is_unavailable", "log", "queue",
-    "result_of", "stop_of", "store_of",
+    "result_of", "store_of",
 ]  # fmt: skip

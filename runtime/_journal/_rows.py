@@ -13,11 +13,10 @@ from attrs import evolve
 from .. import _stored as stored
 from .._effects import Question
 from .._errors import RecordingError
-from .._transcript import Transcript, check_header, read_header
+from .._transcript import Transcript, check_header, read_header, stop_of
 from ._blobs import StoredBlobs
 from ._database import Rows, Sql, damaged
 from ._packs import EventRow, Pack, unpack
-from ._stops import stop_of
 from ._store import History, StoredRun, StoredStatus
 
 

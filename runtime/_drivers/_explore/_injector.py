@@ -53,7 +53,7 @@ class FaultInjector(Driver):
         unsafe = [it for it in self._open.values() if not (it.effect.repeatable or it.waits)]
         for request in unsafe:
             self._scheduler.touch(Reads(request.owner))
-        return not unsafe or self._simulator.has_stand_in(stored.REPORT)
+        return not unsafe or self._simulator.stand_in_for(stored.REPORT) is not None
 
     def _die_and_resume(self) -> None:
         """A resume rebuilds the very state that the kernel has now, so all that is lost is what was in flight."""

@@ -275,6 +275,8 @@ class LiveDriver(Driver):
     def _finished(self, request: EffectRequest, _: object) -> None:
         del self._tasks[request]
         request.context = Context()  # it leads back to the request, and such cycles keep the collector busy
+        if not self._tasks and self._recorded_time() is not None:
+            self.wake()  # the clock can skip now
         if self._first_effects and self.problem is None:
             self._first_effects.discard(request)
             if not self._first_effects:

@@ -80,8 +80,10 @@ class Forking(Recovery):
             return super().answers(request)
         if self._is_for_the_hand(request):
             self._answer_by_hand(request)
-        elif self._simulator.has_stand_in(request.effect.name):
+        elif stand_in := self._simulator.stand_in_for(request.effect.name):
             self._simulator.begin(request)
+            if latency := nanoseconds(stand_in.latency):
+                self._after(latency, request, None)  # so that the clock may skip it
         elif not (self._answer_act(request) if request.acts or request.traits.local else self._doubt(request)):
             self.new.add(request)
             return False
@@ -150,7 +152,7 @@ class Forking(Recovery):
         self.stopped_by[reason := printable(reason)] = None
         self._after(delay, request, Cancellation(self._kernel, reason, failed=True))
 
-    def _after(self, delay: int, request: EffectRequest, step: Step, seq: int = _NEVER) -> None:
+    def _after(self, delay: int, request: EffectRequest, step: Step | None, seq: int = _NEVER) -> None:
         self._expect(request.owner.kernel.now + delay, (0, seq), request, step)
 
     def abandon(self, request: EffectRequest) -> None:

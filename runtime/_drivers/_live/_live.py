@@ -21,7 +21,7 @@ from ..._stored import NOTE
 from ..._threads import call_from_thread, in_thread, to_the_end
 from ..._transcript import Event, Transcript, printable
 from ..._values import decode, encode, recorded_result, shape_of
-from .._run import Run, conclude
+from .._run import Run, conclude, live_host
 from ._deploy import Deploy
 from ._driver import Guide, LiveDriver
 from ._forking import Forking
@@ -92,6 +92,9 @@ async def live(
     try:
         if running_kernel() is not None:
             raise CallboardError("live() cannot start inside a run. Await the function or team itself.")
+        is_bare = not (journal or run_id or answers or remote or on_event or on_question or record or accept or retry)
+        if is_bare and (host := live_host.get()):
+            return await host(main, args, deps=deps, seed=seed, check=check)
         await take_turn()
         journal = journal if journal is None or isinstance(journal, Journal) else Journal(journal)
         _check_options(journal, run_id, answers, on_event, record)

@@ -11,9 +11,9 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from ..._effects import Input, Key, Question
-from ..._journal import FINAL, Claim, Ending, EventBatch, History, RunState, Waits, stop_of
+from ..._journal import FINAL, Claim, Ending, EventBatch, History, RunState, Waits
 from ..._stored import NOTE
-from ..._transcript import Event, EventReader, Recorder, TranscriptFile, as_bytes, identity_of, lines_of
+from ..._transcript import Event, EventReader, Recorder, TranscriptFile, as_bytes, identity_of, lines_of, stop_of
 from ..._values import encode, result_if_altered
 
 _PATIENCE = 5.0  # seconds for which a run that has stopped waits to hear what became of its last commit

@@ -1,0 +1,461 @@
+import asyncio
+import datetime as dt
+from collections import Counter
+from dataclasses import dataclass
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support.properties import seeded
+
+from callboard.actors import Actor, on, spawn
+from callboard.runtime import (
+    CallboardError,
+    Journal,
+    MissingStandIn,
+    Remote,
+    ReplayError,
+    StandIn,
+    Transcript,
+    current_effect,
+    effect,
+    fork,
+    live,
+    live_sync,
+    question,
+    receive,
+    replay,
+    rng,
+    simulate,
+    wall_sleep,
+    wall_time,
+)
+
+
+class World(list):
+    """What was really done. A model gives its next answer from `answers`, or else echoes."""
+
+    def __init__(self, *answers):
+        self.answers = list(answers)
+
+    def did(self, *what):
+        self.append(what)
+        return f"{what[0]}({', '.join(map(str, what[1:]))})"
+
+
+@effect(model_call=True)
+async def think(prompt: str) -> str:
+    world = current_effect().deps
+    echo = world.did("think", prompt)
+    answer = world.answers.pop(0) if world.answers else echo
+    if isinstance(answer, Exception):
+        raise answer
+    return answer
+
+
+@effect
+async def look_up(order: str) -> str:
+    return current_effect().deps.did("look_up", order)
+
+
+@effect(repeatable=False)
+async def refund(order: str, cents: int = 40) -> str:
+    return current_effect().deps.did("refund", order, cents)
+
+
+async def desk():
+    order = await think("Which order?")
+    await look_up(order)
+    paid = await refund(order, int(await think("How much?")))
+    return await think(f"Sum up {paid}")
+
+
+def recorded(main=desk, *answers, **options):
+    return live_sync(main, deps=World(*(answers or ("A17", "40", "Paid."))), **options)
+
+
+def forked(recording, main, *answers, **options):
+    """The fork, which must replay, and what it really did."""
+    run = asyncio.run(fork(recording, main, deps=(world := World(*answers)), **options))
+    assert replay(Transcript.from_jsonl(run.transcript.to_jsonl()), main, check=False).transcript == run.transcript
+    return run, list(world)
+
+
+def seq_of(run, name, number=1, kind="effect"):
+    return [it.seq for it in run.transcript.filter(kind) if f":{name}:" in it.data["id"]][number - 1]
+
+
+def test_only_the_model_calls_from_the_point_on_are_made():
+    original = recorded()
+    run, done = forked(original, desk, "40", "Again.", at=seq_of(original, "think", 2))
+    assert (run.result, done) == ("Again.", [("think", "How much?"), ("think", "Sum up refund(A17, 40)")])
+    assert run.transcript.events[:4] == original.transcript.events[:4]
+
+
+def test_an_act_that_the_recording_lacks_stops_the_fork():
+    original = recorded()
+    with pytest.raises(MissingStandIn, match=r"before main did refund.*cents: 40 != 45.*allow=\['refund'\]"):
+        forked(original, desk, "45", at=seq_of(original, "think", 2))
+    run, done = forked(original, desk, "45", at=seq_of(original, "think", 2), check=False, allow=["look_up"])
+    assert (run.status, type(run.error), done) == ("failed", MissingStandIn, [("think", "How much?")])
+
+
+@pytest.mark.parametrize("allow", [["refund"], [refund], "refund", refund])
+def test_an_act_that_is_allowed_is_done(allow):
+    original = recorded()
+    _, done = forked(original, desk, "45", at=seq_of(original, "think", 2), allow=allow)
+    assert ("refund", "A17", 45) in done
+
+
+def test_being_allowed_repeats_only_what_is_safe_to_repeat_and_only_after_the_point():
+    original = recorded()
+    _, done = forked(original, desk, "A17", "40", at=1, allow=[refund, look_up])
+    assert [it[0] for it in done] == ["think", "look_up", "think", "think"]
+    _, done = forked(original, desk, "40", at=seq_of(original, "think", 2), allow=[refund, look_up])
+    assert [it[0] for it in done] == ["think", "think"]
+
+
+def test_an_earlier_fork_answers_what_it_did():
+    original = recorded()
+    options = {"at": seq_of(original, "think", 2), "allow": [refund]}
+    first, done = forked(original, desk, "45", **options)
+    _, done_again = forked(original, desk, "45", reuse=[first], **options)
+    assert (("refund", "A17", 45) in done, ("refund", "A17", 45) in done_again) == (True, False)
+
+
+def test_a_stand_in_answers_only_after_the_point():
+    original = recorded()
+    stand_ins = {look_up: LookupError("It is never asked."), refund: StandIn("pretended", latency=3600)}
+    run, done = forked(original, desk, "40", at=seq_of(original, "think", 2), stand_ins=stand_ins | {think: "40"})
+    assert (done, run.time > 3600) == ([], True)
+    assert run.transcript.filter("effect")[-1].data["arguments"] == {"prompt": "Sum up pretended"}
+
+
+def test_an_act_is_not_done_again_by_another_caller():
+    class Till(Actor):
+        @on
+        async def pay(self, order: str) -> str:
+            return await refund(order, 40)
+
+    async def moved():
+        return await spawn(Till).ask(await think("Which order?"))
+
+    original = recorded()
+    run, done = forked(original, moved, at=seq_of(original, "look_up"), allow=[refund])
+    assert (run.result, done) == ("refund(A17, 40)", [])
+
+
+def test_an_act_whose_end_is_unknown_is_not_done_though_allowed():
+    original = recorded()
+    cut = b"\n".join(original.transcript.to_jsonl().splitlines()[: seq_of(original, "refund") + 1])
+    run, done = forked(Transcript.from_jsonl(cut), desk, "A17", "40", at=1, allow=[refund], check=False)
+    assert ("may have been done" in str(run.error), [it[0] for it in done]) == (True, ["think", "think"])
+
+
+def test_a_call_that_was_given_up_is_given_up_again_or_stops_the_fork():
+    def impatient(seconds):
+        async def main():
+            try:
+                return await asyncio.wait_for(refund("A17"), seconds)
+            except TimeoutError:
+                return "late"
+
+        return main
+
+    original = simulate(impatient(5), stand_ins={refund: StandIn("paid", latency=60)})
+    assert forked(original, impatient(5), at=1)[0].transcript == original.transcript
+    run, done = forked(original, impatient(100), at=1, allow=[refund], check=False)
+    assert ("has no result" in str(run.error), done) == (True, [])
+
+
+def test_a_failure_is_taken_back_from_its_own_event():
+    original = recorded(desk, "A17", ValueError("Down."), check=False)
+    at = seq_of(original, "think", 2, "result")
+    assert forked(original, desk, "40", "Paid.", at=at, allow=[refund])[0].result == "Paid."
+    run, done = forked(original, desk, at=at + 1, check=False)
+    assert (str(run.error), done) == ("Down.", [])
+
+
+def test_a_reworded_call_before_the_point_is_lent_its_answer():
+    async def reworded():
+        order = await think("Which order, please?")
+        return await think(f"How much for {order}?")
+
+    original = recorded()
+    with pytest.warns(UserWarning, match="did not come to look_up"):
+        run, done = forked(original, reworded, "45", at=seq_of(original, "think", 2))
+    assert (done, run.transcript.filter("result")[0].data["lent"]) == ([("think", "How much for A17?")], True)
+
+
+def test_an_answer_that_was_lent_to_another_question_is_refused():
+    async def longer():
+        await think("Is it abusive?")
+        return await desk()
+
+    original, world = recorded(), World()
+    with pytest.raises(ReplayError, match="parts from the recording at event 1.*fork at 1"):
+        asyncio.run(fork(original, longer, at=seq_of(original, "think", 2), deps=world))
+    assert world == []
+
+
+@dataclass
+class Order:
+    id: str
+    cents: int
+
+
+@effect
+async def fetch() -> Order:
+    return Order("A17", 40)
+
+
+@pytest.mark.parametrize("kind", ["effect", "result"])
+@pytest.mark.parametrize("answer", [Order("A18", 5), {"id": "A18", "cents": 5}, lambda: Order("A18", 5)])
+def test_an_effects_result_is_put_in_by_hand(kind, answer):
+    async def main():
+        return await fetch(), await fetch()
+
+    original = recorded(main)
+    run, _ = forked(original, main, at=seq_of(original, "fetch", 1, kind), answer=answer)
+    assert run.result == (Order("A18", 5), Order("A17", 40))
+
+
+def test_an_answer_by_hand_may_be_none_or_an_error_and_must_fit():
+    @effect
+    async def find() -> int | None:
+        return 1
+
+    original = recorded(find)
+    assert forked(original, find, at=1, answer=None)[0].result is None
+    assert str(forked(original, find, at=1, answer=KeyError("Gone"), check=False)[0].error) == "'Gone'"
+    with pytest.raises(MissingStandIn, match="not what find gives"):
+        forked(original, find, at=1, answer="one")
+
+
+def test_an_answer_by_hand_goes_to_no_other_act():
+    async def main(order="A17"):
+        return await look_up(order)
+
+    original = recorded(main)
+    with pytest.warns(UserWarning, match="answer by hand was not used"):
+        run = asyncio.run(fork(original, main, "B2", at=1, answer="mine", allow=[look_up], deps=World()))
+    assert run.result == "look_up(B2)"
+
+
+async def approving():
+    cents = int(await think("How much?"))
+    return await refund("A17", cents) if await question(f"Pay {cents}?", bool) else "refused"
+
+
+def test_a_persons_answer_holds_for_the_same_question_alone():
+    original = recorded(approving, "40", on_question=lambda _: True)
+    assert forked(original, approving, "40", at=1)[0].result == "refund(A17, 40)"
+    assert forked(original, approving, at=seq_of(original, "question"), answer=False)[0].result == "refused"
+    waiting, done = forked(original, approving, "45", at=1, allow=[refund, "question"])
+    assert (waiting.status, waiting.questions[0].text, len(done)) == ("waiting", "Pay 45?", 1)
+    run, done = forked(waiting, approving, at=seq_of(waiting, "question"), answer=True, allow=[refund])
+    assert (run.status, done) == ("done", [("refund", "A17", 45)])
+    assert forked(original, approving, "45", at=1, on_question=lambda _: False)[0].result == "refused"
+
+
+def test_recorded_messages_come_again_and_new_ones_can_be_sent():
+    async def chat(turns=2):
+        return [await think(await receive(str)) for _ in range(turns)]
+
+    def sending(*messages):
+        for message in messages:
+            remote.send(message)
+        return remote
+
+    remote = Remote()
+    original, remote = recorded(chat, "a", "b", remote=sending("one", "two")), Remote()
+    run = asyncio.run(fork(original, chat, 3, at=1, deps=World(), remote=sending("three")))
+    assert run.result == ["think(one)", "think(two)", "think(three)"]
+    assert asyncio.run(fork(original, chat, 3, at=1, deps=World())).status == "waiting"
+
+
+def test_no_wall_time_is_spent_on_what_reaches_nothing():
+    async def patient():
+        await asyncio.sleep(86_400)
+        await think("Now?")
+        await wall_sleep(86_400)
+        await look_up("A17")
+        return (await wall_time()).year, rng().random()
+
+    slow, day = {look_up: StandIn("ok", latency=86_400)}, dt.datetime(1999, 1, 1, tzinfo=dt.UTC)
+    original = simulate(patient, seed=7, stand_ins={think: "Yes", wall_time: day, **slow})
+    run, _ = forked(original, patient, at=1)
+    assert (run.result, run.time >= 3 * 86_400) == (original.result, True)
+    run, _ = forked(simulate(lambda: 0), patient, at=1, stand_ins=slow)
+    assert (run.result[0] > 1999, run.time >= 3 * 86_400) == (True, True)
+
+
+def test_a_journals_run_is_forked_and_left_as_it_was(tmp_path):
+    journal = Journal(tmp_path / "runs.db")
+    waiting = recorded(approving, "40", journal=journal, run_id="A")
+    before = journal.run("A")
+    run, done = forked(journal.transcript("A"), approving, at=seq_of(waiting, "question"), answer=False)
+    assert (run.result, done, journal.run("A"), journal.transcript("A")) == ("refused", [], before, waiting.transcript)
+
+
+def test_a_run_that_crashed_in_an_act_is_forked_with_what_the_person_reported(tmp_path):
+    @effect(repeatable=False)
+    async def pay() -> str:
+        current_effect().deps.did("pay")
+        await asyncio.Event().wait()
+
+    async def main():
+        return await think(await pay())
+
+    async def crash():
+        task = asyncio.create_task(live(main, deps=(world := World()), **options))
+        while not world:
+            await asyncio.sleep(0.001)
+        task.cancel()
+        await asyncio.wait([task])
+
+    options = {"journal": tmp_path / "runs.db", "run_id": "A"}
+    asyncio.run(crash())
+    original = recorded(main, "Done.", on_question=lambda _: {"result": "paid"}, **options)
+    for at in range(1, seq_of(original, "think") + 1):
+        assert forked(original, main, at=at, allow=[pay])[1] == [("think", "paid")]
+
+
+def test_the_fork_gets_a_file_of_its_own(tmp_path):
+    original = recorded(record=tmp_path / "run.jsonl")
+    (tmp_path / "link.jsonl").symlink_to(tmp_path / "run.jsonl")
+    with pytest.raises(ValueError, match="a file of its own"):
+        forked(tmp_path / "run.jsonl", desk, at=1, record=tmp_path / "link.jsonl")
+    seen = []
+    run, _ = forked(tmp_path / "run.jsonl", desk, at=9, record=tmp_path / "fork.jsonl", on_event=seen.append)
+    assert [Transcript.read(tmp_path / it) for it in ("run.jsonl", "fork.jsonl")] == [
+        original.transcript,
+        run.transcript,
+    ]
+    assert tuple(seen) == run.transcript.events
+
+
+def test_an_act_outside_any_effect_is_stopped_unless_allowed(tmp_path):
+    def note_down():
+        (tmp_path / "ledger").write_text("paid")
+
+    original = simulate(lambda: None)
+    with pytest.raises(CallboardError, match=r"note_down.*writes a file.*allow=\['note_down'\]"):
+        asyncio.run(fork(original, note_down, at=1))
+    assert not (tmp_path / "ledger").exists()
+    asyncio.run(fork(original, note_down, at=1, allow=[note_down]))
+    assert (tmp_path / "ledger").read_text() == "paid"
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "words"),
+    [
+        ({"at": 99}, ValueError, "has 11 events"),
+        ({"at": -1}, ValueError, "no event -1"),
+        ({"at": True}, TypeError, "an event's seq"),
+        ({"at": "clerk:1"}, ValueError, "has no turns"),
+        ({"at": 11, "answer": 1}, ValueError, "takes no answer"),
+        ({"at": 1, "allow": True}, TypeError, "allow lists"),
+    ],
+)
+def test_a_mistake_is_refused_before_anything_is_done(options, error, words):
+    original, world = recorded(), World()
+    with pytest.raises(error, match=words):
+        asyncio.run(fork(original, desk, deps=world, **options))
+    assert world == []
+
+
+def test_record_missing_does_not_pay_again_unless_told_to():
+    async def dearer():
+        return await look_up("B2"), await refund("A17", 45)
+
+    original, world = recorded(), World()
+    with pytest.raises(MissingStandIn, match=r"(?s)cents: 40 != 45.*unsafe to repeat.*allow=\['refund'\]"):
+        simulate(dearer, reuse=original, record_missing=True, deps=world)
+    assert world == [("look_up", "B2")]
+    for options in ({"reuse": original, "allow": [refund]}, {"reuse": []}):
+        simulate(dearer, record_missing=True, deps=(world := World()), **options)
+        assert world == [("look_up", "B2"), ("refund", "A17", 45)]
+    with pytest.raises(ValueError, match="record_missing"):
+        simulate(dearer, reuse=original, allow=[refund])
+
+
+# Generated programs: actors that work at once, each on what its model last said.
+
+EFFECTS = {"think": think, "look_up": look_up, "refund": refund}
+programs = st.lists(st.lists(st.sampled_from([*EFFECTS, "think", "nap"]), max_size=5), min_size=1, max_size=3)
+
+
+class Branch(Actor):
+    @on
+    async def work(self, steps: tuple) -> str:
+        name, *steps = steps
+        said = ""
+        for number, step in enumerate(steps):
+            if step == "nap":
+                await asyncio.sleep(0.0005)
+            elif step == "think":
+                said = await think(f"{name}.{number}")
+            else:
+                await EFFECTS[step](f"{name}.{number} {said}")
+        return said
+
+
+def program_of(branches):
+    async def main():
+        return await asyncio.gather(*(spawn(Branch).ask((n, *steps)) for n, steps in enumerate(branches)))
+
+    return main
+
+
+def pretend(latencies):
+    answers = {"think": lambda prompt: f"think({prompt})", "look_up": lambda order: "ok", "refund": lambda order: "ok"}
+    return {name: StandIn(answers[name], it / 1000) for name, it in zip(EFFECTS, latencies, strict=True)}
+
+
+latencies = st.tuples(*[st.sampled_from([0, 0.1, 0.37, 1.3])] * 3)
+
+
+@seeded(60)
+@given(programs, latencies, st.data())
+def test_a_fork_that_changes_nothing_has_the_bytes_of_its_original(branches, latencies, data):
+    main, stand_ins = program_of(branches), pretend(latencies)
+    original = simulate(main, stand_ins=stand_ins)
+    at = data.draw(st.integers(0, len(original.transcript)))
+    run, done = forked(original, main, at=at, stand_ins={think: stand_ins["think"]})
+    assert (done, run.result, run.time) == ([], original.result, original.time)
+    if all(latencies) and len(set(latencies)) == 3 and len(branches) == 1:  # else results may come at one instant
+        assert run.transcript == original.transcript
+    assert forked(original, main, at=len(original.transcript))[0].transcript == original.transcript
+
+
+@seeded(120)
+@given(programs, latencies, st.data())
+def test_the_world_sees_only_later_model_calls_and_allowed_acts(branches, latencies, data):
+    main = program_of(branches)
+    original = simulate(main, stand_ins=pretend(latencies))
+    at = data.draw(st.integers(0, len(original.transcript)))
+    allowed = data.draw(st.sets(st.sampled_from(["look_up", "refund"])))
+    changes_its_mind = data.draw(st.booleans())
+    run, done = forked(original, main, *["other"] * 15 * changes_its_mind, at=at, allow=allowed, check=False)
+
+    # The judge reads the recording's lines, and follows each branch by itself.
+    began = {
+        next(iter(it.data["arguments"].values())).split()[0]: it.seq for it in original.transcript.filter("effect")
+    }
+    expected, stops = Counter(), False
+    for name, steps in enumerate(branches):
+        said = before = ""
+        for number, step in enumerate(steps):
+            is_later = step != "nap" and began[f"{name}.{number}"] >= at
+            if step == "think":
+                before = f"think({name}.{number})"
+                said = "other" if is_later and changes_its_mind else before
+                expected["think", f"{name}.{number}"] += is_later
+            elif is_later and step in allowed and (said != before or step == "look_up"):
+                expected[step, f"{name}.{number} {said}"] += 1
+            elif is_later and said != before:
+                stops = True
+                break
+    really = Counter(it[:2] for it in done)
+    assert (run.status, really <= expected, stops or really == +expected) == ("failed" if stops else "done", True, True)
