@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Self, get_args
 
 from .._errors import check_count
-from .._transcript import Transcript
+from .._transcript import STOPS, Transcript
 from ._checks import checked_name, no_such_run
 from ._copy import copy_runs
 from ._handle import RunHandle
@@ -16,7 +16,6 @@ from ._postgres._url import is_url
 from ._runs import Selection, Store, as_wall
 from ._sqlite._database import SqliteFile
 from ._start import start_run
-from ._stops import STOPS
 from ._store import History, StoredRun, StoredStatus
 from ._writer import opened
 
