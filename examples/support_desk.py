@@ -22,6 +22,7 @@ from callboard.actors import (
     Pattern,
     Plan,
     Scripted,
+    Stop,
     Verdict,
     View,
     members_of,
@@ -159,7 +160,14 @@ class SupportDesk(Pattern[Any, Ticket]):
         if not reply.done:
             return Outcome(reply.answer, reply.stop, reply.reason)
         graded = await context.ask(self.review, f"Request: {task}\nReply: {reply.text}")
-        return Outcome(reply.answer, graded.stop, graded.reason, Ticket(reply, graded))
+        ticket = Ticket(reply, graded)
+        if ticket.ships:
+            return Outcome(reply.answer, detail=ticket)
+        # A held reply is not the answer, or whoever reads only that would send it.
+        held = f"Held for a person, and not sent. {graded.reason or 'The graders did not pass it.'}"
+        return Outcome(
+            None, Stop.BLOCKED if graded.done else graded.stop, f"{held}\nThe reply was: {reply.text}", ticket
+        )
 
 
 desk = SupportDesk(strategies, review)
@@ -173,7 +181,7 @@ def show(request: str, outcome: Outcome[Any, Ticket]) -> None:
     ticket = outcome.detail
     print(textwrap.fill(request, 80))
     line("route", f"{ticket.reply.detail.choice or 'none'}. {ticket.reply.detail.reasoning}")
-    line("reply", outcome.text)
+    line("reply", ticket.reply.text)
     if ticket.review is not None:
         graded = ticket.review.detail
         line("graders", ", ".join(f"{name}: {vote or 'abstained'}" for name, vote in graded.votes.items()))
@@ -181,8 +189,8 @@ def show(request: str, outcome: Outcome[Any, Ticket]) -> None:
             line("verdict", f"{graded.verdict.value} ({graded.reading})")
         if graded.flagged:
             line("FLAGGED", f"The graders' majority was {graded.majority}, and no reason was given.")
-    if not outcome.done:
-        line(outcome.stop, outcome.reason)
+    if not (last := ticket.review or ticket.reply).done:
+        line(last.stop, last.reason)
     cost = f"{outcome.usage.turns} turns, {outcome.usage.tokens:,} tokens, {outcome.ended - outcome.started:.1f} s"
     line("result", f"{'SHIPPED' if ticket.ships else 'HELD for a person'} ({cost})")
     print()
