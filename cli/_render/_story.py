@@ -10,10 +10,12 @@ from math import isfinite
 from typing import Any, NamedTuple
 
 from ...runtime import Event, Transcript
-from ...runtime._core import Blob, advice, is_attachment, show
+from ...runtime._core import BY_HAND, Blob, advice, is_attachment, show
 from .._errors import BadInput, in_flags
 from .._hosted_calls import HostedCalls, in_words, went_wrong
+from .._teams._labels import Labels
 from .._teams._results import as_words
+from .._teams._tallies import Tallies
 from .._text import count, dollars, indented, moment, one_line, shortened, span
 
 Data = dict[str, Any]
@@ -162,14 +164,23 @@ class Story:
     def __init__(self, earlier: Iterable[Event] = ()) -> None:
         self._agents: dict[str, str] = {}  # their names, by actor
         self._other_questions: set[str] = set()  # the ids of those that are not approvals
+        self._by_hand: set[int] = set()  # the turns whose answers were put in so
+        self._awaits_hand: set[str] = set()  # the actors whose next turn is one
+        self._labels, self._tallies = Labels(), Tallies()
         self.hosted = HostedCalls()
         for event in earlier:
             self.follow(event)
 
     def follow(self, event: Event) -> None:
-        self.hosted.follow(event)
+        for part in self.hosted, self._labels, self._tallies:
+            part.follow(event)
         if event.kind == "start" and event.data.get("type") == "Agent":
             self._agents[event.actor] = speaker(event)
+        elif event.kind == "effect" and event.data.get("name") == BY_HAND:
+            self._awaits_hand.add(event.actor)
+        elif event.kind == "turn" and event.actor in self._awaits_hand:
+            self._awaits_hand.remove(event.actor)
+            self._by_hand.add(event.seq)
         elif event.kind == "effect" and event.data.get("name") == "question":
             with suppress(LookupError, TypeError, AttributeError):
                 if not _APPROVAL.match(event.data["arguments"]["text"]):
@@ -180,9 +191,13 @@ class Story:
         return speaker(event) if call is None or event.kind == "turn" else call.function
 
     def name(self, event: Event) -> str:
-        """With the agents that it works for, as in "lead > researcher"."""
+        """With the agents that it works for, as in "lead > researcher", or else apart from namesakes: "chat/agent"."""
         above = accumulate(event.actor.split("/")[:-1], "{}/{}".format)
-        return " > ".join([*(self._agents[path] for path in above if path in self._agents), self.speaker(event)])
+        paths = [*(path for path in above if path in self._agents), event.actor]
+        names = [*(self._agents[path] for path in paths[:-1]), self.speaker(event)]
+        if (label := self._labels.of(paths[0])).endswith(f"/{names[0]}"):
+            names[0] = label
+        return " > ".join(names)
 
     def tell(self, event: Event) -> Line | None:
         if (call := self.hosted.calls.get(event.seq)) and call.name == "http" and event.kind == "result":
@@ -190,6 +205,11 @@ class Story:
         line = tell(event)
         if line and event.kind == "result" and str(event.data.get("id")) in self._other_questions:
             line = _answered(line.who, event.data, is_approval=False)
+        if line and event.seq in self._by_hand:
+            line = line._replace(remark=f"{line.remark} an answer put in by hand")
+        if line and (counts := self._tallies.directions.get(event.seq)):
+            counted = ", ".join(f"{direction} {votes}" for direction, votes in counts)
+            line = line._replace(text=f"By direction: {counted}\n{line.text}")
         return line and line._replace(who=self.name(event))
 
     def before(self, event: Event) -> list[Line]:
@@ -213,9 +233,13 @@ def verbatim(event: Event) -> Line:
 def events_to_show(
     run: Transcript, story: Story, agents: Sequence[str], kinds: Sequence[str], everything: bool
 ) -> list[Event]:
-    _check("agent", agents, map(story.speaker, run))
+    _check(
+        "agent",
+        agents,
+        (name for event in run for name in (story.speaker(event), story.name(event)) if " > " not in name),
+    )
     _check("kind", [it for it in kinds if it not in _KINDS], (event.kind for event in run))
-    events = [event for event in run if not agents or story.speaker(event) in agents]
+    events = [event for event in run if not agents or {story.speaker(event), story.name(event)} & {*agents}]
     return [event for event in events if (event.kind in kinds if kinds else everything or story.tell(event))]
 
 

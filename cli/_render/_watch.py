@@ -14,7 +14,7 @@ from .._errors import explain, in_flags
 from .._passwords import as_typed, is_url
 from .._teams._answers import OTHER_ANSWERS, read_answer, wanted
 from .._teams._launch import Launch
-from .._teams._results import question_data, result_in, still_awaited
+from .._teams._results import question_data, result_in, still_awaited, stop_and_reason
 from .._text import answer_text, indented, moment, sources, spent
 from ._screen import Screen, screen_for
 from ._terminal import say, say_json, say_prose
@@ -111,6 +111,10 @@ def _say_ending(launch: Launch, run: Run[Any], quiet: bool, as_json: bool) -> st
             say("The best work so far follows.", err=True)
     elif not quiet:
         say_prose(f"Done in {usage}." + (f"\nRun id: {launch.run_id}" if launch.journal else ""), err=True)
+    if stop == "done" and (work := stop_and_reason(run.transcript))[0] != "done":
+        say_prose(
+            f"The function returned, but its team had stopped ({work[0]}).\n{indented(in_flags(work[1]))}", err=True
+        )
     if as_json:
         questions = [question_data(question) for question in run.questions]
         ending = {"run_id": launch.run_id, "questions": questions, "digest": run.transcript.digest}

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from ...actors import Attachment
 from ...runtime import Difference, Event, Question, RecordingError, StoredRun, Transcript, decode
-from ...runtime._core import describe_error, is_attachment, label_and_digest, show, values_in, with_digests
+from ...runtime._core import describe_error, is_attachment, label_and_digest, show, stop_in, values_in, with_digests
 from .._stored import RunResult, recorded_settings
 from .._text import answer_text
 
@@ -52,27 +52,50 @@ def _reading() -> Iterator[None]:
         yield
     except RecordingError:
         raise
-    except (LookupError, TypeError, AttributeError) as error:
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise RecordingError(f"The recording is damaged ({describe_error(error)}). Restore it from a copy.") from None
 
 
 def still_awaited(transcript: Transcript) -> set[str]:
     """The names of the effects that wait for a person, a message or a time, and have no result yet."""
-    ended = {it.data.get("id") for it in transcript.filter(("result", "abandon"))}
-    asked = (it.data for it in transcript.filter("effect") if it.data.get("name") in _LISTENING)
-    return {it["name"] for it in asked if it.get("id") not in ended}
+    asked: dict[str, str] = {}
+    for event in transcript.filter(("effect", "result", "abandon")):
+        if type(key := event.encoded.get("id")) is str:
+            asked.pop(key, None)
+            if event.kind == "effect" and event.encoded.get("name") in _LISTENING:
+                asked[key] = event.encoded["name"]
+    return set(asked.values())
+
+
+def stop_and_reason(transcript: Transcript) -> tuple[str, str]:
+    """How a run ended, for all that show it. Of one that is done, it is what a journal lists.
+
+    Beside an outcome's stops, it can be "cancelled", or "waiting" or "interrupted" if the run has no end.
+    """
+    events = transcript.events
+    if not events or events[-1].kind != "end":
+        return "waiting" if still_awaited(transcript) else "interrupted", ""
+    with _reading():
+        if events[-1].encoded.get("status") == "done":
+            return stop_in(transcript)
+        return str(events[-1].data.get("status")), as_words(events[-1].data.get("error"))
+
+
+def ending_in(transcript: Transcript) -> RunResult:
+    """The run's result, with the stop of its work."""
+    stop, reason = stop_and_reason(transcript)
+    result = result_in(transcript)
+    return result if stop == result["stop"] else {**result, "stop": stop, "reason": reason}
 
 
 @_reading()
 def result_in(transcript: Transcript) -> RunResult:
-    """Beside an outcome's stops, `stop` can be "cancelled", or "waiting" or "interrupted" if the run has no end."""
+    """What the run's caller got. A function that returns only a team's text is "done", however the team stopped."""
     events = transcript.events
-    result = RunResult(answer=None, stop="interrupted", reason="", usage=UsageTally(events).totals)
-    if not events or events[-1].kind != "end":
-        return {**result, "stop": "waiting"} if still_awaited(transcript) else result
-    end = events[-1].data
-    if end.get("status") != "done":
-        return {**result, "stop": str(end.get("status")), "reason": as_words(end.get("error"))}
+    result = RunResult(answer=None, stop="done", reason="", usage=UsageTally(events).totals)
+    if not events or events[-1].kind != "end" or (end := events[-1].data).get("status") != "done":
+        stop, reason = stop_and_reason(transcript)
+        return {**result, "stop": stop, "reason": reason}
     value = end.get("result")
     if isinstance(value, dict) and recorded_settings(transcript.header["args"]) is not None:
         result = RunResult(answer=value["answer"], stop=value["stop"], reason=value["reason"], usage=value["usage"])
@@ -82,7 +105,7 @@ def result_in(transcript: Transcript) -> RunResult:
         result = _with_attachments(result, _digests_in(value["answer"]))
         return _with_citations({**result, "answer": answer, "stop": value["stop"], "reason": value["reason"]}, value)
     result = _with_attachments(result, _digests_in(value))
-    return {**result, "answer": None if value is None else as_words(value), "stop": "done"}
+    return {**result, "answer": None if value is None else as_words(value)}
 
 
 def _with_attachments(result: RunResult, digests: Iterable[str]) -> RunResult:
@@ -214,6 +237,6 @@ def _note_text(note: dict[str, Any]) -> str:
 
 
 def _ending(transcript: Transcript) -> dict[str, str]:
-    result = result_in(transcript)
+    result = ending_in(transcript)
     answer = "\n".join([answer_text(result["answer"]), *result.get("answer_attachments", ())])
     return {"stop": result["stop"], "answer": answer}

@@ -1,17 +1,21 @@
 """Turns transcripts into the data of a page. run.js reads it."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from itertools import accumulate, zip_longest
+import shlex
+from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
-from attrs import Factory, define
-
 from ...runtime import Event, Transcript
+from ...runtime._core import turn_names
 from .._hosted_calls import HostedCalls, in_words
+from .._teams._labels import Labels
+from .._teams._results import still_awaited, stop_and_reason
+from .._teams._tallies import Tallies
 from .._text import clipped
+from ._costs import costs
+from ._difference import NOISE, Finding, Findings, compare_runs
 from ._values import Values
+from ._waves import Wave, last_asked, waves
 
 MAX_EVENTS = 150_000
 MAX_CELL_CHANGES = 1_000_000
@@ -20,16 +24,28 @@ _MAX_TEXT = 2000
 _EDGE = 500  # events kept whole at each end of a summarised run, and on each side of a difference
 _ROUTINE = frozenset({"spawn", "message", "reply", "stop", "chunk", "cell"})
 _ALWAYS_FLAGGED = frozenset({"flag", "failure", "dead_letter"})
-_COUNTS = ("turns", "model_calls", "input_tokens", "output_tokens")
+_MAX_CHANGES = 50
+
+FileAndId = tuple[str | None, str | None]
 
 
-def page_data(runs: Sequence[tuple[str, Transcript]], note: str = "") -> dict[str, Any]:
-    """The runs share one table of values, so the page compares two values by their rows."""
-    values = Values()
-    difference = _first_difference(runs[0][1], runs[1][1]) if len(runs) == 2 else None
+def page_data(
+    runs: Sequence[tuple[str, Transcript]], note: str = "", sources: Sequence[FileAndId] = ()
+) -> dict[str, Any]:
+    """The runs share one table of values. `sources` are shown in the command that forks each, as they are given."""
+    values, transcripts = Values(), [transcript for _, transcript in runs]
+    differ = len(runs) == 2 and transcripts[0] != transcripts[1]
+    found = compare_runs(transcripts[0].events, transcripts[1].events) if differ else None
+    findings = [found.parting, found.order, *found.changes[:_MAX_CHANGES]] if found else []
+    data = []
+    for side, ((label, transcript), source) in enumerate(zip(runs, sources or [(None, None)] * len(runs), strict=True)):
+        marks = [half.seq for finding in findings if (half := finding[side])]
+        data.append({"label": label, **_run_data(transcript, values, marks, source)})
     return {
-        "runs": [_run_data(label, transcript, values, difference) for label, transcript in runs],
-        "difference": difference,
+        "runs": data,
+        # The first run's event at which they part: 0 if they differ only otherwise, and None if they do not at all.
+        "difference": found and _parts_at(found, transcripts[0]),
+        "findings": found and _findings_data(found, values.without(NOISE)),
         "note": note,
         "values": values.rows,
         "shapes": list(values.shapes),
@@ -37,27 +53,45 @@ def page_data(runs: Sequence[tuple[str, Transcript]], note: str = "") -> dict[st
     }
 
 
-def _first_difference(left: Transcript, right: Transcript) -> int | None:
-    """0 if only the headers differ. `Transcript.diff` would write the two events out in full."""
-    ours, theirs = left.to_jsonl().splitlines(), right.to_jsonl().splitlines()
-    pairs = enumerate(zip_longest(ours[1:], theirs[1:]), 1)
-    return next((seq for seq, (a, b) in pairs if a != b), None if ours[0] == theirs[0] else 0)
+def _parts_at(found: Findings, first: Transcript) -> int:
+    ours, theirs = found.parting
+    return ours.seq if ours else len(first) + 1 if theirs else 0
 
 
-def _run_data(label: str, transcript: Transcript, values: Values, difference: int | None) -> dict[str, Any]:
-    events = transcript.events
-    flags = flagged(events)
-    kept = _kept(events, flags[:_MAX_FLAGS], difference)
-    causes = _kept_causes(events, kept)
+def _findings_data(found: Findings, values: Values) -> dict[str, Any]:
+    def halves(finding: Finding) -> list[dict[str, int] | None]:
+        return [half and {"seq": half.seq, "row": values.add(half.fields)} for half in finding]
+
+    changes = list(map(halves, found.changes[:_MAX_CHANGES]))
+    return {"parting": halves(found.parting), "order": halves(found.order), "changes": changes}
+
+
+def _run_data(transcript: Transcript, values: Values, marks: list[int], source: FileAndId) -> dict[str, Any]:
+    """`marks` are the events at which it differs from another run."""
+    events, (stop, reason) = transcript.events, stop_and_reason(transcript)
+    flags, origin = flagged(events), _origin(events, stop, reason)
+    if origin is not None and origin not in flags:
+        flags.append(origin)
+    kept = _kept(events, [*flags[:_MAX_FLAGS], *marks, origin or 0], marks[0] if marks else 0)
+    causes, tallies, turns = _kept_causes(events, kept), Tallies(), turn_names(events)
+    for event in events:
+        tallies.follow(event)
     return {
-        "label": label,
         "digest": transcript.digest,
         "header": values.add(transcript.header),
         "truncated": transcript.truncated,
+        "ending": {"stop": stop, "reason": values.add(reason), "origin": origin},
+        "awaited": sorted(still_awaited(transcript)),
         "total": len(events),
         "limit": MAX_EVENTS,
         "leftOut": list((Counter(event.kind for event in events) - Counter(event.kind for event in kept)).items()),
+        "labels": list(Labels(events).longer().items()),
         "costs": costs(events),
+        "directions": tallies.directions,
+        "fork": {
+            **_fork_words(*source),
+            "turns": {it.seq: shlex.quote(turns[it.seq]) for it in kept if it.seq in turns},
+        },
         "flags": flags[:_MAX_FLAGS],
         "flagCount": len(flags),
         "events": {
@@ -69,8 +103,27 @@ def _run_data(label: str, transcript: Transcript, values: Values, difference: in
             "data": [values.add(event.encoded) for event in kept],
         },
         "hosted": _hosted_data(events, kept),
-        "waves": [_wave_data(wave, values) for wave in waves(events)],
+        "waves": [_wave_data(wave, events, values) for wave in waves(events)],
     }
+
+
+def _fork_words(file: str | None, run_id: str | None) -> dict[str, str | None]:
+    file = f"./{file}" if file and file.startswith("-") else file  # or it would be taken for an option
+    return {"file": file and shlex.quote(file), "runId": run_id and shlex.quote(run_id)}
+
+
+def _origin(events: Sequence[Event], stop: str, reason: str) -> int | None:
+    """The event in which the reason for the run's stop first shows. An error that none has is main's own."""
+    if stop == "done" or not events or events[-1].kind != "end":
+        return None
+    fields = {"failure": "error", "finish": "reason", "cancel": "reason"}
+    for event in events:
+        text = event.encoded.get(fields.get(event.kind, ""))
+        if type(text) is str and text and text in reason and event.encoded.get("stop", stop) == stop:
+            return event.seq
+    if events[-1].encoded.get("status") != "done":
+        return events[-1].seq
+    return next((it.seq for it in events if it.kind == "flag" and it.encoded.get("text") == reason), None)
 
 
 def _hosted_data(events: Sequence[Event], kept: Sequence[Event]) -> dict[int, dict[str, Any]]:
@@ -101,12 +154,12 @@ def _seconds(event: Event) -> float:
     return time / 1e9 if time % 10**9 else time // 10**9
 
 
-def _kept(events: Sequence[Event], flags: list[int], difference: int | None) -> Sequence[Event]:
+def _kept(events: Sequence[Event], needed: list[int], difference: int) -> Sequence[Event]:
     """Past the limit, routine events go first, and then the middle of the run."""
     if len(events) <= MAX_EVENTS:
         return events
-    wanted = set(flags)
-    for centre in (0, len(events), difference or 0):
+    wanted = set(needed)
+    for centre in (0, len(events), difference):
         wanted.update(range(centre - _EDGE, centre + _EDGE + 1))
     telling = [event.seq for event in events if event.kind not in _ROUTINE]
     half = max(1, (MAX_EVENTS - len(wanted)) // 2)
@@ -123,75 +176,18 @@ def _kept_causes(events: Sequence[Event], kept: Sequence[Event]) -> list[int]:
     return causes
 
 
-def _wave_data(wave: "Wave", values: Values) -> dict[str, Any]:
-    def brief(events: list[Event]) -> list[dict[str, float]]:
-        return [{"seq": it.seq, "tick": int(_seconds(it)), "row": values.add(it.encoded)} for it in events]
+def _wave_data(wave: Wave, events: Sequence[Event], values: Values) -> dict[str, Any]:
+    def brief(some: list[Event]) -> list[dict[str, Any]]:
+        return [{"seq": it.seq, "tick": int(_seconds(it)), "row": values.add(it.encoded)} for it in some]
 
     cells = wave.cells[:MAX_CELL_CHANGES]
     fields = {name: [values.add(event.encoded.get(name)) for event in cells] for name in ("x", "y", "value")}
     return {
         "layouts": brief(wave.layouts),
-        "paths": brief(wave.paths),
+        "paths": [it | {"lastAsked": last_asked(events[it["seq"] - 1], events)} for it in brief(wave.paths)],
         "changes": len(wave.cells),
         "cells": {"tick": [int(_seconds(event)) for event in cells], **fields},
     }
-
-
-def costs(events: Sequence[Event]) -> list[dict[str, Any]]:
-    """A row for each agent, over all events. `usd` is what is known, and `unpriced` is set if that is not all."""
-    rows: dict[str, dict[str, Any]] = defaultdict(lambda: dict.fromkeys((*_COUNTS, "usd", "unpriced"), 0))
-    for agent, usage in _spending(events):
-        if type(agent) is str and type(usage) is dict:
-            row = rows[agent]
-            for name in _COUNTS:
-                row[name] += _amount(usage.get(name))
-            row["unpriced"] |= usage.get("usd") is None
-            row["usd"] += _amount(_inside(usage.get("usd"), "$decimal"))
-    return [{"agent": agent, **row} for agent, row in rows.items()]
-
-
-def _spending(events: Sequence[Event]) -> Iterator[tuple[Any, Any]]:
-    """An outermost member's total has all that was spent below it. Until it finishes, its turns stand in.
-
-    So do those of a hosted function that is below no member.
-    """
-    members: set[str] = set()
-    working: dict[str, list[tuple[Any, Any]]] = {}
-    for event in events:
-        if event.kind == "start":
-            members.add(event.actor)
-            if _outermost(event.actor, members) == event.actor:
-                working[event.actor] = []
-        elif event.kind == "turn":
-            outer = _outermost(event.actor, members)
-            turns = working.get(outer, []) if outer in members else working.setdefault(outer, [])
-            turns.append((event.encoded.get("agent"), event.encoded.get("usage")))
-        elif event.kind == "finish" and working.pop(event.actor, None) is not None:
-            shares = map(_items, _items(_inside(event.encoded.get("usage"), "agents")))
-            yield from ((share[0], share[1]) for share in shares if len(share) == 2)
-    for turns in working.values():
-        yield from turns
-
-
-def _outermost(path: str, members: set[str]) -> str:
-    above = accumulate(path[:2000].split("/")[:-1], "{}/{}".format)
-    return next((outer for outer in above if outer in members), path)
-
-
-def _inside(data: Any, key: str) -> Any:
-    return data.get(key) if type(data) is dict else None
-
-
-def _items(data: Any) -> list[Any]:
-    items = _inside(data, "$tuple")
-    return items if type(items) is list else []
-
-
-def _amount(data: Any) -> float:
-    with suppress(TypeError, ValueError, OverflowError):
-        if 0 <= (amount := float(data)) < 1e18:
-            return amount
-    return 0
 
 
 def flagged(events: Sequence[Event]) -> list[int]:
@@ -213,42 +209,3 @@ def flagged(events: Sequence[Event]) -> list[int]:
         ):
             found.append(event.seq)
     return [*asked.values(), *found]
-
-
-@define
-class Wave:
-    layouts: list[Event] = Factory(list)  # the first, and one for each change of walls
-    cells: list[Event] = Factory(list)
-    paths: list[Event] = Factory(list)
-    places: set[str] = Factory(set)
-
-
-def waves(events: Sequence[Event]) -> list[Wave]:
-    """Sorts the `grid`, `cell` and `path` events by the grid that they belong to. grid.js draws each."""
-    found: list[Wave] = []
-    by_maker: dict[str, Wave] = {}  # an actor's latest grid
-    by_cell: dict[str, Wave] = {}
-    for event in events:
-        if event.kind == "grid":
-            born = _spawned_after(event, events)
-            places = {path.rpartition("/")[2].partition("#")[0] for path in born}
-            wave = by_maker.get(event.actor) or (found[-1] if found and not born else None)
-            # A change of walls never gives a place a second actor, and a new grid does.
-            if wave is None or places & wave.places:
-                found.append(wave := Wave())
-            wave.layouts.append(event)
-            wave.places |= places
-            by_maker[event.actor] = wave
-            by_cell.update(dict.fromkeys(born, wave))
-        elif event.kind == "cell" and found:
-            by_cell.get(event.actor, found[-1]).cells.append(event)
-        elif event.kind == "path" and found:
-            by_maker.get(event.actor, found[-1]).paths.append(event)
-    return found
-
-
-def _spawned_after(event: Event, events: Sequence[Event]) -> list[str]:
-    end = event.seq
-    while end < len(events) and events[end].kind == "spawn":
-        end += 1
-    return [spawn.actor for spawn in events[event.seq : end]]

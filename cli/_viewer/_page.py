@@ -5,23 +5,30 @@ import hashlib
 import html
 import json
 import os
+from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
 from string import Template
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ...runtime import Failure, RecordingError, Run, Transcript
+from ...runtime import Failure, Journal, RecordingError, Run, Transcript
+from .._passwords import is_url
 from .._teams._recordings import open_recording, short_name
 from ._data import page_data
 
+if TYPE_CHECKING:
+    from .._batch._comparison import BatchComparison
+    from .._batch._report import BatchReport
+
 # They become one script, in this order.
 _SCRIPTS = (
-    "dom", "values", "attachments", "run", "wording", "summary", "lanes", "timeline", "rows", "conversation", "detail",
-    "panels", "grid", "difference", "main",
+    "dom", "values", "attachments", "run", "phrases", "wording", "summary", "lanes", "timeline", "rows", "search",
+    "conversation", "fork", "detail", "panels", "grid", "difference", "main",
 )  # fmt: skip
 _STYLES = ("theme", "layout", "parts")
 
 Viewable = Run[Any] | Transcript | str | os.PathLike[str]
+Source = tuple[str | os.PathLike[str] | None, str | None]  # a recording's path, and the id of the run in it
 
 
 class Page:
@@ -38,7 +45,7 @@ class Page:
 
     def _repr_html_(self) -> str:
         # Without allow-same-origin, the frame cannot reach the notebook, its cookies or its kernel.
-        allowed = "allow-scripts" if '"blobs":{}' in self.html else "allow-scripts allow-downloads"
+        allowed = "allow-scripts allow-downloads" if '"blobs":{"' in self.html else "allow-scripts"
         return (
             f'<iframe sandbox="{allowed}" title="A Callboard run" style="width:100%;height:760px;border:0" '
             f'srcdoc="{html.escape(self.html)}"></iframe>'
@@ -48,19 +55,27 @@ class Page:
         return f"<Page of {len(self.html):,} characters; save it with .write(path)>"
 
 
-def view(run: Viewable | Failure, other: Viewable | Failure | None = None) -> Page:
+def view(
+    run: "Viewable | Failure | BatchReport | BatchComparison", other: "Viewable | Failure | BatchReport | None" = None
+) -> Page:
     """The page for a run, a transcript or a recording's path. With `other`, the two stand side by side.
 
     A failure from `explore` stands beside the default run, unless `other` is given.
+    A batch's folder or report gives the batch's page, and two are compared.
     """
+    from ._batches import batch_folders, batch_page  # which builds on this file
+
+    sources = [run] if other is None else [run, other]
+    if folders := batch_folders(sources):
+        return batch_page(folders)
     if isinstance(run, Failure) and other is None:
         if run.transcript == run.default_transcript:
             return build(["Default run"], [run.transcript], str(run))
         return build(["Default run", "Failing run"], [run.default_transcript, run.transcript], str(run))
-    sources = [run] if other is None else [run, other]
     transcripts = list(map(_transcript, sources))
-    names = [short_name(source) if isinstance(source, (str, os.PathLike)) else "" for source in sources]
-    return build(names, transcripts)
+    paths = [source if isinstance(source, (str, os.PathLike)) else None for source in sources]
+    names = ["" if path is None else short_name(path) for path in paths]
+    return build(names, transcripts, sources=[(path, None) for path in paths])
 
 
 def _transcript(source: object) -> Transcript:
@@ -71,7 +86,8 @@ def _transcript(source: object) -> Transcript:
     if isinstance(source, Transcript):
         return source
     raise TypeError(
-        f"view takes a Run, a Transcript, a path or a failure from explore, not {type(source).__name__}. "
+        f"view takes a Run, a Transcript, a path, a batch's report or a failure from explore, "
+        f"not {type(source).__name__}. "
         "Give it the run itself rather than its .result, or a report's .failure where there is one."
     )
 
@@ -84,16 +100,28 @@ def _labels(names: list[str]) -> list[str]:
     return [name or place for name, place in zip(names, places, strict=True)]
 
 
-def build(names: list[str], transcripts: list[Transcript], note: str = "") -> Page:
-    """The page for one or two transcripts, each with its name."""
-    runs = list(zip(_labels(names), transcripts, strict=True))
-    script = '"use strict";\n' + "\n".join(_source(f"{name}.js") for name in _SCRIPTS)
-    style = "\n".join(_source(f"{name}.css") for name in _STYLES)
-    data = json.dumps(page_data(runs, note), ensure_ascii=False, separators=(",", ":"))
+def build(names: list[str], transcripts: list[Transcript], note: str = "", sources: Sequence[Source] = ()) -> Page:
+    """The page for one or two transcripts, each with its name and where it came from."""
+    shown = [(_file_name(path), run_id) for path, run_id in sources]
+    return assemble(page_data(list(zip(_labels(names), transcripts, strict=True)), note, shown))
+
+
+def _file_name(path: str | os.PathLike[str] | None) -> str | None:
+    """A database has none that a command would take without its host."""
+    if path is None or is_url(path.path if isinstance(path, Journal) else os.fspath(path)):
+        return None
+    return short_name(path)
+
+
+def assemble(data: dict[str, Any], scripts: Sequence[str] = (), styles: Sequence[str] = ()) -> Page:
+    """`scripts` and `styles` come after those of a run's page."""
+    script = '"use strict";\n' + "\n".join(_source(f"{name}.js") for name in (*_SCRIPTS, *scripts))
+    style = "\n".join(_source(f"{name}.css") for name in (*_STYLES, *styles))
+    text = json.dumps(data, ensure_ascii=False, separators=(",", ":"))
     # With no "<" the data cannot end its element. A lone surrogate becomes its JSON escape.
-    data = data.replace("<", "\\u003c").encode(errors="backslashreplace").decode()
+    text = text.replace("<", "\\u003c").encode(errors="backslashreplace").decode()
     parts = {"script": script, "style": style, "script_hash": _hash(script), "style_hash": _hash(style)}
-    return Page(Template(_source("page.html")).substitute(parts, data=data))
+    return Page(Template(_source("page.html")).substitute(parts, data=text))
 
 
 def _source(name: str) -> str:

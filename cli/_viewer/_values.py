@@ -5,6 +5,7 @@ Nothing here or in the page ever writes one out in full.
 """
 
 import math
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from itertools import repeat
 from typing import Any
@@ -23,22 +24,30 @@ class Values:
     A row refers only to rows before it, and equal values get the same row.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, leave_out: Mapping[str, Collection[str]] | None = None) -> None:
+        """`leave_out` has names of fields, by class."""
+        self._leave_out = leave_out or {}
         self.rows: list[Any] = []
         self.shapes: dict[tuple[str, ...], int] = {}  # a class's name, then its fields' names
         self.blobs: dict[int, str] = {}  # an attachment's base64, by the row that describes it
-        self._known: dict[object, int] = {}
+        self._row_of: dict[object, int] = {}
         self._seen: dict[int, int] = {}  # by identity: what is added must outlive this table
         self._joined: set[int] = set()
+
+    def without(self, leave_out: Mapping[str, Collection[str]]) -> "Values":
+        """Another way into the same rows."""
+        other = Values(leave_out)
+        other.rows, other.shapes, other.blobs, other._row_of = self.rows, self.shapes, self.blobs, self._row_of
+        return other
 
     def add(self, data: Any, depth: int = 0) -> int:
         """The row of a value, given in the recording's encoding."""
         cls = type(data)
         if cls is not dict and cls is not list:
             key = data if cls is str else (cls, data)  # True equals 1
-            row = self._known.get(key)
+            row = self._row_of.get(key)
             if row is None:
-                row = self._known[key] = len(self.rows)
+                row = self._row_of[key] = len(self.rows)
                 self.rows.append(_showable(data))
             return row
         row = self._seen.get(id(data))
@@ -49,7 +58,7 @@ class Values:
         return row
 
     def _row(self, parts: tuple[int, ...]) -> int:
-        row = self._known.setdefault(parts, len(self.rows))
+        row = self._row_of.setdefault(parts, len(self.rows))
         if row == len(self.rows):
             self.rows.append(parts)
         return row
@@ -72,7 +81,10 @@ class Values:
         if len(data) == 1 and (tag := next(iter(data))).startswith("$") and tag != "$":
             return self.add(data[tag] if tag == "$tuple" else self._untagged(tag, data[tag]), depth)
         name = (fields := data.copy()).pop("$", "")
-        shape = self.shapes.setdefault((name[:200] if type(name) is str else "", *fields), len(self.shapes))
+        name = name[:200] if type(name) is str else ""
+        for field in self._leave_out.get(name, ()):
+            fields.pop(field, None)
+        shape = self.shapes.setdefault((name, *fields), len(self.shapes))
         return self._row((shape, *map(self.add, fields.values(), repeat(depth))))
 
     def _untagged(self, tag: str, body: Any) -> Any:
@@ -97,6 +109,11 @@ class Values:
             raise ValueError
         self._joined.add(id(piece))
         return piece
+
+
+def inside(data: Any, key: str) -> Any:
+    """A field of encoded data, which may be of any shape."""
+    return data.get(key) if type(data) is dict else None
 
 
 def _showable(value: Any) -> Any:

@@ -11,58 +11,72 @@ function options(names) {
   ];
 }
 
+function isSpoken(event) {
+  if (event.kind === "guardrail") return event.data.get("decision").text !== "pass";
+  return SPOKEN.has(event.kind) || event.hosted?.spoken || event.run.isFlagged.has(event.seq) || isQuestion(event.opener ?? event) || isSleep(event.opener ?? event);
+}
+
+/** What a row says of an event, in the order in which it does. */
+function rowWords(event) {
+  const { did, text } = wording(event), cost = event.kind === "turn" && costOf(event.data.get("usage"));
+  return { who: speaker(event), did, place: placeOf(event), when: joined(cost, seconds(event.time), `#${event.seq}`), text };
+}
+
 class Conversation {
-  /** With `difference`, it opens at that event. */
-  constructor(run, difference) {
-    Object.assign(this, { run, difference });
+  /** `parting` is the event at which the run parts from another. */
+  constructor(run, parting) {
+    Object.assign(this, { run, parting });
     const refresh = () => this.refresh(), talks = run.all("turn").length > 0;
-    this.search = h("input", { type: "search", placeholder: "Search ( / )", "aria-label": "Search", dir: "auto", oninput: refresh });
+    this.box = h("input", { type: "search", placeholder: "Search ( / )", "aria-label": "Search", dir: "auto", oninput: refresh });
     this.agent = h("select", { "aria-label": "Agent", onchange: refresh }, h("option", { value: "" }, talks ? "All agents" : "All actors"), options(this.names()));
     this.kind = h("select", { "aria-label": "Kind", onchange: refresh },
       talks && h("option", { value: "spoken" }, "Conversation"), h("option", { value: "" }, "All events"),
       h("optgroup", { label: "One kind of event" }, options(run.byKind.keys())));
-    if (difference) this.kind.value = "";
+    if (parting && !isSpoken(parting)) this.kind.value = "";
     this.status = h("p.hint", { role: "status" });
     this.rows = new Rows("Events", (event) => this.row(event), (event) => run.select(event));
-    this.element = section(talks ? "Conversation" : "Events", h("div.controls", this.search, this.agent, this.kind), this.status, this.rows.element);
+    this.element = section(talks ? "Conversation" : "Events", h("div.controls", this.box, this.agent, this.kind), this.status, this.rows.element);
     run.listeners.push((event) => this.rows.reveal(event));
     this.refresh();
   }
 
   names() {
-    const paths = this.run.members.size ? this.run.members.keys() : new Set(this.run.events.map((event) => event.actor));
-    const hosted = this.run.all("turn").filter((turn) => turn.hosted).map(speaker);
-    return new Set([...paths, ...hosted].map(agentName));
+    const { run } = this, paths = run.members.size ? [...run.members.keys(), ...run.plainActors.keys()] : new Set(run.events.map((event) => event.actor));
+    const hosted = run.all("turn").filter((turn) => turn.hosted).map(speaker);
+    return new Set([...[...paths].map((path) => run.labelOf(path)), ...hosted.map(roleOf)]);
   }
 
   refresh() {
-    const { run } = this, words = this.search.value.trim().toLowerCase(), agent = this.agent.value.slice(1), kind = this.kind.value;
-    const found = words && rowsContaining(words);
-    const ofKind = (event) => (kind === "spoken" ? this.isSpoken(event) : !kind || event.kind === kind.slice(1));
-    const ofAgent = (event) => !agent || agentName(speaker(event)) === agent || ancestors(event.actor).some((path) => agentName(path) === agent);
+    const { run } = this, pattern = patternOf(this.box.value), agent = this.agent.value.slice(1), kind = this.kind.value;
+    const search = (run.search = pattern && new Search(pattern));
+    const ofAgent = (event) => roleOf(speaker(event)) === agent || ancestors(event.actor).some((path) => run.labelOf(path) === agent);
+    const isShown = (event) => pattern.test((event.line ??= Object.values(rowWords(event)).filter(Boolean).join(" ")));
+    const among = agent ? run.events.filter(ofAgent) : run.events;
+    const all = search ? among.filter((event) => search.isIn(event.data) || isShown(event)) : among;
     // A turn holds all that its agent had heard, so the conversation is searched by what was said.
-    const content = (event) => (kind === "spoken" && event.kind === "turn" ? [event.data.get("reply"), event.data.get("error")] : [event.data]);
-    const matches = (event) => !words || content(event).some(({ row }) => found[row]) || lastName(event.actor).toLowerCase().includes(words);
-    const events = run.events.filter((event) => ofKind(event) && ofAgent(event) && matches(event));
-    const wider = kind ? " Choose “All events” to search prompts and messages too." : "";
-    fill(this.status, events.length ? `${number(events.length)} of ${count(run.events.length, "event")}. Choose one to see what is behind it.` : `Nothing matches.${wider}`);
-    const roomy = kind === "spoken" && events.slice(0, 200).some((event) => wording(event).text.length > 100);
-    this.rows.element.classList.toggle("roomy", roomy);
+    const isSaid = (event) => !search || event.kind !== "turn" || search.isIn(event.data.get("reply")) || isShown(event);
+    const isHeard = (event) => agent && event.kind === "message" && run.plainActors.has(event.actor);
+    const chosen = all.filter((event) => (kind === "spoken" ? (isSpoken(event) || isHeard(event)) && isSaid(event) : !kind || event.kind === kind.slice(1)));
+    const widens = search && kind === "spoken" && !chosen.length, events = widens ? all : chosen;
+    const others = search && all.length > events.length ? ` “All events” has ${number(all.length - events.length)} more.` : "";
+    fill(this.status, !events.length ? `Nothing matches.${others}`
+      : widens ? `Nobody said it, but it is in ${count(events.length, "event")}.`
+      : `${number(events.length)} of ${count(run.events.length, "event")}.${others || " Choose one to see what is behind it."}`);
+    const first = events.slice(0, 200), roomy = first.some((event) => (search ? !isShown(event) : kind === "spoken" && wording(event).text.length > 100));
+    this.hasRoom = roomy;
+    this.rows.element.classList.toggle("roomy", roomy && !search);
     this.rows.show(events, roomy ? 74 : 54);
   }
 
-  isSpoken(event) {
-    if (event.kind === "guardrail") return event.data.get("decision").text !== "pass";
-    return SPOKEN.has(event.kind) || event.hosted?.spoken || this.run.isFlagged.has(event.seq) || isQuestion(event.opener ?? event) || isSleep(event.opener ?? event);
-  }
-
   row(event) {
-    const { did, text } = wording(event), cost = event.kind === "turn" && costOf(event.data.get("usage"));
-    return h(this.run.isFlagged.has(event.seq) ? "div.event.flagged" : "div.event",
-      h("span.head", nameTag(speaker(event)), h("bdi.did", did),
-        event.seq === this.difference && h("span.pill.warn", "first difference"),
-        h("bdi.inside", placeOf(event)),
-        h("span.when", [cost, seconds(event.time), `#${event.seq}`].filter(Boolean).join(" · "))),
-      h("span.text", { dir: "auto" }, clip(text, 400)));
+    const { search } = this.run, { who, did, place, when, text } = rowWords(event);
+    const hidden = search && !search.pattern.test(event.line ?? `${who} ${did} ${text}`) && search.whereIn(event.data);
+    const row = h(this.run.isFlagged.has(event.seq) ? "div.event.flagged" : "div.event",
+      h("span.head", nameTag(who), h("bdi.did", did),
+        event === this.parting && h("span.pill.warn", "first difference"),
+        h("bdi.inside", place), h("span.when", when)),
+      (!hidden || this.hasRoom) && h("span.text", { dir: "auto" }, search ? search.excerpt(text) : clip(text, 400)),
+      hidden && h("span.found", { dir: "auto" }, hidden));
+    return search ? search.mark(row) : row;
   }
 }

@@ -18,12 +18,15 @@ class Detail {
     fill(this.element,
       h("header", h("h3", nameTag(speaker(event)), " ", h("bdi", did)), h("button.close", { "aria-label": "Close the details", onclick: () => this.close() }, "×")),
       h("p.hint", DATA.runs.length > 1 && [h("bdi", run.label), " · "], `At ${seconds(event.time)}, event ${event.seq}`, placeOf(event) && [", ", h("bdi", placeOf(event))]),
+      run.search?.isIn(event.data) && labelled("Where the search matches", prose(run.search.whereIn(event.data))),
       event.kind === "turn" ? turnDetail(run, event) : eventDetail(run, event),
       chainOf(run, event),
-      (event.kind === "turn" || event.hosted) && folded("All recorded fields", () => branches(event.data)));
+      event.data.names.length > 0 && folded("All recorded fields", () => branches(event.data)));
+    run.search?.mark(this.element);
     this.element.classList.add("open");
     this.element.scrollTop = 0;
     if (inside) this.element.focus({ preventScroll: true });
+    else (this.opener.querySelector(":scope[role=listbox] [aria-selected=true]") ?? this.opener.closest("button"))?.scrollIntoView({ block: "nearest" }); // clear of the pane
   }
 }
 
@@ -31,8 +34,10 @@ function turnDetail(run, turn) {
   const { data, tools = [], effects = [], retries = [] } = turn, failed = !data.get("error").isNothing;
   const attempts = [...new Set([...effects, ...retries])].sort((a, b) => a.seq - b.seq);
   return [
-    labelled(failed ? "What went wrong" : "What it answered", h(failed ? "div.why.bad" : "div.answer", prose(data.get(failed ? "error" : "reply").text))),
+    labelled(failed ? "What went wrong" : "What it answered", h(failed ? "div.why.bad" : "div.answer", prose(wording(turn).text)),
+      !failed && spoken(turn) !== data.get("reply").text && folded("As it came", () => prose(data.get("reply").text))),
     sources(data.get("citations").items),
+    forkOf(run, turn),
     labelled("Cost", h("p", turnCost(turn))),
     tools.length > 0 && labelled("Tool calls", some(tools, (tool) => toolCard(run, tool))),
     effects.length > 0 && labelled(attemptsTitle(retries.length), some(attempts, (event) => (event.kind === "retry" ? eventLink : attemptLink)(run, event))),
@@ -75,11 +80,16 @@ function whatItSaw(data) {
 function toolCard(run, tool) {
   const { data, effects = [] } = tool, ok = data.get("ok").raw, hidden = data.get("error").text;
   return h("div.card", h("h5", h("bdi", clip(data.get("name").text, 200)), ` · ${seconds(tool.time - data.get("started").number)}`),
-    h("div.field", h("span.key", "with"), tree(data.get("arguments"))),
+    h("div.field", h("span.key", "with"), toolArguments(data.get("arguments"))),
     h(ok ? "div.field" : "div.field.bad", h("span.key", ok ? "gave" : "failed"), prose(hidden || data.get("result").text)),
     hidden && h("div.field", h("span.key", "it was told"), prose(data.get("result").text)),
     attachmentsOf(data),
     some(effects, (effect) => attemptLink(run, effect)));
+}
+
+function toolArguments(recorded) {
+  const given = Json.parse(recorded.text) ?? recorded;
+  return given.isRecord && given.brief(70).includes("…") ? argumentLines(given) : tree(recorded);
 }
 
 function attemptsTitle(retries) {
@@ -95,13 +105,12 @@ function attemptLink(run, effect) {
 }
 
 function eventDetail(run, event) {
-  const { data, opener, closer, hosted, chunks = [] } = event;
+  const { data, opener, closer, chunks = [] } = event;
   const streamed = (chunk) => chunk.hosted?.text ?? clip(chunk.data.get("value").text, 2000);
   return [
-    hosted?.text && prose(hosted.text),
-    attachmentsOf(data),
+    contentOf(run, event),
+    event.kind !== "tool" && attachmentsOf(data),
     sources(data.get("citations").items),
-    !hosted && data.fields.length > 0 && labelled("Recorded fields", branches(data)),
     chunks.length > 0 && labelled(`Streamed in ${count(chunks.length, "chunk")}`, prose(chunks.map(streamed).join(""))),
     opener && labelled("How it began", eventLink(run, opener)),
     closer && labelled("How it ended", eventLink(run, closer)),
@@ -109,8 +118,29 @@ function eventDetail(run, event) {
   ];
 }
 
+/** What an event holds, in full. */
+function contentOf(run, event) {
+  const { kind, data, hosted } = event, given = data.get("arguments"), fork = forkOf(run, event), { text } = wording(event);
+  if (isQuestion(event)) return [questionCard(event), fork];
+  if (kind === "effect" && !hosted && phraseOf(given.get("prompt")) !== undefined) {
+    const title = event.closer?.data.get("lent").raw ? "The prompt, which was not sent" : "The prompt as it was sent";
+    return [fork, labelled(title, promptCards(given.get("prompt")))];
+  }
+  if (kind === "effect" && !hosted && given.names.length) return [labelled("Its arguments", answerOf(given)), fork];
+  if (kind === "tool") return toolCard(run, event);
+  if (kind === "end" && !answerIn(run).isNothing) return h("div.answer", answerOf(answerIn(run)));
+  return [text && h(run.isFlagged.has(event.seq) ? "div.why.warn" : "div", prose(text)), fork];
+}
+
+function promptCards(prompt) {
+  const card = (title, text, more) => h("div.card", h("h5", h("bdi", clip(title, 60))), prose(text), more);
+  const message = (it) => card(it.get("role").text, it.get("text").text, [it.get("calls").items.slice(0, 50).map((call) => prose(inWords(call))), attachmentsOf(it)]);
+  const tools = prompt.get("tools").items.slice(0, 1000).map((it) => withText(it.get("name").text, it.get("description").text));
+  return h("div.stack", prompt.get("system").text && card("system", prompt.get("system").text), some(messagesOf(prompt), message, 12), tools.length > 0 && card("tools", tools.join("\n")));
+}
+
 function chainOf(run, event, first = 8) {
   // A `finish` says the same as the reply that follows it.
-  const chain = causesOf(event).filter((cause) => cause.kind !== "finish" || run.isFlagged.has(cause.seq));
+  const chain = causesOf(event).filter((cause) => (cause.kind !== "finish" && !isLocal(cause)) || run.isFlagged.has(cause.seq));
   return chain.length > 0 && labelled("What led to it, nearest first", some(chain, (cause) => eventLink(run, cause), first, h("div.chain")));
 }

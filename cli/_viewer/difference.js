@@ -1,54 +1,68 @@
-// Where two runs part.
+// Where two runs part. _difference.py has found it.
 
 /** What `explore` said about its failure. */
 function findingSection() {
   return DATA.note && section("What explore found", h("div.why.bad", prose(DATA.note)));
 }
 
-function differenceSection(runs) {
-  const seq = DATA.difference;
-  if (seq === null) return section("First difference", h("p", "There is none: the two runs are the same, byte for byte."));
-  if (seq === 0) {
-    return section("First difference", h("p", "Every event is the same. Only the runs’ settings differ."),
-      h("div.pair", runs.map((run, side) => h("div.side", sideTitle(run), changeList(changes(runs[0].header, runs[1].header), side)))));
-  }
-  const events = runs.map((run) => run.bySeq.get(seq)), found = events.every(Boolean) ? eventChanges(...events) : [];
-  return section("First difference",
-    h("p", seq === 1 ? "The runs differ from their first event." : `The runs are the same up to event ${number(seq - 1)}, and part at the next.`),
-    h("div.pair", runs.map((run, side) => differenceSide(run, events[side], changeList(found, side)))));
+/** The event at which each run parts from the other, if it does. */
+function partingEvents(runs) {
+  return runs.map((run, side) => run.bySeq.get(DATA.findings?.parting[side]?.seq));
 }
 
-function sideTitle(run) {
-  return h("h3", h("bdi", run.label), " ", pill(ending(run)));
+function differenceSections(runs) {
+  if (!DATA.findings) return section("First difference", h("p", "There is none: the two runs are the same, byte for byte."));
+  const { parting, order, changes: given } = DATA.findings, settings = changes(runs[0].header, runs[1].header);
+  const isChanged = given.length + settings.length > 0, parts = parting.some(Boolean);
+  const none = isChanged ? `Everything said and done is the same, though the runs’ ${given.length ? "agents were given different things" : "settings differ"}.`
+    : order[0] ? "Everything said and done is the same, but not in the same order."
+    : "The runs differ only in timing. Everything said and done is the same; times, ids, retries and token counts were not compared.";
+  return [
+    isChanged && section("What was changed",
+      settings.length > 0 && h("div.pair", runs.map((run, side) => h("div.card.change", h("h5", "The settings of ", h("bdi", run.label)), changeList(settings, side)))),
+      some(given, (finding) => findingPair(runs, finding, "change"), 3)),
+    section("First difference",
+      h("p", parts ? "The first thing that was said or done otherwise. Timing is left aside." : none),
+      parts && h("div.pair", runs.map((run, side) => partingSide(runs, side))),
+      order[0] && labelled(`${parts ? "Before that, messages" : "Messages"} were taken in another order`, findingPair(runs, order, "change"))),
+  ];
 }
 
-function differenceSide(run, event, changed) {
-  if (!event) return h("div.side", sideTitle(run), h("p.hint", "This run has no more events."));
-  const after = [1, 2, 3].map((step) => run.bySeq.get(event.seq + step)).filter(Boolean), { why, answer } = ending(run);
-  return h("div.side", sideTitle(run),
-    h("div.card.parting", eventLink(run, event), changed),
+function findingPair(runs, finding, look) {
+  return h("div.pair", runs.map((run, side) => h("div.stack", h("bdi.hint.stacked", run.label), findingCard(runs, finding, side, look))));
+}
+
+function findingCard(runs, finding, side, look) {
+  const [left, right] = finding.map((half, index) => half && { event: runs[index].bySeq.get(half.seq), fields: new Value(half.row) });
+  const own = [left, right][side], isPair = left && right && left.event.kind === right.event.kind && roleOf(left.event.actor) === roleOf(right.event.actor);
+  if (!own) return h("p.hint", "This run has nothing like it.");
+  const found = isPair ? changes(left.fields, right.fields) : [];
+  return h(`div.card.${look}`, eventLink(runs[side], own.event, !found.length), changeList(found, side));
+}
+
+function partingSide(runs, side) {
+  const run = runs[side], event = partingEvents(runs)[side], end = ending(run), last = end.why || (end.answer && inWords(end.answer));
+  const after = event ? run.events.filter((it) => it.seq > event.seq && (isSpoken(it) || !run.members.size)).slice(0, 3) : [];
+  return h("div.side", h("h3", h("bdi", run.label), " ", pill(end)),
+    findingCard(runs, DATA.findings.parting, side, "parting"),
     after.length > 0 && labelled("Then", h("div.stack", after.map((next) => eventLink(run, next)))),
-    (why || answer?.text) && labelled("In the end", prose(why || plainly(answer), 300)),
-    chainOf(run, event, 2));
+    last && labelled("In the end", prose(last, 300)),
+    event && chainOf(run, event, 2));
 }
 
-/** Each is [where, the left text, the right text]. */
-function eventChanges(left, right) {
-  const facts = (event) => [["kind", event.kind], ["actor", event.actor], ["time", `${event.time} s`], ["cause", `event ${event.cause?.seq ?? "none"}`]];
-  const outer = facts(left).map(([name, text], index) => [name, text, facts(right)[index][1]]).filter(([, ours, theirs]) => ours !== theirs);
-  return left.kind === right.kind ? [...outer, ...changes(left.data, right.data)] : outer;
-}
-
-/** Equal values share a row, so only what differs is walked. */
+/** Each is [where, the left text, the right text]. Equal values share a row, so only what differs is walked. */
 function changes(left, right, where = "", found = []) {
-  if (left.row === right.row || found.length >= 6) return found;
-  if (where.length < 200 && left.isRecord && right.isRecord && left.raw[0] === right.raw[0]) {
-    for (const [name, value] of left.fields) changes(value, right.get(name), where ? `${where}.${name}` : name, found);
+  if (left.row === right.row || (left.isNothing && right.isNothing) || found.length >= 6) return found;
+  if (where.length < 200 && left.isRecord && right.isRecord && left.type === right.type) {
+    for (const name of new Set([...left.names, ...right.names])) changes(left.get(name), right.get(name), where ? `${where} › ${name}` : name, found);
   } else if (where.length < 200 && left.isList && right.isList && left.items.length === right.items.length) {
     const theirs = right.items;
-    left.items.forEach((item, index) => changes(item, theirs[index], `${where}[${index}]`, found));
+    left.items.forEach((item, index) => changes(item, theirs[index], theirs.length > 1 ? `${where} ${index + 1}` : where, found));
   } else {
-    found.push([where, left.text || left.brief(), right.text || right.brief()]);
+    // Words leave things out, and may leave out the difference.
+    const ways = [(value) => jsonWords(messageWords(value)), (value) => value.text, (value) => value.brief()];
+    const way = ways.find((it) => it(left) !== it(right)) ?? ways[0];
+    found.push([where, way(left) || "(none)", way(right) || "(none)"]);
   }
   return found;
 }

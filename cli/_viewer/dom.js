@@ -94,6 +94,26 @@ function table(heads, rows, cells) {
   return h("div.wide", h("table", h("thead", h("tr", heads.map((head) => h("th", { scope: "col" }, head)))), some(rows, row, 30, body)));
 }
 
+const THEME = "callboard-theme";
+
+/** Switches between light and dark, and remembers a choice that is not the system's. */
+function themeButton() {
+  const { style } = document.documentElement, systems = () => (matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light");
+  const stored = (use) => {
+    try {
+      return use(localStorage);
+    } catch {
+      return null; // a sandboxed frame has no storage
+    }
+  };
+  const flip = () => {
+    const scheme = (style.colorScheme = (style.colorScheme || systems()) === "dark" ? "light" : "dark");
+    stored((storage) => (scheme === systems() ? storage.removeItem(THEME) : storage.setItem(THEME, scheme)));
+  };
+  style.colorScheme = stored((storage) => storage.getItem(THEME)) ?? style.colorScheme;
+  return h("button.theme", { onclick: flip, "aria-label": "Switch between light and dark", title: "Light or dark" }, "◐");
+}
+
 const NUMBER = new Intl.NumberFormat("en", { maximumFractionDigits: 3 });
 const number = (value) => NUMBER.format(value);
 const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;

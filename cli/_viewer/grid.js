@@ -12,18 +12,19 @@ function gridSection(run) {
 /** The paths that were traced while a layout's walls stood. */
 function pathsOn(wave, layout) {
   const next = wave.layouts[wave.layouts.indexOf(layout) + 1];
-  return wave.paths.filter(({ seq }) => seq > layout.seq && !(seq > next?.seq)).map(({ row }, index) => {
+  return wave.paths.filter(({ seq }) => seq > layout.seq && !(seq > next?.seq)).map(({ row, lastAsked }, index) => {
     const data = new Value(row), colour = PATH_COLOURS[index % PATH_COLOURS.length];
-    return { name: data.get("name").text, route: data.get("cells"), colour };
+    return { name: data.get("name").text, route: data.get("cells"), strandedAt: !data.get("cells").isList && lastAsked, colour };
   });
 }
 
 /** A grid's result, for the summary. */
-function gridWords(wave) {
+function gridWords(wave, duration) {
   const layout = wave.layouts.at(-1), data = new Value(layout.row), paths = pathsOn(wave, layout), lastChange = wave.cells.tick.at(-1) ?? 0;
   const walks = paths.slice(0, 12).map(({ name, route }) => `${clip(name, 40)} ${route.isList ? "takes" : "is"} ${moves(route)}.`);
   const size = `A grid of ${data.get("width").number} × ${data.get("height").number}`;
-  const change = lastChange > layout.tick && wave.changes === wave.cells.tick.length ? `, which last changed at tick ${number(lastChange)}` : "";
+  const verb = lastChange + 1 > duration ? "had not settled when the run ended," : "last changed";
+  const change = lastChange > layout.tick && wave.changes === wave.cells.tick.length ? `, which ${verb} at tick ${number(lastChange)}` : "";
   return [`${size}${change}.`, ...walks, paths.length > 12 ? `And ${count(paths.length - 12, "more path")}.` : ""].join(" ").trim();
 }
 
@@ -92,6 +93,7 @@ class Grid {
     reached.forEach((path, index) => drawPath(pen, path, size, 0.5 + ((index % 4) - 1.5) * 0.075));
     if (size >= 22 && !station.isNothing) drawValues(pen, state);
     for (const { cells, name, colour } of reached) drawMarker(pen, cells[0], name.length <= 2 ? name : "", colour, size);
+    for (const { strandedAt, name, colour } of paths.slice(0, MAX_PATHS)) if (strandedAt) drawStranded(pen, strandedAt, name.length <= 2 ? name : "", colour, size);
     if (!station.isNothing) drawMarker(pen, pointOf(station), "★", "#111", size);
     this.drawKey(state);
   }
@@ -114,6 +116,7 @@ class Grid {
     const ramp = `linear-gradient(90deg, ${rgb("near")}, ${rgb("far")})`;
     fill(this.key, key(rgb("wall"), "wall"),
       station.isNothing ? key(ramp, "value, low to high") : [h("li", "★ station"), key(ramp, "moves to the station, few to many"), key(rgb("front"), "just changed"), key(rgb("unreached"), "not reached")],
+      paths.some((path) => path.strandedAt) && h("li", "◌ cut off"),
       paths.length > 0 && h("li.break"),
       paths.slice(0, MAX_PATHS).map(({ name, route, colour }) => key(colour, h("bdi", clip(name, 40)), `: ${moves(route)}`)),
       paths.length > MAX_PATHS && h("li", `and ${count(paths.length - MAX_PATHS, "more path")}, not drawn`));
@@ -147,6 +150,18 @@ function drawMarker(pen, [x, y], text, colour, size) {
   pen.fill();
   pen.fillStyle = "#fff";
   drawText(pen, text, x + 0.5, y + 0.5 + radius / 12, radius * 1.25);
+}
+
+/** A carrier that has no path stands in a broken ring. */
+function drawStranded(pen, [x, y], text, colour, size) {
+  const radius = Math.max(0.38, 14 / size);
+  pen.save();
+  Object.assign(pen, { strokeStyle: colour, lineWidth: radius / 7, lineCap: "butt" }).setLineDash([(radius * Math.PI) / 8]);
+  pen.beginPath();
+  pen.arc(x + 0.5, y + 0.5, radius, 0, 2 * Math.PI);
+  pen.stroke();
+  pen.restore();
+  drawMarker(pen, [x, y], text, colour, size);
 }
 
 /** Browsers round a tiny font up, so the text is set large and scaled down. */

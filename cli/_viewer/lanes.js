@@ -4,7 +4,7 @@
 function buildLanes(run) {
   const root = { children: [], depth: -1 }, lanes = new Map();
   const newLane = (path, parent) => {
-    const lane = { path, depth: parent.depth + 1, children: [], bars: [], type: run.members.get(path)?.data.get("type").text ?? "" };
+    const lane = { path, depth: parent.depth + 1, children: [], bars: [], type: (run.members.get(path) ?? run.plainActors.get(path))?.data.get("type").text ?? "", isMember: run.members.has(path) };
     parent.children.push(lane);
     lanes.set(path, lane);
     return lane;
@@ -13,9 +13,10 @@ function buildLanes(run) {
   const slowest = new Set(run.events.length ? [run.events.at(-1), ...causesOf(run.events.at(-1))] : []);
   for (const event of run.events) {
     const bar = barOf(run, event);
+    if (run.members.size && run.plainActors.get(event.actor) === event) laneOf(event.actor);
     if (!bar) continue;
     bar.slowest = bar.shape !== "span" && bar.shape !== "mark" && slowest.has(event.closer ?? event);
-    bar.flagged = run.isFlagged.has(bar.event.seq) || run.isFlagged.has(event.closer?.seq);
+    bar.flagged = run.isFlagged.has(bar.event.seq) || run.isFlagged.has(event.closer?.seq) || (event.kind === "turn" && !event.data.get("error").isNothing);
     laneOf(event.actor).bars.push(bar);
   }
   joinNamesakes(root);
@@ -28,8 +29,8 @@ function buildLanes(run) {
 function joinNamesakes(parent) {
   const byName = new Map();
   parent.children = parent.children.filter((lane) => {
-    if (!lane.type || !lane.bars.length) return true;
-    const name = agentName(lane.path), free = byName.get(name)?.find((other) => other.type === lane.type && other.until < lane.bars[0].order[0]);
+    if (!lane.isMember || !lane.bars.length) return true;
+    const name = roleOf(lastName(lane.path)), free = byName.get(name)?.find((other) => other.type === lane.type && other.until < lane.bars[0].order[0]);
     (free ?? lane).until = lane.bars.reduce((latest, bar) => Math.max(latest, bar.order[1]), 0);
     if (free) for (const part of ["bars", "children"]) lane[part].forEach((item) => free[part].push(item));
     else pushTo(byName, name, lane);
@@ -43,12 +44,12 @@ function barOf(run, event) {
   const { kind, data } = event, last = event.closer ?? run.events.at(-1);
   const until = { time: [event.time, last.time], order: [event.seq, last.seq] };
   if (kind === "start") return { shape: "span", event: event.closer ?? event, ...until };
-  if (kind === "effect" && !event.hosted?.local) return { shape: "call", event, ...until };
+  if (kind === "effect" && !isLocal(event)) return { shape: "call", event, ...until };
   if ((kind === "turn" || kind === "tool") && event.after) {
     return { shape: kind, event, time: [data.get("started").number, event.time], order: [event.after.seq, event.seq] };
   }
   const marked = kind !== "finish" && kind !== "result" && run.isFlagged.has(event.seq);
-  if (marked || (kind === "message" && !run.members.size)) {
+  if (marked || (kind === "message" && (!run.members.size || run.plainActors.has(event.actor)))) {
     return { shape: "mark", event, time: [event.time, event.time], order: [event.seq, event.seq] };
   }
 }

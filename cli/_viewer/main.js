@@ -25,30 +25,25 @@ function topBar(runs, main) {
     };
     return h("button", { onclick: go }, title);
   };
-  const flipTheme = () => {
-    const { style } = document.documentElement;
-    const dark = style.colorScheme ? style.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
-    style.colorScheme = dark ? "light" : "dark";
-  };
   return h("header.top", h("h1", "Callboard", runs.map((run) => h("bdi", run.label))),
     h("nav", { "aria-label": "Sections" }, [...sections].map(jump)),
-    h("button", { onclick: flipTheme, "aria-label": "Switch between light and dark", title: "Light or dark" }, "◐"));
+    themeButton());
 }
 
 function start() {
   const runs = DATA.runs.map((data) => new Run(data)), detail = new Detail(), two = runs.length === 2;
-  const lists = runs.map((run) => new Conversation(run, DATA.difference));
+  const partings = partingEvents(runs), lists = runs.map((run, index) => new Conversation(run, partings[index]));
   const parts = runs.map((run, index) => sectionsOf(run, runs, lists[index]));
   const origins = runs.map((run) => h("p.hint", h("bdi", run.label), `: seed ${run.header.get("seed").text}, transcript ${run.digest.slice(0, 12)}`));
-  const main = h("main", findingSection(), two ? [differenceSection(runs), sideBySide(runs, parts)] : parts[0], h("footer", origins));
+  const main = h("main", findingSection(), two ? [differenceSections(runs), sideBySide(runs, parts)] : parts[0], h("footer", origins));
   document.title = `${runs.map((run) => run.label).join(" and ")} · Callboard`;
   document.body.append(topBar(runs, main), h(two ? "div.page.two" : "div.page", main, detail.element));
   runs.forEach((run, index) => {
     run.listeners.push((event) => detail.show(run, event));
-    lists[index].rows.reveal(run.bySeq.get(DATA.difference));
+    lists[index].rows.reveal(partings[index]);
   });
   // Where the pane has a column of its own, it starts on something worth reading.
-  const [run] = runs, telling = run.bySeq.get(run.flags[0]) ?? run.all("turn").at(-1) ?? run.all("path")[0] ?? run.end;
+  const [run] = runs, telling = run.bySeq.get(run.ending.origin ?? run.flags[0]) ?? run.all("turn").at(-1) ?? run.all("path")[0] ?? run.end;
   if (telling && getComputedStyle(detail.element).position === "sticky") {
     run.select(telling);
     lists[0].rows.element.scrollTop = 0;
@@ -58,9 +53,9 @@ function start() {
     if (key.key === "Escape") detail.close();
     if (key.key === "/" && !key.target.matches("input[type=search], select")) {
       key.preventDefault();
-      lists[0].search.focus();
+      lists[0].box.focus();
     }
   });
 }
 
-start();
+if (DATA.runs) start(); // a batch's page has none of its own

@@ -1,5 +1,7 @@
 // The votes, the board over time, and the cost by agent. Each is left out of a run that has none.
 
+const NO_VOTE = "no vote";
+
 function votesSection(run) {
   const votes = run.all("vote");
   return votes.length > 0 && section("Votes", some(votes, (vote) => voteCard(run, vote), 6));
@@ -10,14 +12,16 @@ function voteCard(run, vote) {
   const reading = data.get("reading").text;
   for (const ballot of ballots) {
     const [voter, value] = ballot.items;
-    pushTo(voters, value?.text || "no vote", voter?.text ?? "");
+    pushTo(voters, value?.text || NO_VOTE, voter?.text ?? "");
   }
-  const tally = ([value, names]) => h("div.tally",
-    h("bdi", clip(value, 200)), meter(names.length / ballots.length), h("b", number(names.length)),
-    some(names, nameTag, 12, h("span.voters")));
+  const directions = run.directions[vote.seq], cast = ballots.length - (voters.get(NO_VOTE)?.length ?? 0);
+  const line = (look, value, votes, names) => h(`div.${look}`, h("bdi", clip(value, 200)),
+    look === "tally" && [meter(votes / cast), h("b", number(votes))], some(names, nameTag, 12, h("span.voters")));
+  const byValue = [...voters].sort((a, b) => (a[0] === NO_VOTE) - (b[0] === NO_VOTE) || b[1].length - a[1].length);
   return h("div.card.vote",
     h("div", h("h5", h("button.link", { onclick: () => run.select(vote) }, h("bdi", clip(vote.actor.replace(/^main\//, ""), 200)), ` at ${seconds(vote.time)}`)),
-      some([...voters].sort((a, b) => b[1].length - a[1].length), tally)),
+      directions && [h("p.hint", "Counted by the scale’s directions"), some(directions, ([direction, votes]) => line("tally", direction, votes, [])), h("p.hint", "The ballots")],
+      some(byValue, ([value, names]) => line(directions || value === NO_VOTE ? "ballot" : "tally", value, names.length, names))),
     h("div", h("h5", "Verdict"), h("div.answer", prose(verdict.text || "None", 300)),
       h(reading.includes("unexplained") ? "div.why.warn" : "div", prose(reading, 300)), prose(data.get("reason").text, 300)));
 }
@@ -49,7 +53,7 @@ function boardSection(run) {
 /** `writes` are the key's last whole write, if there is one, and what was appended since. */
 function boardRow(run, writes, latest) {
   const last = writes.at(-1), authors = [...new Set(writes.map(speaker))];
-  const value = ({ data }) => (data.get("appended").raw ? h("div.field", "+", tree(data.get("value"))) : tree(data.get("value")));
+  const value = ({ data }) => (data.get("appended").raw ? h("div.field", "+", answerOf(data.get("value"), true)) : answerOf(data.get("value"), true));
   return [
     h(last === latest ? "button.link.latest" : "button.link", { onclick: () => run.select(last) }, h("bdi", clip(last.data.get("key").text, 200))),
     some(writes, value, 10), some(authors, nameTag, 6, h("span.voters")),

@@ -1,15 +1,19 @@
 // One run's events, and what follows from them.
 
+// The actors that only serve a pattern or a grid.
+const SERVANTS = new Set(["Board", "Bus", "Quota", "Cell", "DistanceCell"]);
+
 class Run {
   constructor(data) {
     Object.assign(this, data);
     const { seq, time, actor, kind, cause, data: rows } = data.events;
     this.header = new Value(data.header);
+    this.labels = new Map(data.labels);
     this.bySeq = new Map();
     this.byKind = new Map();
     this.events = seq.map((_, i) => {
       const event = {
-        seq: seq[i], time: time[i], actor: clip(DATA.values[actor[i]], 2000), kind: DATA.values[kind[i]],
+        run: this, seq: seq[i], time: time[i], actor: clip(DATA.values[actor[i]], 2000), kind: DATA.values[kind[i]],
         cause: this.bySeq.get(cause[i]), data: new Value(rows[i]), hosted: data.hosted[seq[i]],
       };
       this.bySeq.set(event.seq, event);
@@ -24,6 +28,12 @@ class Run {
   }
 
   all(kind) { return this.byKind.get(kind) ?? []; }
+
+  /** An actor's name, with as much of its path as tells it from its namesakes. */
+  labelOf(path) { return (this.labels.size && this.labels.get(roleOf(path))) || roleOf(lastName(path)); }
+
+  /** The same, with its number if it is not the first of its role. */
+  nameOf(path) { return this.labelOf(path) + (path.match(/#\d+$/)?.[0] ?? ""); }
 
   /** Tells every part of the page which event was chosen. */
   select(event) {
@@ -66,6 +76,9 @@ class Run {
       }
     }
     this.members = starts;
+    const serves = ({ actor, data }) => SERVANTS.has(data.get("type").text) && (this.waves.length > 0 || ancestors(actor).some((path) => starts.has(path)));
+    const own = this.all("spawn").filter((spawn) => spawn.data.get("type").text !== "Worker" && !serves(spawn));
+    this.plainActors = new Map(own.map((spawn) => [spawn.actor, spawn]));
   }
 
   /** The `start` of each member that no other member called. */
@@ -106,6 +119,8 @@ function ancestors(path) {
 }
 
 const lastName = (path) => path.slice(path.lastIndexOf("/") + 1);
-const agentName = (path) => lastName(path).replace(/#\d+$/, "");
+const roleOf = (path) => path.replace(/#\d+(?=\/|$)/g, "");
+const isLocal = (event) => event.hosted?.local || (event.opener ?? event).data.get("name").text === "model_price"; // it reaches nothing outside
+const isByHand = (event) => event?.kind === "effect" && event.data.get("name").text === "by_hand";
 const isSleep = (event) => event.kind === "effect" && event.data.get("name").text === "wall_sleep";
 const isQuestion = (event) => event.kind === "effect" && ["question", "interrupted"].includes(event.data.get("name").text);

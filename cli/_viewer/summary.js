@@ -1,52 +1,77 @@
 // What a reader wants first: the answer, why the run stopped, what it cost, and what needs a look.
 
-/** How the run ended: `tone` is good, warn or bad. */
+/** How the run ended, in words. `stop_and_reason` has decided it. */
 function ending(run) {
-  if (!run.end) {
-    if (run.waiting.length) return { tone: "warn", words: "Waiting", why: "The run goes on when a person answers." };
-    if (run.sleeping.length && !run.truncated) return { tone: "warn", words: "Sleeping", why: `The run sleeps ${sleepWords(run.sleeping[0])}.` };
-    const why = run.truncated ? "The file is cut off in mid-line. This is the run up to the cut." : "The recording stops before the run’s end: it was still going, or its process died.";
-    return { tone: "warn", words: "Unfinished", why };
-  }
-  const status = run.end.data.get("status").text, why = run.end.data.get("error").text;
-  if (status !== "done") return status === "cancelled" ? { tone: "warn", words: "Cancelled", why } : { tone: "bad", words: "Failed", why };
-  const result = run.end.data.get("result");
-  const ofTheCommand = run.header.get("args").items[0]?.type === "RunSettings" && !result.get("stop").isNothing;
-  if (result.type !== "Outcome" && !(ofTheCommand && result.get("stop").text !== "done")) return { tone: "good", words: "Done", why: "", answer: result };
-  const stop = result.get("stop").text;
-  const tone = stop === "done" ? "good" : stop === "failed" ? "bad" : "warn";
-  return { tone, words: stopWords(stop), why: result.get("reason").text, answer: result.get("answer") };
+  const { stop, reason, origin } = run.ending, answer = answerIn(run);
+  const end = { stop, tone: stopTone(stop), words: stopWords(stop), why: new Value(reason).text, origin: run.bySeq.get(origin), answer: !answer.isNothing && answer.raw !== "" && answer };
+  if (stop === "done" && run.flagCount > 0) return { ...end, tone: "warn", words: "Done, but needs a look" };
+  if (stop !== "waiting" && stop !== "interrupted") return end;
+  if (run.truncated) return { ...end, why: "The file is cut off in mid-line. This is the run up to the cut." };
+  if (stop === "interrupted") return { ...end, why: "The recording stops before the run’s end: it was still going, or its process died." };
+  if (run.waiting.length) return { ...end, why: "The run goes on when a person answers." };
+  if (run.awaited.includes("receive") || !run.sleeping.length) return { ...end, why: "The run goes on when it is sent a message." };
+  return { ...end, words: "Sleeping", why: `The run sleeps ${sleepWords(run.sleeping[0])}.` };
 }
+
+/** An outcome, and the result of `callboard run`, hold the answer among other things. */
+function answerIn(run) {
+  const result = run.end?.data.get("result") ?? new Value(-1);
+  return isOutcome(result) || (isOfTheCommand(run) && result.names.includes("answer")) ? result.get("answer") : result;
+}
+
+const isOutcome = (value) => value.type === "Outcome" && phraseOf(value) !== undefined;
+const isOfTheCommand = (run) => run.header.get("args").items[0]?.type === "RunSettings";
 
 function pill({ tone, words }) {
   return h(`span.pill.${tone}`, words);
 }
 
 function summarySection(run) {
-  const end = ending(run), calls = run.calls, task = calls.length === 1 ? taskOf(calls[0]) : "";
-  const args = run.header.get("args"), answered = end.answer && !end.answer.isNothing;
+  const end = ending(run), calls = run.calls, args = run.header.get("args");
+  const task = (calls.length === 1 && taskOf(calls[0])) || (isOfTheCommand(run) ? args.items[0].get("value").get("request").text : "");
   const request = calls.length === 1 && calls[0].cause?.data.get("message"), given = request && attachmentsOf(request);
-  const finishes = calls.map((start) => start.closer?.data).filter(Boolean);
+  const finishes = calls.map((start) => start.closer?.data).filter(Boolean), flags = run.flags.some((seq) => seq !== end.origin?.seq) && flagList(run);
+  const title = end.stop !== "done" ? "Best answer so far" : calls.length === 1 || isOfTheCommand(run) ? "Answer" : "Result";
   return section("Summary",
     h("div.verdict", pill(end), figures(run)),
-    end.why && h(`div.why.${end.tone}`, prose(end.why)),
-    task || given ? labelled("Task", prose(task, 400), given) : args.items.length > 0 && labelled("Arguments", tree(args)),
-    answered && labelled(end.tone !== "good" ? "Best answer so far" : calls.length === 1 ? "Answer" : "Result", h("div.answer", answerOf(end.answer, args.items[0]?.type === "RunSettings" ? SHOWN_APART : []))),
-    calls.length === 1 && !end.answer?.isAttachment && finishes.map(attachmentsOf),
+    end.why && h(`div.why.${end.tone}`, end.origin && eventLink(run, end.origin, false), prose(end.why)),
+    end.stop === "done" && flags,
+    end.stop === "waiting" && some(run.waiting, questionCard, 4),
+    task || given ? labelled("Task", prose(task, 400), given) : args.items.length > 0 && !isOfTheCommand(run) && labelled("Arguments", answerOf(args.items.length > 1 ? args : args.items[0])),
+    end.answer && labelled(title, h("div.answer", answerOf(end.answer))),
+    calls.length === 1 && !end.answer.isAttachment && finishes.map(attachmentsOf),
     sources(finishes.flatMap((data) => data.get("citations").items)),
-    run.waves.length > 0 && some(run.waves, (wave) => h("div.answer", prose(gridWords(wave))), 3),
-    run.flagCount > 0 && flagList(run),
+    run.waves.length > 0 && some(run.waves, (wave) => h("div.answer", prose(gridWords(wave, run.duration))), 3),
+    end.stop !== "done" && flags,
     calls.length > 1 && labelled(`The ${number(calls.length)} tasks and their answers`, some(calls, (start) => callLink(run, start), 4)),
     run.leftOut.length > 0 && summarisedNotice(run));
 }
 
-const SHOWN_APART = ["citations", "answer_attachments"]; // of the command's result
+/** A value to be read: a part on each line, with the larger ones folded. */
+function answerOf(value, isPart = false) {
+  if (value.isAttachment) return attachment(value);
+  if (isOutcome(value)) {
+    const stop = value.get("stop").text, answer = value.get("answer");
+    return h("div", pill({ tone: stopTone(stop), words: stopWords(stop) }), prose(value.get("reason").text), !answer.isNothing && answerOf(answer, true));
+  }
+  const words = inWords(value), parts = value.isList ? value.items.map((item, index) => [String(index + 1), item]) : value.fields;
+  const isSimple = (value.isList || isPart) && words.length <= SHORT && parts.every(([, part]) => !Array.isArray(part.raw));
+  if (!parts.length || isSimple || phraseOf(value) !== undefined) return prose(words || "(none)");
+  const lines = () => some(parts, ([name, part]) => h("div.field", h("bdi.key", clip(name, 200)), answerOf(part, true)), 8);
+  return isPart ? folded(clip(words, SHORT), lines) : lines();
+}
 
-function answerOf(value, without = []) {
-  const fields = value.fields.filter(([name]) => !without.includes(name));
-  if (fields.length < value.fields.length) return branches({ fields }, 8);
-  if (plainly(value) !== value.text) return prose(plainly(value));
-  return value.brief(70).includes("…") && Array.isArray(value.raw) ? branches(value, 8) : tree(value);
+/** An approval has a line for each argument, short ones first, so that none is lost behind a long one. */
+function questionCard(question) {
+  const approval = approvalOf(question), given = approval && Json.parse(approval.json);
+  if (!given) return h("div.card.question", prose(question.data.get("arguments").get("text").text, MORE_CHARACTERS));
+  return h("div.card.question", h("h5", h("bdi", approval.asks), " with these arguments?"), argumentLines(given));
+}
+
+function argumentLines(given) {
+  const lines = given.fields.map(([name, part]) => [name, part, part.brief(SHORT).includes("…")]).sort((a, b) => a[2] - b[2]);
+  const shown = (part) => (typeof part.raw === "string" ? prose(part.raw || "“”", 600) : tree(part));
+  return some(lines, ([name, part]) => h("div.field", h("bdi.key", clip(name, 200)), shown(part)), 100);
 }
 
 function figures(run) {
@@ -64,9 +89,9 @@ function figures(run) {
 
 function callLink(run, start) {
   const finish = start.closer, stop = finish?.data.get("stop").text;
-  const answer = !finish ? "No answer yet." : stop === "done" ? finish.data.get("answer").text : `${stopWords(stop)}: ${finish.data.get("reason").text}`;
+  const answer = !finish ? "No answer yet." : stop === "done" ? jsonWords(finish.data.get("answer").text) : `${stopWords(stop)}: ${finish.data.get("reason").text}`;
   return h("button.event", { onclick: () => run.select(finish ?? start) },
-    h("span.head", nameTag(lastName(start.actor)), h("bdi.did", clip(taskOf(start), 200))),
+    h("span.head", nameTag(speaker(start)), h("bdi.did", clip(taskOf(start), 200))),
     h("span.text", { dir: "auto" }, clip(answer, 300)));
 }
 

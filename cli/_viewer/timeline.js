@@ -30,7 +30,8 @@ class Timeline {
   legend() {
     const { run } = this, key = (shape, words) => h("li", h(`span.bar.${shape}`), words), team = run.members.size > 0;
     return h("ul.legend",
-      team ? [key("turn", "turn"), key("turn.slowest", "on the slowest path"), key("span", "from request to answer")] : key("mark", "message"),
+      team && [key("turn", "turn"), key("turn.slowest", "on the slowest path"), key("span", "from request to answer")],
+      (!team || run.plainActors.size > 0) && key("mark", "message"),
       !team && run.all("turn").some((turn) => turn.hosted) && key("turn", "turn"),
       run.all("tool").length > 0 && key("tool", "tool"),
       run.all("effect").length > 0 && key("call", "outside call"),
@@ -76,13 +77,13 @@ class Timeline {
   }
 
   laneName(lane) {
-    const open = !this.closed.has(lane), name = lastName(lane.path);
+    const open = !this.closed.has(lane), name = this.run.nameOf(lane.path);
     const toggle = () => {
       this.closed[open ? "add" : "delete"](lane);
       this.draw();
       lane.toggle.focus();
     };
-    const obvious = ["agent", agentName(name).replaceAll("_", "")].includes(lane.type.toLowerCase());
+    const obvious = ["agent", roleOf(lastName(name)).replaceAll("_", "")].includes(lane.type.toLowerCase());
     const words = [h("bdi", clip(name, 80)), !obvious && h("small", clip(lane.type, 40))];
     lane.toggle = lane.children.length > 0 && h("button", { "aria-expanded": open, onclick: toggle }, words);
     return h("span.who", { title: lane.path, css: { "--depth": Math.min(lane.depth - this.roots[0].depth, 8) } }, lane.toggle || words);
@@ -90,7 +91,7 @@ class Timeline {
 
   bar({ shape, event, start, end, merged, slowest, flagged }, place) {
     const { did, text } = wording(event), length = this.axis === "time" && end > start ? `, ${seconds(end - start)}` : "";
-    const title = `${lastName(event.actor)}: ${did}${length}${merged > 1 ? `, and ${number(merged - 1)} more` : ""}`;
+    const title = `${this.run.nameOf(event.actor)}: ${did}${length}${merged > 1 ? `, and ${number(merged - 1)} more` : ""}`;
     const css = { left: percent(place(start)), width: percent(place(end) - place(start)) };
     const bar = h(`button.bar.${shape}`, { css, title, "aria-label": title, tabindex: -1, "data-seq": event.seq, onclick: () => this.run.select(event) });
     if (shape === "turn" && place(end) - place(start) > 0.06) bar.append(h("bdi", clip(text, 150)));

@@ -25,9 +25,8 @@ class Value {
     return new Value(index > 0 ? this.raw[index] : -1);
   }
 
-  get fields() {
-    return this.isRecord ? DATA.shapes[this.raw[0]].slice(1).map((name, index) => [name, new Value(this.raw[index + 1])]) : [];
-  }
+  get names() { return this.isRecord ? DATA.shapes[this.raw[0]].slice(1) : []; }
+  get fields() { return this.names.map((name, index) => [name, new Value(this.raw[index + 1])]); }
 
   get items() {
     const chunks = [];
@@ -35,31 +34,45 @@ class Value {
     return chunks.reverse().flat().map((row) => new Value(row));
   }
 
-  /** On one line, much as Python would write it. */
-  brief(room = 300) {
+  /** On one line, much as Python would write it, but for the parts that `phrase` has words for. */
+  brief(room = 300, phrase = () => undefined) {
     if (typeof this.raw === "string") return `“${clip(this.raw, Math.max(room, 20))}”`;
     if (!Array.isArray(this.raw)) return { null: "None", true: "True", false: "False" }[this.raw] ?? String(this.raw);
     if (this.isAttachment) return labelOf(this);
+    if (phrase(this) !== undefined) return `“${clip(phrase(this), Math.max(room, 20))}”`;
     const [open, close] = this.isList ? "[]" : this.type ? [`${clip(this.type, 60)}(`, ")"] : "{}";
     let text = "";
     for (const [name, value] of this.isList ? this.items.map((item) => ["", item]) : this.fields) {
       if (text.length >= room) return `${open}${text}…${close}`;
       text += `${text && ", "}${name && `${clip(name, 60)}=`}`;
-      text += value.brief(room - text.length - open.length - 1);
+      text += value.brief(room - text.length - open.length - 1, phrase);
     }
     return open + text + close;
   }
 }
 
-/** For each row, whether the words are anywhere inside it. One pass does it, as rows refer only to earlier rows. */
-function rowsContaining(words) {
-  const has = (text) => text.toLowerCase().includes(words);
-  const types = DATA.shapes.map(([type]) => has(type));
-  const found = new Uint8Array(DATA.values.length);
-  DATA.values.forEach((raw, row) => {
-    found[row] = Array.isArray(raw) ? types[raw[0]] || raw.some((part, index) => index && found[part]) : raw !== null && has(String(raw));
-  });
-  return found;
+/** JSON that a recorded text holds, read as a row is. */
+class Json extends Value {
+  /** Null unless the text is an object or an array. Numbers stay as they were written, since they may be money. */
+  static parse(text, type = "") {
+    try {
+      const asWritten = (_, part, context) => (typeof part === "number" ? (context?.source ?? part) : part);
+      return /^[[{]/.test(text) && text.length < 200_000 ? new Json(JSON.parse(text, asWritten), type) : null;
+    } catch {
+      return null;
+    }
+  }
+
+  constructor(json, type = "") {
+    super(-1);
+    Object.assign(this, { json, name: type, raw: json && typeof json === "object" ? [Array.isArray(json) ? LIST : 0] : (json ?? null) });
+  }
+
+  get type() { return this.isRecord ? this.name : ""; }
+  get names() { return this.isRecord ? Object.keys(this.json) : []; }
+  get fields() { return this.names.map((name) => [name, this.get(name)]); }
+  get items() { return this.isList ? this.json.map((item) => new Json(item)) : []; }
+  get(name) { return new Json(this.isRecord && Object.hasOwn(this.json, name) ? this.json[name] : null); }
 }
 
 /** A value to unfold, level by level. */

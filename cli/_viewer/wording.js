@@ -2,56 +2,64 @@
 
 const STOPS = new Map([
   ["done", "Done"], ["limit", "Hit its limit"], ["budget", "Out of budget"], ["timeout", "Timed out"],
-  ["stalled", "Stalled"], ["blocked", "Blocked"], ["failed", "Failed"],
+  ["stalled", "Stalled"], ["blocked", "Blocked"], ["failed", "Failed"], ["cancelled", "Cancelled"],
+  ["waiting", "Waiting"], ["interrupted", "Unfinished"],
 ]);
 const stopWords = (stop) => STOPS.get(stop) ?? clip(stop, 40);
+const stopTone = (stop) => (stop === "done" ? "good" : stop === "failed" ? "bad" : "warn");
 
 const GUARDED = new Map([["task", "its task"], ["call", "a tool call"], ["result", "a tool’s result"], ["answer", "its answer"]]);
 const DECISIONS = new Map([["pass", "had % passed"], ["rewrite", "had % rewritten"], ["send_back", "had % sent back"], ["stop", "was stopped at %"]]);
 
 // Each gives [what the actor did, the text that goes with it]. `field` gives the text of one of the event's fields.
 const WORDING = new Map(Object.entries({
-  turn: (field, event) => (field("error") ? ["could not answer", field("error")] : [`turn ${field("turn")}`, spoken(event)]),
+  turn: (field, event) => (field("error") ? ["could not answer", field("error")] : [`turn ${field("turn")}${event.effects?.some(isByHand) ? ", an answer put in by hand" : ""}`, spoken(event)]),
   tool: (field, { data }) => [`${data.get("ok").raw ? "used" : "got an error from"} ${field("name")}`, field("error") || field("result")],
   guardrail: (field, event) => {
-    if (!DECISIONS.has(field("decision")) || !GUARDED.has(field("on"))) return [event.kind, event.data.brief()]; // a user's own event
+    if (!DECISIONS.has(field("decision")) || !GUARDED.has(field("on"))) return [event.kind, inWords(event.data)]; // a user's own event
     const did = `${DECISIONS.get(field("decision")).replace("%", GUARDED.get(field("on")))} by the guardrail ${field("name")}`;
     return [did, [field("reason"), field("text") && `It is now: ${field("text")}`].filter(Boolean).join(" · ")];
   },
   start: (field, event) => ["was asked", taskOf(event)],
-  finish: (field) => (field("stop") === "done" ? ["finished", field("answer")] : [stopWords(field("stop")).toLowerCase(), field("reason")]),
-  message: (field, { data }) => [`got a message from ${lastName(field("sender"))}`, gist(data.get("message"))],
-  reply: (field, { data }) => [`got a reply from ${lastName(field("sender"))}`, field("error") || gist(data.get("value"))],
+  finish: (field) => (field("stop") === "done" ? ["finished", jsonWords(field("answer"))] : [stopWords(field("stop")).toLowerCase(), field("reason")]),
+  message: (field, { run, data }) => {
+    const message = data.get("message"), isRequest = message.type === "Request" && phraseOf(message) !== undefined;
+    return [`${isRequest ? "was asked by" : "got a message from"} ${run.nameOf(field("sender"))}`, messageWords(message)];
+  },
+  reply: (field, event) => (isResponse(event) ? responseWords(event)
+    : [`got a reply from ${event.run.nameOf(field("sender"))}`, field("error") || messageWords(event.data.get("value"))]),
   spawn: (field) => ["was started", field("type") === "Worker" ? "" : field("type")],
   stop: () => ["stopped", ""],
   restart: () => ["was restarted", ""],
   failure: (field) => ["crashed", field("error")],
-  dead_letter: (field, { data }) => [`never got a message from ${lastName(field("sender"))}`, `Dead letter (${field("reason")}): ${gist(data.get("message"))}`],
+  dead_letter: (field, { run, data }) => [`never got a message from ${run.nameOf(field("sender"))}`, `Dead letter (${field("reason")}): ${messageWords(data.get("message"))}`],
   effect: (field, event) => {
-    if (isQuestion(event)) return [event.closer ? "asked a person" : "waits for a person’s answer", event.data.get("arguments").get("text").text];
+    if (isQuestion(event)) return [event.closer ? "asked a person" : "waits for a person’s answer", questionWords(event)];
+    if (isByHand(event)) return ["took an answer put in by hand", ""];
     if (field("name") === "receive") return ["listened for a message from outside", ""];
     if (isSleep(event)) return [`${event.closer ? "went to sleep" : "sleeps"} ${sleepWords(event)}`, ""];
     if (field("name") === "previous_result") return ["asked for the result of the session’s last run", ""];
     if (field("name") === "model_price") return ["looked up its model’s price", ""];
-    return [`called ${effectName(event)}${field("attempt") === "1" ? "" : `, attempt ${field("attempt")}`}`, field("arguments")];
+    return [`called ${effectName(event)}${field("attempt") === "1" ? "" : `, attempt ${field("attempt")}`}`, argumentWords(event)];
   },
-  chunk: (field) => ["got part of a result", field("value")],
+  chunk: (field, { data }) => ["got part of a result", inWords(data.get("value"))],
   result: (field, event) => {
     const error = event.data.get("error");
     if (!error.isNothing) return [`got an error from ${effectName(event)}`, `${error.get("type").text}: ${error.get("text").text}`];
     if (event.opener && isSleep(event.opener)) return ["woke", ""];
+    if (isByHand(event.opener)) return ["got an answer put in by hand", inWords(event.data.get("value"))];
     if (event.opener?.data.get("name").text === "previous_result") {
       const value = event.data.get("value");
-      return value.isNothing ? ["found no earlier result", ""] : ["read the result of the session’s last run", gist(value)];
+      return value.isNothing ? ["found no earlier result", ""] : ["read the result of the session’s last run", inWords(value)];
     }
-    return event.opener && isQuestion(event.opener) ? personsAnswer(event) : [`got a result from ${effectName(event)}`, gist(event.data.get("value"))];
+    return event.opener && isQuestion(event.opener) ? personsAnswer(event) : [`${event.data.get("lent").raw ? "was lent an earlier" : "got a"} result from ${effectName(event)}`, inWords(event.data.get("value"))];
   },
   retry: (field, { data }) => [`tries ${field("model")} again after ${seconds(data.get("wait").number)}`, field("reason")],
   incomplete: (field) => ["was cut off in mid-reply", field("text")],
   abandon: (field, event) => [`gave up on ${effectName(event)}`, ""],
-  cancel: (field) => ["was cancelled from outside", field("reason")],
-  end: (field, { data }) => (field("status") === "done" ? ["ended the run", gist(data.get("result"))] : [field("status"), field("error")]),
-  board: (field, { data }) => [`${data.get("appended").raw ? "added to" : "wrote"} ${field("key")} on the board`, field("value")],
+  cancel: (field, { data }) => [data.get("failed").raw ? "was stopped" : "was cancelled from outside", field("reason")],
+  end: (field, { run }) => (field("status") === "done" ? ["ended the run", inWords(answerIn(run))] : [field("status"), field("error")]),
+  board: (field, { data }) => [`${data.get("appended").raw ? "added to" : "wrote"} ${field("key")} on the board`, inWords(data.get("value"))],
   vote: (field) => ["counted the votes", [field("reading"), field("verdict") && `Verdict: ${field("verdict")}`].filter(Boolean).join(" · ")],
   route: (field, { data }) => [`${data.get("fallback").raw ? "fell back to" : "chose"} ${field("choice")}`, field("reasoning")],
   flag: (field) => ["raised a flag", field("text")],
@@ -63,18 +71,47 @@ const WORDING = new Map(Object.entries({
 function wording(event) {
   if (event.hosted?.did) return { did: clip(event.hosted.did, 120), text: event.hosted.text };
   const words = WORDING.get(event.kind);
-  const [did, text] = words ? words((name) => event.data.get(name).text, event) : [event.kind, event.data.brief()];
+  const [did, text] = words ? words((name) => event.data.get(name).text, event) : [event.kind, inWords(event.data)];
   return { did: clip(did, 120), text };
 }
 
 /** Of a question only the text is recorded, so that must tell an approval from a user’s own question. */
+function approvalOf(question) {
+  const [, asks, json] = question.data.get("arguments").get("text").text.match(/^(May .{1,200}? call \S+) with (\{.*\})\?$/s) ?? [];
+  return asks && { asks, json };
+}
+
+function questionWords(question) {
+  const approval = approvalOf(question);
+  return approval ? `${approval.asks}? ${jsonWords(approval.json)}` : question.data.get("arguments").get("text").text;
+}
+
+function argumentWords({ data }) {
+  const given = data.get("arguments");
+  return phraseOf(given.get("prompt")) ?? inWords(given);
+}
+
+/** A member's reply to the pattern that asked it. */
+function responseWords({ data, cause }) {
+  const answer = data.get("value").get("answer"), stop = data.get("value").get("stop").text, field = (name) => inWords(answer.get(name));
+  if (stop !== "done") return [stopWords(stop).toLowerCase(), (cause?.kind === "finish" && cause.data.get("reason").text) || inWords(answer)];
+  switch (phraseOf(answer) === undefined ? "" : answer.type) {
+    case "Choice": return [`chose ${field("name")}`, field("reasoning")];
+    case "Verdict": return [`ruled ${field("value")}`, joined(field("summary"), field("reason"))];
+    case "Review": return [answer.get("approved").raw ? "approved" : "asked for a revision", field("feedback")];
+    case "Plan": return [`planned ${count(answer.get("steps").items.length, "step")}`, field("steps")];
+    case "Handoff": return [`handed off to ${field("target")}`, field("note")];
+    default: return ["answered", inWords(answer)];
+  }
+}
+
 function personsAnswer({ data, opener }) {
   const value = data.get("value"), [name, part] = value.fields[0] ?? [];
-  if (/^May .{1,200} call \S+ with \{/.test(opener.data.get("arguments").get("text").text)) {
-    if (name === "arguments") return ["got a person’s approval, with these arguments", part.text];
+  if (approvalOf(opener)) {
+    if (name === "arguments") return ["got a person’s approval, with these arguments", part.brief().includes("…") ? inWords(part) : part.text];
     if (name === "reason") return ["got a person’s refusal", part.text];
   }
-  return ["got a person’s answer", gist(value)];
+  return ["got a person’s answer", inWords(value)];
 }
 
 function sleepWords(event) {
@@ -89,44 +126,27 @@ function effectName(event) {
   return (name === "model_call" && data.get("arguments").get("model").text) || name || "a call";
 }
 
+const isResponse = ({ kind, data }) => kind === "reply" && data.get("value").type === "Response" && data.get("value").names.join() === "answer,stop";
 const taskOf = (start) => start.cause?.data.get("message").get("task").text ?? "";
 const moves = (cells) => (cells.isList ? count(cells.items.length - 1, "move") : "cut off");
 const tokensOf = (usage) => usage.get("input_tokens").number + usage.get("output_tokens").number;
 
 function speaker(event) {
-  if (event.hosted) return event.hosted.who ?? event.data.get("agent").text;
-  return (event.kind === "board" && event.data.get("author").text) || lastName(event.actor);
+  const { run, hosted, data, actor } = event, own = hosted && (hosted.who ?? data.get("agent").text);
+  if (hosted && own !== roleOf(lastName(actor))) return own;
+  return (event.kind === "board" && data.get("author").text) || run.nameOf(isResponse(event) ? data.get("sender").text : actor);
 }
 
 function placeOf(event) {
-  const above = ancestors(event.actor).slice(1).map(lastName).join(" › ");
+  const above = ancestors(isResponse(event) ? event.data.get("sender").text : event.actor).slice(1).map(lastName).join(" › ");
   return above && `in ${clip(above, 200)}`;
 }
 
-/** A typed reply is JSON. In a line or a bar its values say more; the details pane shows it as it came. */
-function spoken(turn) {
-  const reply = turn.data.get("reply").text;
-  if (turn.data.get("expects").text === "str" || !reply.startsWith("{") || reply.length > 5000) return reply;
-  try {
-    const parts = Object.entries(JSON.parse(reply)).filter(([, part]) => part !== "" && part !== null);
-    return parts.map(([name, part]) => (typeof part === "string" ? part : `${name}: ${JSON.stringify(part)}`)).join(" · ") || reply;
-  } catch {
-    return reply;
-  }
-}
-
-/** The part of the library's own messages that a person wants. */
-function gist(value) {
-  if (value.type === "Request") return value.get("instruction").text || value.get("task").text;
-  if (value.type === "Completion") return value.get("text").text || value.get("calls").text;
-  if (value.type === "Outcome") return plainly(value.get("answer")) || value.get("reason").text;
-  return value.text;
-}
-
-/** The library's own types of answer read as words. */
-function plainly(value) {
-  const worded = value.type === "Verdict" || value.type === "Choice";
-  return worded ? value.fields.map(([, part]) => part.text).filter(Boolean).join(" · ") : value.text;
+/** A typed reply is JSON, and so are a call's arguments. In a line their values say more. */
+function spoken({ data }) {
+  const reply = data.get("reply").text, expects = data.get("expects").text;
+  if (expects !== "str" && reply.startsWith("{")) return jsonWords(reply, expects);
+  return reply.replace(/^(call \S+) (\{.{80,}\})$/gm, (_, call, json) => `${call}: ${jsonWords(json)}`);
 }
 
 function costOf(usage) {
@@ -139,7 +159,7 @@ const HUES = new Map();
 
 /** Names get hues far apart, in the order in which they are first shown. Red is kept for trouble. */
 function hueOf(name) {
-  name = agentName(name);
+  name = roleOf(name);
   if (!HUES.has(name)) HUES.set(name, 70 + ((0.69 + HUES.size * 0.618) % 1) * 265);
   return HUES.get(name);
 }
@@ -149,9 +169,9 @@ function nameTag(name) {
 }
 
 /** An event on a line or two, as a button that chooses it. */
-function eventLink(run, event) {
+function eventLink(run, event, inFull = true) {
   const { did, text } = wording(event);
   return h("button.event", { onclick: () => run.select(event) },
     h("span.head", nameTag(speaker(event)), h("bdi.did", did), h("span.when", seconds(event.time))),
-    text && h("span.text", { dir: "auto" }, clip(text, 300)));
+    inFull && text && h("span.text", { dir: "auto" }, clip(text, 300)));
 }

@@ -1,20 +1,19 @@
-"""Drives the viewer's page in headless Chromium. Every page must log no error and request nothing."""
+"""Drives the viewer's page in headless Chromium."""
+
+# ruff: noqa: F811
 
 import asyncio
 import base64
 import datetime as dt
-import os
 import re
-from contextlib import contextmanager
 
-import anyio
 import httpx
 import pytest
 from playwright.sync_api import expect
 from support import guarded, scenes
-from support.browser import chromium, find_chromium
 from support.model_server import ModelServer, Say, Status
 from support.pictures import PDF, png
+from support.viewing import browser, off_the_main_thread, part, said, show, tab, under, watching  # noqa: F401
 
 from callboard.actors import (
     Actor,
@@ -36,7 +35,7 @@ from callboard.cli import view
 from callboard.cli._stored import RunSettings
 from callboard.cli._viewer import _data
 from callboard.patterns import Blackboard, Debate, DistanceGrid, Ensemble, GridMap, Router
-from callboard.runtime import Transcript, explore, live, previous_result, record, simulate, wall_sleep
+from callboard.runtime import Transcript, explore, previous_result, record, simulate, wall_sleep
 
 pytestmark = pytest.mark.slow
 
@@ -44,69 +43,6 @@ MARKUP = (
     '</script><img src="x.png" onerror="window.hit=1"><script>window.hit=1</script><!--<style>*{display:none}'
     '"></iframe> $data &lt; \u202e \udc80 \x00'
 )
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if find_chromium() is None:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("No Chromium is on PATH.")
-    expect.set_options(timeout=30_000)
-    with chromium() as running:
-        yield running
-
-
-@pytest.fixture(scope="module")
-def tab(browser):
-    """One tab for all tests, since a new one costs a process."""
-    return browser.new_page()
-
-
-@contextmanager
-def watching(tab):
-    seen = []
-    listeners = {
-        "console": lambda message: seen.append(message.text),
-        "pageerror": lambda error: seen.append(error.stack),
-        "request": lambda request: request.is_navigation_request() or seen.append(request.url),
-    }
-    for name, listener in listeners.items():
-        tab.on(name, listener)
-    yield seen
-    tab.evaluate("0")  # lets what is on its way arrive
-    for name, listener in listeners.items():
-        tab.remove_listener(name, listener)
-
-
-@pytest.fixture
-def show(tab, tmp_path):
-    def open_page(*runs, html=None, width=1400, scheme="light"):
-        (tmp_path / "run.html").write_text(html or view(*runs).html, "utf-8")
-        tab.set_viewport_size({"width": width, "height": 900})
-        tab.emulate_media(color_scheme=scheme)
-        tab.goto((tmp_path / "run.html").as_uri())
-        return tab
-
-    with watching(tab) as seen:
-        yield open_page
-    assert seen == []
-
-
-def part(page, name):
-    return page.locator(f'section[aria-label="{name}"]')
-
-
-def said(page):
-    return page.locator(".row .text").all_text_contents()
-
-
-def under(page, heading):
-    return page.locator("aside .labelled", has=page.locator("h4", has_text=heading))
-
-
-def off_the_main_thread(main, *args, **options):
-    """Playwright keeps an event loop running in this thread."""
-    with anyio.from_thread.start_blocking_portal() as portal:
-        return portal.call(lambda: live(main, *args, **options))
 
 
 def test_the_watch_sees_a_request_and_an_error_and_the_policy_blocks_both(tab, tmp_path):

@@ -1,11 +1,12 @@
 """Runs that between them fill every part of the viewer's page."""
 
+import asyncio
 import json
 
 from attrs import frozen
 
-from callboard.actors import Actor, Agent, Call, Scripted, on, settle, spawn
-from callboard.patterns import Debate, DistanceGrid, Ensemble, GridMap, Router
+from callboard.actors import Actor, Agent, Call, Scripted, on, settle, spawn, tool
+from callboard.patterns import Debate, DistanceGrid, Ensemble, GridMap, Pipeline, Router
 from callboard.runtime import Transcript, simulate
 
 WAREHOUSE = GridMap.parse("#######\n# D   #\n# ### #\n#A#C# #\n# # #B#\n#  P  #\n#######\n")
@@ -84,3 +85,58 @@ def vast(last=0):
         joined = {"$str": [{"$text": 1}, 0xD800 + n]}
         events.append(("note", {"value": {"$seq": [n, 0, 0, [copy, copy]]}, "joined": joined}))
     return by_hand(*events, ("end", {"status": "done", "result": {"$seq": [0, 21, 2, [last]]}}))
+
+
+def split_vote():
+    """Three ballots that all differ, of which two go one way."""
+    votes = {"ada": "Strong Buy", "bo": "Buy", "cy": "Sell"}
+    members = [Agent(name, Scripted([f"Vote: {vote}"], latency=1)) for name, vote in votes.items()]
+    scale = {"Strong Buy": "Buy", "Buy": "Buy", "Hold": "Hold", "Sell": "Sell"}
+    return simulate(Ensemble(members, aggregator=Agent("chair", Scripted(["Buy"])), scale=scale), "Buy or sell?")
+
+
+class Ledger(Actor):
+    @on
+    def enter(self, line: str) -> None:
+        pass
+
+
+def namesakes():
+    """Two channels, each with a member called "agent", and a plain actor beside them."""
+
+    def channel(name, usd):
+        return Pipeline([Agent("agent", Scripted([f"Sent by {name}."], latency=1, tokens=10, usd=usd))], name=name)
+
+    async def main():
+        ledger = spawn(Ledger, name="ledger")
+        for team in (channel("chat", 0.01), channel("email", 0.25)):
+            ledger.tell((await team("Tell Ann.")).text)
+        await settle()
+
+    return simulate(main)
+
+
+async def send_email(body: str, to: str) -> str:
+    return "Sent."
+
+
+def mailer():
+    """It asks leave to send a long letter, whose recipient comes last."""
+    call = Call("send_email", body="We are sorry for the delay. " * 120, to="ann@example.org")
+    return Agent("mailer", Scripted([call, "It is sent."]), tools=[tool(send_email, approval=True)])
+
+
+def busy(rounds=250):
+    speakers = [Agent(name, Scripted([f"{name} speaks."], latency=1, cycle=True)) for name in ("pro", "con")]
+    return simulate(Debate(speakers, moderator=Agent("judge", Scripted(["Enough."])), rounds=rounds), "Go on.")
+
+
+def walled_in():
+    """B cannot reach the station."""
+
+    async def main():
+        grid = DistanceGrid(GridMap.parse("#######\n#P A#B#\n#######"))
+        await grid.settle()
+        await asyncio.gather(grid.path("B"), grid.path("A"))
+
+    return simulate(main)
