@@ -30,12 +30,12 @@ def show(
     from .._render._screen import print_lines
     from .._render._story import Line, Story, event_data, events_to_show
     from .._teams._recordings import open_recording
-    from .._teams._results import attachments_in, request_in, result_in
+    from .._teams._results import attachments_in, ending_in, request_in
 
     transcript = open_recording(file, run_id)
     story = Story(transcript)
     events = events_to_show(transcript, story, agents, kinds, everything)
-    request, result = request_in(transcript.header["args"]), result_in(transcript)
+    request, result = request_in(transcript.header["args"]), ending_in(transcript)
     labels = list(map(str, attachments_in(transcript.header["args"])))
     if as_json:
         attached = {"attachments": labels} if labels else {}
@@ -58,24 +58,33 @@ def show(
 @click.command()
 @click.argument("file")
 @click.argument("other", required=False)
-@click.option("-o", "--out", metavar="PAGE", default="run.html", show_default=True, help="The page to write.")
+@click.option("-o", "--out", metavar="PAGE", help="The page to write. By default, run.html or batch.html.")
 @run_ids_option
 @json_option
-def view(file: str, other: str | None, out: str, run_ids: tuple[str, ...], as_json: bool) -> None:
-    """Write one HTML file that explains a run. It needs none of your code, and fetches nothing.
+def view(file: str, other: str | None, out: str | None, run_ids: tuple[str, ...], as_json: bool) -> None:
+    """Write one HTML file that explains a run or a batch. It needs none of your code, and fetches nothing.
 
     FILE is a transcript or a journal. With OTHER, the two runs stand side by side, opened at their first difference.
+    Or FILE is a batch's folder, and OTHER that of a later batch over the same requests.
     """
     from .._teams._recordings import is_recording, open_recording, short_name, with_run_ids
+    from .._viewer._batches import batch_folders, batch_page, check_page_path
     from .._viewer._page import build
 
     pause_collection()  # reading the events would be four times slower
+    folders = batch_folders([file] if other is None else [file, other])
+    if folders and run_ids:
+        raise BadInput(f"{file} is a batch's folder, and --run-id is for a journal. Leave it out.")
+    out = ("batch.html" if folders else "run.html") if out is None else out
+    check_page_path(out)
     sources = with_run_ids(file, other, run_ids)
     if is_recording(out) or Path(out).resolve() in [Path(path).resolve() for path, _ in sources]:
         raise BadInput(f"The page would overwrite the recording {out}. Give -o another file.")
-    transcripts = [open_recording(*source) for source in sources]
-    names = [short_name(path) + ("" if run_id is None else f": {run_id}") for path, run_id in sources]
-    build(names, transcripts).write(out)
+    if folders:
+        batch_page(folders).write(out)
+    else:
+        names = [short_name(path) + ("" if run_id is None else f": {run_id}") for path, run_id in sources]
+        build(names, [open_recording(*source) for source in sources], sources=sources).write(out)
     size = Path(out).stat().st_size
     if as_json:
         say_json({"page": out, "bytes": size})
@@ -100,12 +109,12 @@ def replay(file: str, source: "TeamSource", run_id: str | None, as_json: bool) -
     from ...runtime._core import advice
     from .._teams._launch import replayed
     from .._teams._recordings import open_recording
-    from .._teams._results import difference_data, result_in
+    from .._teams._results import difference_data, ending_in
 
     recorded = open_recording(file, run_id)
     run = replayed(source, recorded, warn)
     parted = run.error if isinstance(run.error, ReplayError) else None
-    result = result_in(recorded)
+    result = ending_in(recorded)
     if as_json:
         difference = None
         if parted:

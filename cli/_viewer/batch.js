@@ -1,0 +1,116 @@
+// Lays out the page of a batch, or of two, and lists the rows. _batches.py has put them in order.
+
+const BATCH_FILTERS = new Map([
+  ["worse", "Worse"], ["better", "Better"], ["changed", "Changed"], ["imperfect", "Below 1"], ["stopped", "Not done"], ["unscored", "Not scored"],
+]);
+const BATCH_TRIALS_SHOWN = 24;
+
+class BatchList {
+  constructor(view) {
+    this.view = view;
+    this.filter = "all";
+    this.buttons = new Map();
+    this.box = h("input", { type: "search", placeholder: "Search ( / )", "aria-label": "Search the rows", oninput: () => this.draw() });
+    this.status = h("p.hint", { role: "status" });
+    this.list = h("div", { onkeydown: (key) => this.onKey(key) });
+    const filters = [["all", "All"], ...BATCH_FILTERS].filter(([name]) => DATA.counts[name] > 0);
+    const names = new Map(filters.map(([name, words]) => [`${words} ${number(DATA.counts[name])}`, name]));
+    const choose = (words) => {
+      this.filter = names.get(words);
+      this.draw();
+    };
+    this.element = section("Rows",
+      h("div.controls", names.size > 1 && choice("Which rows", [...names.keys()], [...names.keys()][0], choose), this.box),
+      batchLeftOut(), this.status, this.list);
+    view.onClose = (row) => this.buttons.get(row)?.focus();
+    this.draw();
+  }
+
+  draw() {
+    const pattern = patternOf(this.box.value), search = pattern && new Search(pattern), total = DATA.counts[this.filter] ?? 0;
+    const listed = DATA.rows.filter((row) => this.filter === "all" || row.tags.includes(this.filter));
+    this.rows = search ? listed.filter((row) => batchTexts(row).some((text) => pattern.test(text))) : listed;
+    const among = listed.length < total ? `the ${number(listed.length)} listed, of ${count(total, "row")}` : count(total, "row");
+    const order = DATA.comparison ? "those that got worse first" : "the worst first";
+    fill(this.status, !total ? "No row has a result yet." : search ? `${number(this.rows.length)} found in ${among}.` : `Showing ${among}, ${order}. Choose one to see its run.`);
+    this.buttons.clear();
+    fill(this.list, some(this.rows, (row) => this.button(row, search), 50, h("div.entries")));
+  }
+
+  button(row, search) {
+    const open = ({ target }) => this.view.open(row, Number(target.closest("[data-trial]")?.dataset.trial ?? row.telling), this.rows);
+    const [tone, change] = row.tags.includes("worse") ? ["bad", "Worse"] : row.tags.includes("better") ? ["good", "Better"] : [];
+    const button = h("button.entry", { onclick: open },
+      h("span.asked", h("b", batchText(`Row ${row.row}`, search)), change && pill({ tone, words: change }), batchText(row.request, search)),
+      batchSaid("Expected", row.expected, search),
+      h("span.sides", DATA.batches.map((_, index) => batchSide(row, index, search))));
+    this.buttons.set(row, button);
+    return button;
+  }
+
+  onKey(key) {
+    const buttons = [...this.list.querySelectorAll("button")], at = buttons.indexOf(key.target);
+    const to = { ArrowDown: at + 1, ArrowUp: at - 1, PageDown: at + 10, PageUp: at - 10, Home: 0, End: Infinity }[key.key];
+    if (to === undefined) return;
+    key.preventDefault();
+    buttons[Math.min(Math.max(to, 0), buttons.length - 1)].focus();
+  }
+}
+
+const batchTextsOf = (line) => [line.answer, line.reason, line.why, line.error, stopWords(line.stop)].filter(Boolean);
+const batchTexts = (row) => (row.texts ??= [`Row ${row.row}`, row.request, row.expected, ...row.sides.flat().flatMap(batchTextsOf)]);
+
+/** One batch's result for a row: its score, each trial, and what the telling trial said, or one that has the words. */
+function batchSide(row, index, search) {
+  const lines = row.sides[index], score = row.scores[index];
+  const has = (line) => batchTextsOf(line).some((text) => search.pattern.test(text));
+  const line = (search && lines.find(has)) || lines[row.telling % lines.length];
+  const trial = ({ stop, score, error }, at) => {
+    const tone = error ? "bad" : stop !== "done" ? stopTone(stop) : score == null || !DATA.outOfOne ? "plain" : score === 1 ? "good" : score > 0 ? "warn" : "bad";
+    const shown = [stop !== "done" && stopWords(stop), error ? "error" : score != null && batchNumber(score)].filter(Boolean).join(" ");
+    return h(`span.trial.${tone}`, { "data-trial": at, title: `Trial ${at + 1}`, "aria-current": lines[at] === line || null }, shown || "Done");
+  };
+  return h("span.result",
+    h("span.troubles",
+      DATA.comparison && h("bdi.of", DATA.batches[index].label),
+      DATA.scored && h("b", score == null ? "Not scored" : `Score ${batchNumber(score)}`),
+      lines.length > 1 ? lines.slice(0, BATCH_TRIALS_SHOWN).map(trial) : line.stop !== "done" && batchStop(line.stop),
+      lines.length > BATCH_TRIALS_SHOWN && h("span.hint", `and ${number(lines.length - BATCH_TRIALS_SHOWN)} more`)),
+    batchSaid("Answer", line.answer, search), batchSaid("Reason", line.reason, search),
+    batchSaid("Why", line.why, search), batchSaid("Scorer error", line.error, search));
+}
+
+function batchSaid(name, text, search) {
+  return text && h("span.field", h("span.key", name), batchText(text, search));
+}
+
+function batchText(text, search) {
+  const element = h("span.text", { dir: "auto" }, search?.excerpt(text) ?? text);
+  return search?.mark(element) ?? element;
+}
+
+function batchLeftOut() {
+  const rows = DATA.counts.all - DATA.rows.length, runs = DATA.runsLeftOut;
+  return (rows > 0 || runs > 0) && h("p.notice", { role: "note" },
+    "To stay small, this page keeps what matters most. ",
+    rows > 0 && `It lists ${number(DATA.rows.length)} of the ${count(DATA.counts.all, "row")}; all are in results.csv, and the figures count them. `,
+    runs > 0 && `It leaves out ${count(runs, "run")} of the listed rows, and gives the command that opens each.`);
+}
+
+function batchStart() {
+  const view = new BatchRunView(), list = new BatchList(view), labels = DATA.batches.map((batch) => batch.label);
+  document.title = `${labels.join(" and ")} · Callboard`;
+  document.body.append(
+    h("header.top.batch", h("h1", "Callboard", h("span.labels", labels.map((label, index) => [index > 0 && " → ", h("bdi", label)]))), themeButton()),
+    h("div.page.two.batch", h("main", batchSummary(), list.element)),
+    view.element);
+  document.addEventListener("keydown", (key) => {
+    if (key.key !== "/" || key.target === list.box || view.element.open) return;
+    key.preventDefault();
+    list.box.focus();
+  });
+  view.follow();
+}
+
+if (DATA.batches) batchStart();
+else batchFramed();

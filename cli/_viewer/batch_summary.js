@@ -1,0 +1,100 @@
+// What a reader of a batch wants first: the score, how the rows stopped, and the cost. Every figure comes from _batches.py.
+
+const BATCH_DIGITS = new Intl.NumberFormat("en", { maximumSignificantDigits: 12 });
+
+/** Three decimals, but more where those would pass for a round number. */
+function batchNumber(value) {
+  let places = 3;
+  while (places < 12 && !Number.isInteger(value) && Number.isInteger(+value.toFixed(places))) places++;
+  return BATCH_DIGITS.format(+value.toFixed(places)).replace("-", "−");
+}
+
+const batchSigned = (value) => (value > 0 ? "+" : "") + batchNumber(value);
+const batchInterval = (interval, write = batchNumber) => (interval ? interval.map((end) => write(end)).join(" to ") : "none");
+const batchStop = (stop) => pill({ tone: stopTone(stop), words: stopWords(stop) });
+const batchNoun = () => (DATA.batches.some((batch) => batch.trials > 1) ? "run" : "row");
+
+function batchSummary() {
+  const { batches, comparison } = DATA;
+  return section("Summary",
+    comparison ? batchVerdict(comparison) : batchScore(batches[0]),
+    batches.map(batchTroubles),
+    h("div.tables", batchScores(batches), batchStops(batches), batchCosts(batches)));
+}
+
+function batchScore(batch) {
+  const allDone = batch.rowsToCome === 0 && batch.stops.length === 1 && batch.stops[0][0] === "done";
+  const how = batch.interval ? `95% interval ${batchInterval(batch.interval)}` : "too few rows for an interval";
+  const over = batch.score != null && `${how}, over ${batch.scoredRows < batch.rows ? `${number(batch.scoredRows)} of ` : ""}`;
+  return h("div.verdict",
+    h("b.headline", batch.score == null ? "No scores" : `Score ${batchNumber(batch.score)}`),
+    h("span", over, count(batch.rows, "row"), batch.trials > 1 && `, with ${batch.trials} trials each`),
+    allDone && pill({ tone: "good", words: `Every ${batchNoun()} ended done` }));
+}
+
+function batchVerdict({ verdict, difference, interval, rows, paired, worse, better, changed }) {
+  if (difference == null) return h("div.verdict", h("b.headline", "No scores to compare"), `${number(changed)} of ${count(rows, "row")} changed.`);
+  const [tone, words] = { worse: ["bad", "Worse"], better: ["good", "Better"], noise: ["warn", "Within noise"] }[verdict ?? "noise"];
+  const moved = difference ? `The score ${difference < 0 ? "fell" : "rose"} by ${batchNumber(Math.abs(difference))}` : "The score is the same";
+  const noise = tone !== "warn" ? ", which is more than noise" : difference ? ", which may be chance" : "";
+  return h("div.stack",
+    h("div.verdict", pill({ tone, words }), h("b.headline", `${moved}${noise}.`)),
+    h("p", interval ? `The 95% interval of the difference is ${batchInterval(interval, batchSigned)}. ` : "There are too few rows for an interval. ",
+      `Of ${count(paired, "row")} scored in both, ${number(worse)} got worse and ${number(better)} got better.`));
+}
+
+/** All that the score alone would hide. */
+function batchTroubles(batch) {
+  const noun = batch.trials > 1 ? "run" : "row", trouble = (tone, words) => pill({ tone, words });
+  const found = [
+    batch.rowsToCome > 0 && trouble("warn", `Unfinished: ${number(batch.rowsToCome)} of ${count(batch.rows + batch.rowsToCome, "row")} to come`),
+    batch.rowsToCome == null && trouble("warn", "May be unfinished: its batch.db is missing or unreadable"),
+    batch.stops.map(([stop, total]) => stop !== "done" && trouble(stopTone(stop), `${stopWords(stop)}: ${count(total, noun)}`)),
+    batch.scoreErrors > 0 && trouble("bad", `The scorer failed: ${count(batch.scoreErrors, noun)}`),
+    batch.otherMissing > 0 && trouble("warn", `Stopped without a score: ${count(batch.otherMissing, noun)}`),
+  ].flat().filter(Boolean);
+  return found.length > 0 && h("div.troubles", DATA.comparison && h("bdi.of", batch.label), found);
+}
+
+/** A column for each batch. A line is [name, what to show of a batch], and is left out if no batch has it. */
+function batchTable(title, batches, lines) {
+  const filled = lines.map(([name, of]) => [name, batches.map(of)]).filter(([, cells]) => cells.some(Boolean));
+  return filled.length > 0 && h("table", { "aria-label": title },
+    h("thead", h("tr", h("th", { scope: "col" }, h("h4", title)), batches.map((batch) => h("th", { scope: "col" }, batches.length > 1 && h("bdi", batch.label))))),
+    h("tbody", filled.map(([name, cells]) => h("tr", h("th", { scope: "row" }, name), cells.map((cell) => h("td", cell || "–"))))));
+}
+
+function batchScores(batches) {
+  const most = Math.max(...batches.map((batch) => batch.passK.length));
+  const passes = Array.from({ length: most }, (_, k) => [`pass^${k + 1}`, ({ passK }) => k < passK.length && batchNumber(passK[k])]);
+  const scores = batchTable("Score", batches, [
+    ["Mean", ({ score }) => score != null && h("b", batchNumber(score))],
+    ["95% interval", ({ score, interval }) => score != null && batchInterval(interval)],
+    ...passes,
+    ["Rows scored", (batch) => DATA.scored && `${number(batch.scoredRows)} of ${number(batch.rows)}`],
+  ]);
+  return scores && h("div.stack", scores, most > 1 && h("p.hint", "pass^k is the chance that k trials of a row all pass."));
+}
+
+function batchStops(batches) {
+  const stops = [...new Set(batches.flatMap((batch) => batch.stops.map(([stop]) => stop)))];
+  const total = (value) => value > 0 && number(value);
+  return batchTable(`How ${batchNoun()}s stopped`, batches, [
+    ...stops.map((stop) => [stopWords(stop), (batch) => number(new Map(batch.stops).get(stop) ?? 0)]),
+    ["Never run, at the cap", (batch) => total(batch.notReached)],
+    ["Rows to come", (batch) => total(batch.rowsToCome)],
+    ["Median time", ({ seconds: time }) => time.median != null && seconds(time.median)],
+    ["Longest time", ({ seconds: time }) => time.max != null && seconds(time.max)],
+  ]);
+}
+
+function batchCosts(batches) {
+  const price = (usage) => usage && dollars(usage.usd ?? 0, usage.usd == null);
+  return batchTable("Cost", batches, [
+    ["The team", ({ usage }) => h("b", price(usage))],
+    ["The judge", ({ judge }) => price(judge)],
+    ["Lost attempts", ({ lost }) => (lost == null ? "unknown" : lost > 0 && `up to ${dollars(lost)}`)],
+    ["Team’s model calls", ({ usage }) => number(usage.model_calls ?? 0)],
+    ["Team’s tokens", ({ usage }) => number(usage.tokens ?? 0)],
+  ]);
+}
