@@ -40,7 +40,16 @@ def in_flags(text: str) -> str:
     }
     for python, flags in wording.items():
         text = text.replace(python, flags)
-    return _with_accept_flags(text).replace(" or pass api_key=", "")
+    return _with_fork_flags(_with_accept_flags(text)).replace(" or pass api_key=", "")
+
+
+def _with_fork_flags(text: str) -> str:
+    import shlex
+
+    text = re.sub(
+        r"with stand_ins=\{'([^']+)': value\}", lambda it: f"with --stand-in {shlex.quote(it[1])}=VALUE", text
+    )
+    return re.sub(r"allow=\['([^']+)'\]", lambda it: f"--allow {shlex.quote(it[1])}", text)
 
 
 def _with_accept_flags(text: str) -> str:

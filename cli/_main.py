@@ -24,6 +24,7 @@ _COMMANDS = {
     "show": ("._recordings", "Show a run as a conversation."),
     "diff": ("._recordings", "Show the turns that differ between two runs."),
     "view": ("._recordings", "Write one HTML file that explains a run, or compares two."),
+    "fork": ("._forking", "Go on from a turn of a recording, with one thing changed."),
     "runs": ("._journals", "List a journal's runs, and what they wait for."),
     "resume": ("._running", "Go on with a run in a journal."),
     "answer": ("._running", "Answer a waiting run's question."),

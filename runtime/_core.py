@@ -1,8 +1,8 @@
 """All that the library's upper layers may use of the runtime beyond its public names. Not for users."""
 
 from . import _advice as advice
-from ._drivers._points import calls_of, locate, turn_names
-from ._drivers._run import PerRun, live_host
+from ._drivers._points import calls_by_turn, locate, turn_names
+from ._drivers._run import PerRun, Readings, live_host
 from ._effects._approvals import Approving
 from ._effects._body import effect_gate
 from ._effects._effects import Traits, is_answered_by_hand, pay_again, stood_in
@@ -38,9 +38,9 @@ from ._values._state import state_of
 
 __all__ = [
     "Adapter", "Approving", "BIRTHS", "BLOB", "BY_HAND", "Blob", "CONTAINERS", "Changes", "EncodedBlob", "Form", "Need",
-    "Owner", "PerRun", "REFUSED_TO_GUESTS", "Reads", "Step", "Task", "Token", "Traits", "Updates", "Wait", "WaitsFor",
-    "acting", "adapter_of", "advice", "anyio_threads", "as_guest", "attachment", "attachment_label", "author",
-    "callers", "calls_of", "check_count", "check_recordable", "check_records", "check_seconds", "choose",
+    "Owner", "PerRun", "REFUSED_TO_GUESTS", "Readings", "Reads", "Step", "Task", "Token", "Traits", "Updates", "Wait",
+    "WaitsFor", "acting", "adapter_of", "advice", "anyio_threads", "as_guest", "attachment", "attachment_label",
+    "author", "callers", "calls_by_turn", "check_count", "check_recordable", "check_records", "check_seconds", "choose",
     "current_guest", "current_kernel", "describe_error", "duration", "effect_gate", "encode_result", "fail_run",
     "field_annotations", "generated", "hints_in", "is_answered_by_hand", "is_attachment", "is_fatal", "is_field",
     "is_model", "label_and_digest", "later_fields", "life", "live_host", "local_names", "locate", "on_first_use",

@@ -58,7 +58,7 @@ def assignment(text: str) -> str:
     return text if is_url(text) else as_typed(text)
 
 
-def _variable(text: str) -> tuple[str, str]:
+def name_and_value(text: str) -> tuple[str, str]:
     name, equals, value = assignment(text).partition("=")
     if not (name.strip() and equals):
         raise click.BadParameter(f"{text!a} is not NAME=VALUE.")
@@ -96,7 +96,7 @@ worker_options = _together(
 )
 build_options = _together(
     click.option("--entry", metavar="ID", help="The agent of a team file that gets the request."),
-    click.option("--var", "variables", type=_variable, multiple=True, metavar="NAME=VALUE", help="Fills {{NAME}}."),
+    click.option("--var", "variables", type=name_and_value, multiple=True, metavar="NAME=VALUE", help="Fills {{NAME}}."),
     click.option("--waive", multiple=True, metavar="KEY", help="Accept a restriction that is not enforced."),
 )
 _RUNNING = _together(

@@ -5,8 +5,9 @@ import datetime as dt
 import os
 import shlex
 import sys
+from collections.abc import Awaitable, Callable
 from contextlib import redirect_stdout
-from typing import Any
+from typing import Any, TypeVar
 
 from ...runtime import AnswerError, Question, Remote, Run
 from ...runtime._core import advice
@@ -19,6 +20,8 @@ from .._text import answer_text, indented, moment, sources, spent
 from ._screen import Screen, screen_for
 from ._terminal import say, say_json, say_prose
 
+T = TypeVar("T")
+
 
 def watch(launch: Launch, quiet: bool, as_json: bool) -> None:
     """Ends the process with exit code 1, unless the run ended `done`."""
@@ -28,7 +31,7 @@ def watch(launch: Launch, quiet: bool, as_json: bool) -> None:
             run = launch.simulated()
             screen = screen_for(quiet, (earlier := launch.journaled()) or ())
             if run is None:
-                run = asyncio.run(_live(launch, screen))
+                run = asyncio.run(on_screen(launch.live, screen))
             else:
                 for event in run.transcript:
                     screen.follow(event)
@@ -44,10 +47,11 @@ def watch(launch: Launch, quiet: bool, as_json: bool) -> None:
         raise SystemExit(1)
 
 
-async def _live(launch: Launch, screen: Screen) -> Run[Any]:
+async def on_screen(live: Callable[..., Awaitable[T]], screen: Screen) -> T:
+    """`live` takes the listeners of a live run."""
     # Not sys.stderr, in whose place rich has put a proxy by now.
     if os.name != "posix" or not all(stream and stream.isatty() for stream in (sys.stdin, sys.__stderr__)):
-        return await launch.live(on_event=screen.follow)
+        return await live(on_event=screen.follow)
     remote, one_at_a_time = Remote(), asyncio.Lock()
 
     async def ask(question: Question) -> None:
@@ -55,7 +59,7 @@ async def _live(launch: Launch, screen: Screen) -> Run[Any]:
             with screen.paused():
                 await _ask(question, remote)
 
-    return await launch.live(on_event=screen.follow, on_question=ask, remote=remote)
+    return await live(on_event=screen.follow, on_question=ask, remote=remote)
 
 
 async def _ask(question: Question, remote: Remote) -> None:

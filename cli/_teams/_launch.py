@@ -89,7 +89,7 @@ class Launch:
             raise BadInput("The run was started with --base-url, which a journal does not keep. Give it again.")
         check_record(self.record, [self.journal])
         source, options = self.source, {"base_url": self.base_url, "on_warning": self.warn, "name": self.name}
-        main, args = _recorded_call(source, run.args, not self.no_stream, **options)
+        main, args = recorded_call(source, run.args, not self.no_stream, **options)
         if (name := self.name or name_of(main)) != run.main:
             raise BadInput(f"The run {run.id} is of {run.main}, but {source.name} gives {name}. Name the same team.")
         self.run_id, self._main, self._args = run.id, main, args
@@ -126,7 +126,7 @@ class Launch:
         return None if self.journal is None else sleeps_until(journal_at(self.journal).run(self.run_id or ""))
 
 
-def _recorded_call(source: TeamSource, args: Sequence[Any], stream: bool, **options: Any) -> tuple[Any, Any]:
+def recorded_call(source: TeamSource, args: Sequence[Any], stream: bool, **options: Any) -> tuple[Any, Any]:
     """The call that an earlier run made, from its header's arguments. `options` go to `TeamProgram`."""
     if (settings := recorded_settings(args)) is not None:
         return TeamProgram(source, settings, stream=stream, **options), (settings,)
@@ -141,7 +141,7 @@ def _recorded_call(source: TeamSource, args: Sequence[Any], stream: bool, **opti
 
 
 def replayed(source: TeamSource, recorded: Transcript, warn: OnWarning) -> Run[Any]:
-    main, args = _recorded_call(source, recorded.header["args"], False, offline=True, on_warning=warn)
+    main, args = recorded_call(source, recorded.header["args"], False, offline=True, on_warning=warn)
     with redirect_stdout(sys.stderr):
         return replay(recorded, main, *args, check=False)
 

@@ -1,9 +1,9 @@
 """Where a fork leaves its recording: at an event, or at a turn that is named as in "clerk:2"."""
 
 import re
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Sequence
-from difflib import get_close_matches
+from itertools import accumulate
 
 from attrs import frozen
 
@@ -37,7 +37,7 @@ def locate(events: Sequence[Event], at: int | str, by_hand: bool = False) -> Poi
         raise ValueError(f"The recording has {len(events):,} events, and so no event {at}.")
     elif by_hand:
         turn, call = _answerable(events, attempts, at)
-    calls = calls_of(events, turn) if turn else []
+    calls = calls_by_turn(events)[turn.seq] if turn else []
     if calls and _is_hosted(calls[0]):  # there, the turn is the call
         turn, call = None, attempts[key_of(calls[0])]
     seq = call.start.seq if call else min(it.seq for it in (*calls, turn)) if turn else int(at)
@@ -70,37 +70,29 @@ def _answerable(events: Sequence[Event], attempts: dict[Key, Attempt], at: int) 
     raise ValueError(f"Event {at} is of a turn that never ended. Fork there without an answer, or at an earlier turn.")
 
 
-def calls_of(events: Sequence[Event], turn: Event) -> list[Event]:
-    """The `effect` events of a turn, the earliest first, without those that only look something up."""
-    if hosted := _hosted_calls(events, turn):
-        return hosted
-    started, calls = turn.data["started"], list[Event]()
-    for event in map(events.__getitem__, range(turn.seq - 2, -1, -1)):
-        if event.time < started or (
-            event.time == started and event.actor == turn.actor and event.kind in _BETWEEN_TURNS
-        ):
-            break
-        is_own = event.kind == "effect" and f"{event.actor}/".startswith(f"{turn.actor}/")
-        if is_own and event.encoded["name"] not in stored.LOOK_UPS:
-            calls.insert(0, event)
-    return calls
-
-
-def _hosted_calls(events: Sequence[Event], turn: Event) -> list[Event]:
-    """One actor's hosted calls may overlap. Their turns come in the order in which they ended."""
-    attempts, ended = dict[str, list[Event]](), deque[str]()
-    for event in (it for it in events[: turn.seq] if it.actor == turn.actor):
-        name = str(event.encoded.get("id"))
-        if event.kind == "effect" and _is_hosted(event):
-            attempts.setdefault(name, []).append(event)
-            ended = deque(it for it in ended if it != name)
-        elif event.kind in ("result", "abandon") and name in attempts:
-            ended.append(name)
-        elif event.kind == "turn" and ended:
-            if event is turn:
-                return attempts[ended[0]]
-            ended.popleft()
-    return []
+def calls_by_turn(events: Sequence[Event]) -> dict[int, list[Event]]:
+    """By the seq of each turn, its `effect` events, without those that only look something up."""
+    found: dict[int, list[Event]] = {}
+    since: dict[str, list[Event]] = {}  # for each member, its own and those below it since it was last between turns
+    # One actor's hosted calls may overlap. Their turns come in the order in which they ended.
+    hosted, ended = dict[str, list[Event]](), defaultdict[str, deque[str]](deque)
+    for event in events:
+        actor, name = event.actor, str(event.encoded.get("id"))
+        if event.kind == "effect" and event.encoded["name"] not in stored.LOOK_UPS:
+            for path in since.keys() & accumulate(actor.split("/"), "{}/{}".format):
+                since[path].append(event)
+            if _is_hosted(event):
+                hosted.setdefault(name, []).append(event)
+                ended[actor] = deque(it for it in ended[actor] if it != name)
+        elif event.kind in ("result", "abandon") and name in hosted:
+            ended[actor].append(name)
+        elif _is_turn(event) and ended.get(actor):
+            found[event.seq] = hosted[ended[actor].popleft()]
+        elif event.kind in _BETWEEN_TURNS:
+            if _is_turn(event):
+                found[event.seq] = [it for it in since.get(actor, ()) if it.time >= event.data["started"]]
+            since[actor] = []
+    return found
 
 
 def _is_hosted(effect: Event) -> bool:
@@ -146,6 +138,8 @@ def _named_turn(events: Sequence[Event], name: str) -> Event:
     elif not turns:
         problem = f"The recording has no turns, and so none named {name!r}. Give an event's number."
     else:
+        from difflib import get_close_matches
+
         names = turn_names(events)
         firsts = [names[turns[path][0].seq] for path in paths or turns]
         listed = ", ".join(firsts[:10] if paths else get_close_matches(name, firsts, 10, 0))

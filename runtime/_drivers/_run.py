@@ -47,6 +47,13 @@ class PerRun:
     choose: Callable[[Any], Callable[..., Any]]
 
 
+@frozen
+class Readings:
+    """For `fork`, in an answer's place: what typed words may mean. The first that has the effect's type is taken."""
+
+    of: Callable[[Question | None], list[Any]]
+
+
 def conclude(kernel: Kernel, check: bool, again: str, problem: BaseException | None = None) -> Run[Any]:
     """The ended kernel's `Run`. `again` says how to repeat it, should it have failed.
 

@@ -72,7 +72,6 @@ class Simulator(Driver):
     def begin(self, request: EffectRequest) -> None:
         name, traits = request.effect.name, request.traits
         if name in self._stand_ins:
-            self._unused.pop(name, None)
             return self.stand_in(request, self._stand_ins[name])
         self._open(request)
         if isinstance(request.effect, Sleeping):
@@ -94,6 +93,7 @@ class Simulator(Driver):
     def stand_in(self, request: EffectRequest, given: Any) -> None:
         """In place of `begin`, with what a user has given."""
         stand_in, adapts = _as_stand_in(given), request.traits.adapts
+        self._unused.pop(request.effect.name, None)
         self._open(request)
         self._stand_in(request, evolve(stand_in, answer=adapts(stand_in.answer)) if adapts else stand_in)
 

@@ -228,7 +228,7 @@ def test_an_answer_by_hand_may_be_none_or_an_error_and_must_fit():
     original = recorded(find)
     assert forked(original, find, at=1, answer=None)[0].result is None
     assert str(forked(original, find, at=1, answer=KeyError("Gone"), check=False)[0].error) == "'Gone'"
-    with pytest.raises(MissingStandIn, match="not what find gives"):
+    with pytest.raises(MissingStandIn, match="does not fit main:find:1.*Expected `int"):
         forked(original, find, at=1, answer="one")
 
 

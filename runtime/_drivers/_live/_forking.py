@@ -3,17 +3,19 @@
 import datetime as dt
 from collections import Counter
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from typing import Any
 
 from ... import _advice as advice
 from ... import _stored as stored
-from ..._effects import Cancellation, EffectRequest, Input, Receiving, Sleeping, wall_time
+from ..._effects import Asking, Cancellation, EffectRequest, Input, Receiving, Sleeping, wall_time
 from ..._errors import ReplayError
 from ..._kernel import Kernel, Step, nanoseconds
 from ..._transcript import Event, printable
 from ..._values import convert
 from .._points import Point
 from .._recorded import Attempt, attempts_in, key_of
+from .._run import Readings
 from .._stand_ins import Simulator, StandIn
 from ._matching import Asked
 from ._past import Past, RecordedCall, as_attempt
@@ -81,9 +83,7 @@ class Forking(Recovery):
         if self._is_for_the_hand(request):
             self._answer_by_hand(request)
         elif stand_in := self._simulator.stand_in_for(request.effect.name):
-            self._simulator.begin(request)
-            if latency := nanoseconds(stand_in.latency):
-                self._after(latency, request, None)  # so that the clock may skip it
+            self._give(request, stand_in, "The stand-in")
         elif not (self._answer_act(request) if request.acts or request.traits.local else self._doubt(request)):
             self.new.add(request)
             return False
@@ -102,13 +102,19 @@ class Forking(Recovery):
         [answer], self.answer = self.answer, ()
         if request.acts:
             self._acts.take(request)
-        is_plain = not (callable(answer) or isinstance(answer, (Exception, StandIn)))
-        if is_plain and not (request.traits.adapts or isinstance(request.effect, Receiving)):
+        is_value = not (callable(answer) or isinstance(answer, (Exception, StandIn, Readings)))
+        given = Readings(lambda _: [answer]) if is_value else answer
+        self._give(request, given if isinstance(given, StandIn) else StandIn(given), "The answer by hand")
+
+    def _give(self, request: EffectRequest, stand_in: StandIn, what: str) -> None:
+        if isinstance(stand_in.answer, Readings):
             try:
-                answer = convert(answer, request.returns, or_refuse=False)
+                stand_in = StandIn(_fitting(request, stand_in.answer))
             except (ValueError, TypeError) as error:
-                return self._stop(request, f"The answer by hand is not what {request.effect.name} gives: {error}")
-        self._simulator.stand_in(request, answer)
+                return self._stop(request, f"{what} does not fit {request.id}. {error}")
+        self._simulator.stand_in(request, stand_in)
+        if latency := nanoseconds(stand_in.latency):
+            self._after(latency, request, None)  # so that the clock may skip it
 
     def _answer_act(self, request: EffectRequest) -> bool:
         """False if it is for the world, or for a person."""
@@ -218,6 +224,25 @@ def _is_kept(event: Event, point: Point) -> bool:
     if event.kind in ("effect", "chunk", "result", "abandon"):
         return key_of(event) in point.kept
     return event.kind == "cancel" and event.seq < point.seq
+
+
+def _fitting(request: EffectRequest, readings: Readings) -> Any:
+    """Plain data is made into the class that is expected."""
+    effect = request.effect
+
+    def fit(value: Any) -> Any:
+        if isinstance(effect, Receiving):
+            return effect.fit(value)
+        return value if request.traits.adapts else convert(value, request.returns, or_refuse=False)
+
+    first, *others = readings.of(effect.question(request) if isinstance(effect, Asking) else None)
+    try:
+        return fit(first)
+    except (ValueError, TypeError):
+        for other in others:
+            with suppress(ValueError, TypeError):
+                return fit(other)
+        raise
 
 
 def _is_by_hand(attempt: Attempt) -> bool:

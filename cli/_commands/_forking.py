@@ -1,0 +1,86 @@
+"""`fork`."""
+
+import sys
+from contextlib import redirect_stdout
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from .._passwords import as_typed
+from .._render._terminal import say, say_json, warn
+from ._options import COUNT, name_and_value, record_option, run_id_option, run_options, team_argument, watch_options
+
+if TYPE_CHECKING:
+    from .._stored import RunSettings
+    from .._teams._source import TeamSource
+
+
+@click.command()
+@click.argument("file")
+@team_argument
+@click.option("--at", required=True, metavar="TURN|SEQ", help="A turn to take again, such as clerk:2, or an event.")
+@click.option("--answer", type=as_typed, metavar="TEXT", help="Put this in by hand, for that turn, effect or question.")
+@click.option("--allow", multiple=True, metavar="NAME", help="An effect that may run for real (repeatable).")
+@click.option(
+    "--stand-in",
+    "stand_ins",
+    type=name_and_value,
+    multiple=True,
+    metavar="NAME=VALUE",
+    help="What an effect or a tool gives from there on, as text or JSON (repeatable).",
+)
+@click.option("--times", type=COUNT, default=1, metavar="N", help="Make so many forks, and count those that pass.")
+@click.option("--expect", type=as_typed, metavar="TEXT", help="A fork passes if this is its answer.")
+@run_id_option
+@run_options
+@record_option
+@watch_options
+def fork(
+    file: str,
+    source: "TeamSource",
+    settings: "RunSettings",
+    times: int,
+    expect: str | None,
+    run_id: str | None,
+    record: str | None,
+    no_stream: bool,
+    quiet: bool,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Go on from a turn or an event of a recording, with today's team. FILE is a transcript or a journal.
+
+    Before that point the recording answers. After it models are really called, but an effect is answered by the
+    recording or by --stand-in, and runs for real only under --allow. The options of the recorded run hold, unless you
+    give others. A cap is for each fork, and counts the turns before the point.
+
+    The exit code is 0 if every fork ends done and passes, 2 for bad input, and otherwise 1.
+    """
+    from .._batch._forks import ForkTrials
+    from .._batch._statistics import interval_of
+    from .._render import _forks as render
+    from .._teams._forks import Forks, files_for
+    from .._teams._recordings import open_recording
+
+    recorded = open_recording(file, run_id)
+    forks = Forks(recorded, source, settings, stream=times == 1 and not no_stream, warn=warn, **options)
+    trials = ForkTrials(forks, files_for(times, record, file, run_id), expect)
+    try:
+        with redirect_stdout(sys.stderr):
+            lines = render.watch_one(trials, quiet) if times == 1 else render.watch_many(trials, quiet)
+    except (KeyboardInterrupt, EOFError):
+        say("\nInterrupted. What each fork had done is in its file.", err=True)
+        raise SystemExit(1) from None
+    passed = [line["passed"] for line in lines]
+    interval = interval_of([float(it)] for it in passed)
+    if times == 1:
+        render.say_one(lines[0], forks.words)
+    elif not as_json:
+        render.say_all(lines, interval)
+    if not quiet:
+        render.say_how_to_view(file, run_id, min(lines, key=lambda it: it["passed"])["recording"])
+    if as_json:
+        say_json({"at": forks.point.seq, "passed": sum(passed), "interval": interval, "forks": lines})
+    elif times == 1:
+        render.say_answer(lines[0])
+    raise SystemExit(0 if all(passed) else 1)
