@@ -99,13 +99,15 @@ def _without(data: Any, *names: str) -> Fields:
 
 
 def _deeds(events: Sequence[Event]) -> Iterator[Deed]:
-    hosted = HostedCalls()
-    effects = {_id(it): it for it in events if it.kind == "effect"}  # the last attempt of each, so retries are left out
+    hosted, servants = HostedCalls(), _servants(events)
+    effects = {_id(it): it for it in events if it.kind == "effect"}
     lent = {_id(it) for it in events if it.kind == "result" and it.encoded.get("lent")}
     models: dict[str, Fields] = {}  # by actor, what its coming turn has asked of which model
     for event in events:
         kind, data, call = event.kind, event.encoded, hosted.follow(event)
         if kind in _MACHINERY or _is_a_members(event):
+            continue
+        if kind in ("message", "reply") and servants & {event.actor, _text(data.get("sender"))}:
             continue
         name, given, setup = data.get("name"), {}, {}
         said = _some(data, _SAID[kind]) if kind in _SAID else data
@@ -113,13 +115,11 @@ def _deeds(events: Sequence[Event]) -> Iterator[Deed]:
             name, arguments = effect.encoded.get("name"), effect.encoded.get("arguments")
             if name == "model_call" and kind == "effect":
                 models[event.actor] = _model_setup(arguments)
-            if (
-                name in _UNTOLD
-                or (call and call.name != "http")
-                or data.get("attempt") != effect.encoded.get("attempt")
-            ):
+            if name in _UNTOLD or (call and call.name != "http"):
                 continue
             given = _without(arguments, "idempotency_key")
+            if data.get("attempt") != 1:  # an act that is tried again may be done twice
+                given["attempt"] = data.get("attempt")
             said, given = (given, {}) if kind == "effect" else (said, given)
         elif kind == "turn":
             name, given = data.get("agent"), _some(data, ("task", "instruction", "turn"))
@@ -143,6 +143,13 @@ def _text(data: Any) -> str:
 
 def _id(event: Event) -> str:
     return _text(event.encoded.get("id"))
+
+
+def _servants(events: Sequence[Event]) -> set[str]:
+    """Patterns' boards and the like. Their logs are in order of arrival, and other events tell what is in them."""
+    members = {it.actor for it in events if it.kind == "start"}
+    born = (it.actor for it in events if it.kind == "spawn" and it.encoded.get("type") in ("Board", "Bus", "Quota"))
+    return {path for path in born if path.rpartition("/")[0] in members}
 
 
 def _is_a_members(event: Event) -> bool:

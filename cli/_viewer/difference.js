@@ -16,7 +16,7 @@ function differenceSections(runs) {
   const isChanged = given.length + settings.length > 0, parts = parting.some(Boolean);
   const none = isChanged ? `Everything said and done is the same, though the runs’ ${given.length ? "agents were given different things" : "settings differ"}.`
     : order[0] ? "Everything said and done is the same, but not in the same order."
-    : "The runs differ only in timing. Everything said and done is the same; times, ids, retries and token counts were not compared.";
+    : "The runs differ only in timing. Everything said and done is the same; times, ids, token counts and models’ retries were not compared.";
   return [
     isChanged && section("What was changed",
       settings.length > 0 && h("div.pair", runs.map((run, side) => h("div.card.change", h("h5", "The settings of ", h("bdi", run.label)), changeList(settings, side)))),

@@ -5,10 +5,13 @@
 import asyncio
 import random
 import re
+import runpy
+from pathlib import Path
 
 import httpx
 import pytest
 from playwright.sync_api import expect
+from promises.release_0_1_0 import archives
 from support.model_server import ModelServer, Say, Status
 from support.viewing import browser, in_a_thread, off_the_main_thread, part, show, tab  # noqa: F401
 
@@ -16,7 +19,7 @@ from callboard.actors import Actor, Agent, Call, Model, Scripted, hosted, on, se
 from callboard.cli._render._story import Story
 from callboard.cli._viewer._difference import compare_runs
 from callboard.patterns import Ensemble, Pipeline
-from callboard.runtime import effect, fork, record, simulate, wall_time
+from callboard.runtime import Transcript, effect, fork, record, simulate, wall_time
 
 NAMES = "ada", "bo", "cy", "di"
 
@@ -55,6 +58,27 @@ def test_the_one_thing_that_was_said_otherwise_is_found_under_any_timing(seed):
     ]  # fmt: skip
     assert found.changes == []  # the chair's inputs differ, but only as a result
     assert compare_runs(other, usual).parting == found.parting[::-1]
+
+
+@pytest.mark.parametrize("example", ["delegation", "orchestrator", "supervisor", "committee", "debate"])
+def test_an_example_differs_from_itself_in_nothing_when_its_members_are_delayed(example, monkeypatch):
+    delays, reply, runs = random.Random(0), Scripted.__call__, []
+
+    async def late(script, view):
+        await asyncio.sleep(delays.random() / 100)
+        return await reply(script, view)
+
+    def several_times(*args, **options):
+        runs.append([simulate(*args, **options) for _ in range(5)])
+        return runs[-1][0]
+
+    monkeypatch.setattr(Scripted, "__call__", late)
+    monkeypatch.setattr("callboard.runtime.simulate", several_times)
+    monkeypatch.setattr("sys.argv", [example])
+    runpy.run_path(str(Path(__file__).parents[2] / "examples" / f"{example}.py"), run_name="__main__")
+    pairs = [(first.transcript, other.transcript) for first, *others in runs for other in others]
+    assert any(ours != theirs for ours, theirs in pairs)
+    assert all(compare_runs(ours.events, theirs.events) == ((None, None), [], (None, None)) for ours, theirs in pairs)
 
 
 def test_new_instructions_are_a_change_also_where_the_replies_part_elsewhere():
@@ -96,6 +120,12 @@ def test_a_reworded_request_that_a_fork_answered_is_a_change():
     assert [half.fields["prompt"] for half in found.changes[0] + found.parting] == [
         "old one", "new one", "old two", "new two",
     ]  # fmt: skip
+
+
+def test_an_act_that_was_tried_twice_is_no_matter_of_timing():
+    runs = (archives.read("races")[f"checkout-{fault}.jsonl"] for fault in ("slow", "error"))
+    parting = compare_runs(*(Transcript.from_jsonl(run).events for run in runs)).parting
+    assert "An injected failure of charge" in parting[1].fields["error"]["text"]
 
 
 class Log(Actor):

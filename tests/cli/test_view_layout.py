@@ -28,7 +28,7 @@ COLOURS = """async source => {
 }"""
 
 
-@pytest.mark.parametrize(("width", "runs"), [(390, 1), (700, 1), (900, 1), (1400, 2)])
+@pytest.mark.parametrize(("width", "runs"), [(390, 2), (700, 1), (900, 1), (1400, 2)])
 def test_the_details_hide_neither_the_chosen_row_nor_is_the_top_bar_cut(show, width, runs):
     page = show(*[scenes.busy(10)] * runs, width=width)
     assert all(it.evaluate(IS_IN_SIGHT) for it in page.locator(".top :is(button, bdi)").all())
