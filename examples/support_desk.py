@@ -166,7 +166,7 @@ class SupportDesk(Pattern[Any, Ticket]):
         # A held reply is not the answer, or whoever reads only that would send it.
         held = f"Held for a person, and not sent. {graded.reason or 'The graders did not pass it.'}"
         return Outcome(
-            None, Stop.BLOCKED if graded.done else graded.stop, f"{held}\nThe reply was: {reply.text}", ticket
+            None, Stop.BLOCKED if graded.done else graded.stop, f"{held} The reply was: {reply.text}", ticket
         )
 
 

@@ -105,7 +105,19 @@ def result_in(transcript: Transcript) -> RunResult:
         result = _with_attachments(result, _digests_in(value["answer"]))
         return _with_citations({**result, "answer": answer, "stop": value["stop"], "reason": value["reason"]}, value)
     result = _with_attachments(result, _digests_in(value))
-    return {**result, "answer": None if value is None else as_words(value)}
+    return {**result, "answer": None if value is None else as_words(_brief(value))}
+
+
+def _brief(value: Any) -> Any:
+    """An outcome inside a result is told by its answer and its stop, without its times, usage and detail."""
+    if isinstance(value, dict) and value.get("$") == "Outcome" and {"answer", "stop", "reason"} <= value.keys():
+        answer = _brief(value["answer"])
+        return (
+            answer if value["stop"] == "done" else {"stop": value["stop"], "reason": value["reason"], "answer": answer}
+        )
+    if isinstance(value, dict):
+        return {name: _brief(it) for name, it in value.items()}
+    return list(map(_brief, value)) if isinstance(value, (list, tuple)) else value
 
 
 def _with_attachments(result: RunResult, digests: Iterable[str]) -> RunResult:

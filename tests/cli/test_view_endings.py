@@ -171,6 +171,7 @@ def test_a_stop_is_found_inside_a_result_and_behind_a_large_grid(main, args, sto
 def test_outcomes_inside_a_result_are_shown_as_outcomes(show):
     off_the_main_thread(holds_a_failure, journal="runs.db")
     assert Journal("runs.db").runs()[0].stop == "failed"
+    assert data("show", "runs.db")["answer"].endswith("by zero', 'answer': None}, 'All well.']}")
     page = show("runs.db")
     assert first_sight(page)[:3] == ["Failed", "bad", "broken"]
     page.locator(".answer summary").first.click()
