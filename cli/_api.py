@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from decimal import Decimal
+from numbers import Real
 from typing import Any
 
 from attrs import asdict
@@ -16,11 +17,12 @@ from ..runtime import Journal
 from ..runtime._core import check_count
 from ._batch._comparison import BatchComparison, compare
 from ._batch._inputs import Inputs
-from ._batch._job import BatchJob, Score
+from ._batch._job import SCORES, Bars, BatchJob
 from ._batch._report import BatchReport
+from ._batch._scorers import Score
 from ._errors import BadInput
 from ._render._terminal import progress_bar, warn
-from ._teams._program import Progress, new_settings
+from ._teams._program import new_settings
 from ._teams._source import LoadedSource, TeamSource
 
 __all__ = ["BatchComparison", "BatchReport", "batch", "compare_batches"]
@@ -36,6 +38,8 @@ def batch(
     column: str | None = None,
     expect: str | None = None,
     score: Score | None = None,
+    trials: int = 1,
+    min_score: float | None = None,
     workers: int | None = None,
     cluster: str | None = None,
     executor: Executor | None = None,
@@ -61,8 +65,9 @@ def batch(
     """Runs a team once for each row, as `callboard batch` does. The same call goes on with a batch that was stopped.
 
     `team` is a team file or "module:name"; without workers it may be the team itself. `inputs` is a file, or rows
-    that are text or mappings. `score(answer, row)` gives a number. With an `executor`, `workers` says how many
-    tasks it runs at once, if it is of a kind that does not tell. `progress` is told how many rows are done.
+    that are text or mappings. Each row runs `trials` times. `score` is a judge, or a function `score(answer, row)`
+    that gives a number; the report's `passed` says whether `min_score` is met. With an `executor`, `workers` says how
+    many tasks it runs at once, if it is of a kind that does not tell. `progress` is told how many runs are done.
     With a `journal`, which is a file or a PostgreSQL URL, a row that was cut off resumes and does not start again.
     Bad input raises `ValueError`; a row that fails raises nothing, and is in the report.
     """
@@ -70,14 +75,19 @@ def batch(
     for name, count in counts.items():
         if count is not None:
             check_count(name, count)
+    check_count("trials", trials)
+    if min_score is not None and (isinstance(min_score, bool) or not isinstance(min_score, (Real, Decimal))):
+        raise TypeError(f"min_score is a number, such as 0.8, not {min_score!r}.")
     if executor is not None and not isinstance(executor, Executor):
         raise TypeError(f"executor takes an Executor, such as a Dask client's get_executor(), not {executor!r}.")
     if price is not None and not isinstance(price, Price):
         raise TypeError(f"price is dollars for a million tokens, as in Price(input=0.15, output=0.60), not {price!r}.")
     caps = Budget(usd=max_usd, tokens=max_tokens, turns=max_turns, seconds=max_seconds)
 
-    def bar(rows: int) -> AbstractContextManager[Callable[[int], object]]:
-        return progress_bar("Rows", rows) if progress is None else nullcontext(progress)
+    def bar(label: str, total: int) -> AbstractContextManager[Callable[[int], object]]:
+        if progress is None:
+            return progress_bar(label, total)
+        return nullcontext(int if label == SCORES else progress)
 
     with _as_value_error():
         source = _source(team, _texts(tools), here=(workers, cluster, executor) == (None, None, None))
@@ -106,6 +116,8 @@ def batch(
             column=column,
             expect=expect,
             score=score,
+            trials=trials,
+            min_score=None if min_score is None else float(min_score),
             workers=workers,
             cluster=cluster,
             executor=executor,
@@ -139,18 +151,18 @@ def _loop_is_running() -> bool:
     return True
 
 
-def _in_a_thread(job: BatchJob, bar: Progress) -> BatchReport:
+def _in_a_thread(job: BatchJob, bar: Bars) -> BatchReport:
     """A notebook's loop is running, and rows need one of their own. An interrupt comes to this thread."""
     interrupted = False
 
     @contextmanager
-    def watching(rows: int) -> Iterator[Callable[[int], object]]:
+    def watching(label: str, total: int) -> Iterator[Callable[[int], object]]:
         def advance(done: int) -> None:
             if interrupted:
                 raise InterruptedError
             shown(done)
 
-        with bar(rows) as shown:
+        with bar(label, total) as shown:
             yield advance
 
     with ThreadPoolExecutor(1) as thread:

@@ -7,7 +7,6 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from contextlib import nullcontext
-from contextvars import copy_context
 from decimal import ROUND_DOWN, Context, Decimal
 
 from ...runtime import CallboardError
@@ -16,6 +15,7 @@ from ._resuming import JournaledRow
 from ._row import Chunk, RowRun
 from ._workers import claim
 
+SLOTS = 16  # calls in flight on each worker, unless the batch has a limit
 _WAVES = 4  # without a spool, how many live rows each slot runs before it reports
 _ROUNDED = Context(prec=6, rounding=ROUND_DOWN)
 
@@ -23,16 +23,27 @@ _here = threading.local()
 
 
 def run_chunk(chunk: Chunk, tick: Callable[[], None] = lambda: None) -> list[RowUpdate] | None:
-    """The updates that no spool took; a row with none was not started. None if another worker died of the chunk."""
+    """The updates that no spool took; a row with none was not started. None if another worker died of the chunk.
+
+    `tick` is called now and then, with the loop at rest, so that a score function can run a loop of its own.
+    """
     if not chunk.local and not claim(chunk.lane, chunk.serial):
         return None
     if chunk.journal is not None:
         chunk.journal.check_shared()
     with nullcontext() if chunk.journal is None else chunk.journal.journal.kept_open():
-        return _runner().run(_ChunkRun(chunk, tick).run(), context=copy_context())
+        runner = own_runner()
+        task = runner.get_loop().create_task(_ChunkRun(chunk).run())
+        try:
+            while runner.run(asyncio.wait([task], timeout=TICK))[1]:
+                tick()
+        finally:
+            if task.cancel():
+                runner.run(asyncio.wait([task]))
+        return task.result()
 
 
-def _runner() -> asyncio.Runner:
+def own_runner() -> asyncio.Runner:
     """One loop for all chunks, since a team's own semaphore or client belongs to the first loop that uses it.
 
     A runner also turns Ctrl-C into a cancellation, so that it cannot pass for a row's failure.
@@ -45,8 +56,8 @@ def _runner() -> asyncio.Runner:
 
 
 class _ChunkRun:
-    def __init__(self, chunk: Chunk, tick: Callable[[], None]) -> None:
-        self._chunk, self._tick, self._waiting = chunk, tick, deque(chunk.rows)
+    def __init__(self, chunk: Chunk) -> None:
+        self._chunk, self._waiting = chunk, deque(chunk.rows)
         self._free, self._need = chunk.usd, chunk.need
         self._spool = Spool(chunk.spool) if chunk.local or os.path.exists(chunk.spool) else None
         self._updates: list[RowUpdate] = []
@@ -124,7 +135,6 @@ class _ChunkRun:
                 self._spool.check()
         for task in [task for task in self._running if task.done()]:
             self._finish(task.result(), self._running.pop(task))
-        self._tick()
 
     def _finish(self, update: RowUpdate, allowance: Decimal | None) -> None:
         if self._free is not None and allowance is not None:

@@ -141,3 +141,13 @@ def trend(interval: Interval | None) -> Trend | None:
     if interval is None:
         return None
     return "better" if interval[0] > 0 else "worse" if interval[1] < 0 else "noise"
+
+
+def check_settled(comparison: BatchComparison) -> None:
+    """For a gate: the runs that have no score may be the ones that would have closed it."""
+    if comparison.verdict is None:
+        raise BadInput("No row has a score in both batches. Run both again with --expect or --score.")
+    for report in (comparison.first, comparison.second):
+        if report.missing_scores:
+            lacks = f"{report.out} lacks the score of {count(report.missing_scores, 'run')}"
+            raise BadInput(f"{lacks}, so it cannot be said that nothing got worse. Go on with that batch.")

@@ -14,13 +14,13 @@ from typing import NamedTuple
 from attrs import Factory, define, frozen
 
 from .._errors import BadInput
-from ._chunk import run_chunk
+from ._chunk import SLOTS, run_chunk
 from ._cut_off import CutOffRows
 from ._folder import TICK, BatchFolder, RowUpdate, Spool, charge, no_run
 from ._row import Chunk
+from ._trials import row_and_trial
 from ._workers import DROPPED, Workers, is_death
 
-_SLOTS = 16  # calls in flight on each worker, unless the batch has a limit
 _ROWS = 256  # in a chunk
 _SUSPECT = 2  # deaths after which a row runs with no other, to show whether it is their cause
 _DEADLY = "Its worker died each time that it ran, the last time with no other row."
@@ -36,6 +36,7 @@ class _Share:
 
 class _Again(NamedTuple):
     anew: bool  # rows that resume go first, since more may be counted for them than they have spent
+    turn: tuple[int, int]  # a row's trials stay together
     row: int
     request: str
 
@@ -111,11 +112,11 @@ class Coordinator:
         self._again: list[_Again] = []  # a heap of the rows that came back unfinished
         self._early: set[int] = set()  # those that were in it from the start
         self._deaths = Counter[int]()
-        self._cursor = 0  # the highest row handed out
+        self._cursor = 0  # the last row that was handed out in its turn
         self._left = 0
         self._next_poll = 0.0
 
-    def recover(self, rows: int, retry_failed: bool) -> int:
+    def recover(self, runs: int, retry_failed: bool) -> int:
         """Settles the chunks of a batch that was killed. Gives the number of rows to run."""
         for name, usd, local, spool in self._folder.assigned():
             self._close(_Assignment(name, spool, local, _Share(usd)), None)
@@ -127,7 +128,7 @@ class Coordinator:
             self._put_back(resuming := self._folder.requests(self._cut_off.rows()))
             self._early = {row for row, _ in resuming}
             self._cap.need = self._cut_off.need
-        self._left = rows - self._folder.finished()
+        self._left = runs - self._folder.finished()
         self._on_news(self._left)
         return 0 if self._cap.reached else self._left
 
@@ -151,7 +152,7 @@ class Coordinator:
     def _hand_out(self, workers: Workers | None) -> bool:
         """Gives an idle worker a chunk, if there are rows, slots and money for one."""
         size, local = (1, True) if workers is None else (workers.size, workers.local)
-        limit, out = self._in_flight or _SLOTS * size, self._out
+        limit, out = self._in_flight or SLOTS * size, self._out
         lanes = min(size, limit)
         spare = limit - sum(chunk.slots for chunk in out)
         if len(out) >= lanes or spare <= 0 or any(chunk.suspect or chunk.share.last for chunk in out):
@@ -196,7 +197,7 @@ class Coordinator:
         while self._again and len(rows) < most:
             if rows and self._suspect_is_next():
                 return rows
-            rows.append(heapq.heappop(self._again)[1:])
+            rows.append(heapq.heappop(self._again)[2:])
         if fresh := self._folder.unfinished(self._cursor, most - len(rows)):
             self._cursor = fresh[-1][0]
         return rows + [it for it in fresh if it[0] not in self._early]
@@ -204,7 +205,7 @@ class Coordinator:
     def _put_back(self, rows: Iterable[tuple[int, str]]) -> None:
         resuming = {} if self._cut_off is None else self._cut_off.rows()
         for row, request in rows:
-            heapq.heappush(self._again, _Again(row not in resuming, row, request))
+            heapq.heappush(self._again, _Again(row not in resuming, row_and_trial(row), row, request))
 
     def _poll(self) -> None:
         """Takes in what the spools have."""

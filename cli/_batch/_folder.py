@@ -21,8 +21,9 @@ from .._stored import RunSettings, totals
 from .._teams._source import TeamSource
 from ._code import differing
 from ._inputs import InputRow
+from ._trials import STRIDE, name_of_run, number_of, row_and_trial
 
-FORMAT = 1
+FORMAT = 2  # a folder with one trial a row keeps format 1, so the release that knows no trials can go on with it
 TICK = 0.1  # seconds between looks at a spool, or at a run that has another owner
 
 RESULTS, SHEET = "results.jsonl", "results.csv"
@@ -37,16 +38,33 @@ _TABLES = (
     # `short` and `acted` are as in a `RowUpdate`.
     "results (row INTEGER PRIMARY KEY, stop TEXT, usd TEXT, short INTEGER, acted INTEGER, result TEXT NOT NULL)",
     "chunks (name TEXT PRIMARY KEY, share TEXT NOT NULL, local INTEGER NOT NULL)",
+    "answers (row INTEGER PRIMARY KEY, typed TEXT)",
 )
+# Each trial of each row, with its result if it has one. In all tables but `inputs`, a row is a trial's number.
+_NUMBER = f"inputs.row + (trial - 1) * {STRIDE}"
+_RUNS = f"inputs CROSS JOIN temp.trials LEFT JOIN results ON results.row = {_NUMBER}"
+_AFTER = "inputs.row >= ?1 AND (inputs.row > ?1 OR trial > ?2)"
+
+_locked_here: list["BatchFolder"] = []  # a process that closes a database, however it opened it, loses its lock
 
 
-def recording_of(row: int) -> str:
-    return f"{_RECORDINGS}/{row // _PER_FOLDER:03}/{row:06}.jsonl"
+def recording_of(number: int) -> str:
+    return f"{_RECORDINGS}/{_stem(number)}.jsonl"
 
 
-def sheet_columns(expects: bool, scores: bool) -> list[str]:
-    wanted = {"expected": expects, "score": expects or scores, "score_error": scores}
-    return ["row", "request", "answer", *(name for name in wanted if wanted[name]), *_LATER_COLUMNS]
+def judges_recording_of(number: int, nth: int) -> str:
+    """A plain score function may start several runs."""
+    return f"{_RECORDINGS}/judge/{_stem(number)}{f'-{nth}' if nth > 1 else ''}.jsonl"
+
+
+def _stem(number: int) -> str:
+    return f"{row_and_trial(number)[0] // _PER_FOLDER:03}/{name_of_run(number, 6)}"
+
+
+def sheet_columns(expects: bool, scores: bool, trials: bool) -> list[str]:
+    wanted = {"trial": trials, "request": True, "answer": True}
+    wanted |= {"expected": expects, "score": expects or scores, "score_error": scores}
+    return ["row", *(name for name in wanted if wanted[name]), *_LATER_COLUMNS]
 
 
 def no_run(reason: str, stop: str = "failed", usage: Usage | None = None) -> dict[str, Any]:
@@ -76,6 +94,7 @@ class RowUpdate(TypedDict):
     unrepeatable: NotRequired[bool]  # the call is marked repeatable=False
     result: NotRequired[dict[str, Any]]
     transcript: NotRequired[str]
+    typed: NotRequired[str]  # the answer, packed with its classes
     counted: NotRequired[str]  # of a row that was resumed: how much of its `usd` the batch has counted before
     resumes: NotRequired[bool]  # it is short or has failed, but its run can go on from the journal
     doubts: NotRequired[list[str]]  # its run waits on these questions, about effects that must not repeat
@@ -84,6 +103,14 @@ class RowUpdate(TypedDict):
 def charge(update: RowUpdate) -> Decimal:
     """What it adds to the batch's spending. Below zero if a row that was cut off turns out to have cost less."""
     return Decimal(update["usd"]) - Decimal(update.get("counted", 0))
+
+
+class StoredRow(NamedTuple):
+    number: int
+    request: str
+    expected: Any
+    fields: Any
+    result: dict[str, Any] | None
 
 
 class CutOff(TypedDict):
@@ -152,6 +179,12 @@ class Spool:
         Path(self.path).unlink(missing_ok=True)
 
 
+def owns(out: str | os.PathLike[str], path: str | os.PathLike[str]) -> bool:
+    """Whether the batch in `out` writes at this path."""
+    names = _DATABASE, f"{_DATABASE}-wal", f"{_DATABASE}-shm", RESULTS, SHEET, _RECORDINGS, _SPOOLS
+    return any(Path(os.path.realpath(path)).is_relative_to(os.path.realpath(Path(out, name))) for name in names)
+
+
 class Peeked(NamedTuple):
     rows: int
     lost_usd: Decimal  # spent, and not by a run of the team that has a result
@@ -159,7 +192,10 @@ class Peeked(NamedTuple):
 
 def peek(out: str | os.PathLike[str]) -> Peeked | None:
     """Takes no lock and writes nothing in the folder, so a batch may be running there. None if it cannot be read."""
-    path = Path(out, _DATABASE).absolute()
+    path = Path(os.path.realpath(Path(out, _DATABASE)))
+    for folder in _locked_here[:]:
+        if folder.database == path:
+            return Peeked(folder.size, Decimal(0)) if folder.size else None
     with suppress(OSError, sqlite3.Error), tempfile.TemporaryDirectory() as aside:
         address = f"{path.as_uri()}?immutable=1"
         if os.path.exists(log := f"{path}-wal"):  # which only a writer can read
@@ -179,7 +215,8 @@ class BatchFolder:
     """Holds the folder's lock until it is closed, or its process dies."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path)
+        self.path, self.size, self.trials = Path(path), 0, 1
+        self.judges_journal = self.path / _SPOOLS / "judges.db"
         if self.path.is_file():
             raise BadInput(f"{path} is a file. Give --out a folder.")
         self.path.mkdir(parents=True, exist_ok=True)
@@ -187,10 +224,12 @@ class BatchFolder:
         if taken and not (self.path / _DATABASE).exists():
             raise BadInput(f"{path} has a {taken[0]} of its own, and no {_DATABASE}. Give --out another folder.")
         self._db = sqlite3.connect(self.path / _DATABASE, timeout=0.5)
+        self.database = Path(os.path.realpath(self.path / _DATABASE))
+        _locked_here.append(self)
         try:
             self._open()
         except BaseException:
-            self._db.close()
+            self.close()
             raise
 
     def _open(self) -> None:
@@ -202,15 +241,16 @@ class BatchFolder:
             if error.sqlite_errorname != "SQLITE_BUSY":
                 raise
             raise BadInput(f"Another batch is running in {self.path}. Wait for it, or use another folder.") from None
-        if self._db.execute("PRAGMA user_version").fetchone()[0] > FORMAT:
+        if (found := self._db.execute("PRAGMA user_version").fetchone()[0]) > FORMAT:
             raise BadInput(f"The batch in {self.path} is from a later release. Upgrade Callboard.")
-        self._db.execute(f"PRAGMA user_version = {FORMAT}")
+        self._db.execute(f"PRAGMA user_version = {found or 1}")
         for table in _TABLES:
             self._db.execute(f"CREATE TABLE IF NOT EXISTS {table}")
         self.commit()
 
     def close(self) -> None:
         self._db.close()
+        _locked_here.remove(self)
 
     def commit(self) -> None:
         self._db.commit()
@@ -223,7 +263,7 @@ class BatchFolder:
         self._db.execute("REPLACE INTO facts VALUES (?, ?)", (name, json.dumps(value)))
 
     def start_or_resume(
-        self, options: dict[str, Any], code: dict[str, str], inputs: Iterable[InputRow], fields: bool
+        self, options: dict[str, Any], code: dict[str, str], inputs: Iterable[InputRow], fields: bool, trials: int
     ) -> int:
         """Starts the batch, or makes sure that it is the one that was started here. Gives the number of rows."""
         begun = self.fact("id") is not None
@@ -231,6 +271,7 @@ class BatchFolder:
             raise self._another(f"other options ({other})")
         if begun and (other := differing(self.fact("code"), code)):
             raise self._another(f"other code ({other})")
+        self._set_trials(trials)
         self._db.execute("DELETE FROM inputs")
         digest, rows = hashlib.sha256(), 0
         for rows, row in enumerate(inputs, 1):
@@ -238,8 +279,8 @@ class BatchFolder:
             values = json.dumps(row.values, default=str) if fields else None
             self._db.execute("INSERT INTO inputs VALUES (?, ?, ?, ?)", (rows, request, expected, values))
             digest.update(request.encode())
-            if not row.request:
-                self.save(RowUpdate(row=rows, usd="0", result=no_run("The row has no request.")))
+            for trial in range(1, 0 if row.request else trials + 1):
+                self.save(RowUpdate(row=number_of(rows, trial), usd="0", result=no_run("The row has no request.")))
         if begun and self.fact("requests") != digest.hexdigest():
             raise self._another("other requests")
         if not begun:
@@ -247,7 +288,20 @@ class BatchFolder:
             for name, value in facts.items():
                 self.remember(name, value)
         self.commit()
+        self.size = rows
         return rows
+
+    def _set_trials(self, trials: int) -> None:
+        if trials < (had := self.fact("trials", 1)):
+            raise BadInput(
+                f"{self.path} holds {had} trials of each row. Give --trials {had} or more, or another --out."
+            )
+        if trials > had:
+            self.remember("trials", trials)
+            self._db.execute(f"PRAGMA user_version = {FORMAT}")
+        self._db.execute("CREATE TEMP TABLE trials (trial INTEGER PRIMARY KEY)")
+        self._db.executemany("INSERT INTO temp.trials VALUES (?)", zip(range(1, trials + 1)))
+        self.trials = trials
 
     def _another(self, what: str) -> BadInput:
         return BadInput(f"{self.path} holds a batch with {what}. Give the same to go on with it, or another --out.")
@@ -257,27 +311,24 @@ class BatchFolder:
         self._db.execute("DELETE FROM results WHERE short AND NOT acted")
         if failed:
             asked = "SELECT row FROM inputs WHERE request != ?"
-            self._db.execute(f"DELETE FROM results WHERE (short OR stop = 'failed') AND row IN ({asked})", ['""'])
+            again = f"(short OR stop = 'failed') AND row % {STRIDE} IN ({asked})"
+            self._db.execute(f"DELETE FROM results WHERE {again}", ['""'])
 
     def finished(self) -> int:
         return int(self._db.execute("SELECT count(*) FROM results").fetchone()[0])
 
     def unfinished(self, after: int, most: int) -> list[tuple[int, str]]:
-        query = "SELECT row, request FROM inputs LEFT JOIN results USING (row) WHERE row > ? AND stop IS NULL"
-        found = self._db.execute(f"{query} ORDER BY row LIMIT ?", (after, most))
+        query = f"SELECT {_NUMBER}, request FROM {_RUNS} WHERE {_AFTER} AND stop IS NULL"
+        found = self._db.execute(f"{query} ORDER BY inputs.row, trial LIMIT ?3", (*row_and_trial(after), most))
         return [(row, json.loads(request)) for row, request in found]
 
     def requests(self, rows: Iterable[int]) -> list[tuple[int, str]]:
         """Of those of the rows that have no result."""
-        return [found for row in rows for found in self.unfinished(row - 1, 1) if found[0] == row]
+        query = f"SELECT request FROM {_RUNS} WHERE inputs.row = ? AND trial = ? AND stop IS NULL"
+        return [(row, json.loads(it)) for row in rows for (it,) in self._db.execute(query, row_and_trial(row))]
 
     def is_short(self, row: int) -> bool:
         return self._db.execute("SELECT 1 FROM results WHERE row = ? AND short", (row,)).fetchone() is not None
-
-    def owns(self, path: str) -> bool:
-        """Whether the batch writes at this real path."""
-        own = (os.path.realpath(self.path / name) for name in (_DATABASE, RESULTS, SHEET, _RECORDINGS, _SPOOLS))
-        return any(Path(path).is_relative_to(it) for it in own)
 
     def save(self, update: RowUpdate) -> None:
         if "transcript" in update:
@@ -287,14 +338,16 @@ class BatchFolder:
         result, short, acted = update["result"], update.get("short", False), update.get("acted", False)
         values = update["row"], result["stop"], update["usd"], short, acted, json.dumps(result)
         self._db.execute("REPLACE INTO results VALUES (?, ?, ?, ?, ?, ?)", values)
+        self._db.execute("REPLACE INTO answers VALUES (?, ?)", (update["row"], update.get("typed")))
 
-    def rows(self, after: int) -> Iterator[tuple[int, str, Any, Any, dict[str, Any] | None, Decimal]]:
-        """Each row's number, request, expected answer, fields, result and cost, in order."""
-        query = "SELECT row, usd, request, expected, fields, result FROM inputs LEFT JOIN results USING (row)"
-        cursor = self._db.execute(f"{query} WHERE row > ? ORDER BY row", (after,))
-        for row, usd, *texts in cursor:
-            request, expected, fields, result = (text and json.loads(text) for text in texts)
-            yield row, request, expected, fields, result, Decimal(usd or 0)
+    def typed_answer(self, row: int) -> str | None:
+        return next((it for (it,) in self._db.execute("SELECT typed FROM answers WHERE row = ?", (row,))), None)
+
+    def rows(self, after: int) -> Iterator[StoredRow]:
+        """In the order of the inputs, with each row's trials together."""
+        query = f"SELECT {_NUMBER}, request, expected, fields, result FROM {_RUNS} WHERE {_AFTER}"
+        for number, *texts in self._db.execute(f"{query} ORDER BY inputs.row, trial", row_and_trial(after)):
+            yield StoredRow(number, *(text and json.loads(text) for text in texts))
 
     def assign(self, name: str, share: Decimal | None, local: bool) -> Spool:
         """Stores a chunk's share before any worker has it."""
@@ -320,6 +373,10 @@ class BatchFolder:
     def spent(self) -> Decimal:
         """By every chunk that is back, or lost."""
         return Decimal(self.fact("spent", "0"))
+
+    @property
+    def lost_usd(self) -> Decimal:
+        return _lost_usd(self._db)
 
     def settle(self, name: str, usd: Decimal, **facts: object) -> None:
         """Counts a chunk once, even if Ctrl-C has it settled twice. The `facts` change with it, or not at all."""

@@ -14,11 +14,12 @@ from attrs import frozen
 from ...runtime import Journal, StoredRun, live
 from .._errors import BadInput
 from .._stored import recorded_settings
+from ._trials import name_of_run
 
 
 def run_id(batch_id: str, row: int) -> str:
     """It begins the row's idempotency keys, so it is the same with a journal and without, and for a retry."""
-    return f"{batch_id}-{row}"
+    return f"{batch_id}-{name_of_run(row)}"
 
 
 def dollars(text: str | None) -> Decimal | None:

@@ -75,7 +75,7 @@ def figures(report: BatchReport, stops: Sequence[str] = ()) -> dict[str, str]:
         shown["score"] = f"{report.score:.4g} over {count(report.scored, 'row')}"
         shown["95% interval"] = in_words(report.interval)
     if several:
-        shown |= {f"pass^{k}": f"{share:.3f}" for k, share in enumerate(report.pass_k, 1)}
+        shown |= {f"pass^{k}": f"{it:.3f}" for k, it in enumerate(report.pass_k, 1) if k <= 10 or k == report.trials}
     if report.score_errors:
         shown["score errors"] = f"{report.score_errors:,}"
     if report.missing_scores > report.score_errors:

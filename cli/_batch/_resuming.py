@@ -133,7 +133,7 @@ class JournaledRow(RowRun):
 
         async def resume(**options: Any) -> Run[RunResult]:
             self._accounts = []
-            journal, seed = self._journal.journal, self._chunk.seed
+            journal, seed = self._journal.journal, self._seed
             return await live(main, first, journal=journal, run_id=self._run_id, seed=seed, check=False, **options)
 
         began = asyncio.get_running_loop().time() - (self._past.events[-1].time if self._past else 0)
@@ -212,7 +212,7 @@ class JournaledRow(RowRun):
         return evolve(run, result=result, error=None, transcript=whole)
 
     def _with_last_allowance(self, transcript: Transcript) -> Transcript:
-        empty = simulate(lambda settings: None, self._capped, seed=self._chunk.seed).transcript
+        empty = simulate(lambda settings: None, self._capped, seed=self._seed).transcript
         header, events = empty.to_jsonl().partition(b"\n")[0], transcript.to_jsonl().partition(b"\n")[2]
         return Transcript.from_jsonl(b"\n".join([header, events]))
 

@@ -17,6 +17,8 @@ from .._stored import RunResult, RunSettings, row_call
 from .._teams._program import TeamProgram
 from ._folder import CutOff, RowUpdate, no_run
 from ._journal import BatchJournal, run_id
+from ._trials import seed_of
+from ._typed import packed
 
 _MARGIN = Decimal("1.5")  # a row is taken to need so many times what the dearest has used
 _LEAST = Decimal("0.000001")
@@ -47,9 +49,10 @@ class RowRun:
 
     def __init__(self, chunk: Chunk, number: int, request: str, allowance: Decimal | None) -> None:
         self._chunk, self._number, self._allowance = chunk, number, allowance
-        self._run_id = run_id(chunk.batch_id, number)
+        self._run_id, self._seed = run_id(chunk.batch_id, number), seed_of(chunk.seed, number)
         self._settings = evolve(chunk.settings, request=request, max_usd=None)
         self._accounts: list[Any] = []  # one for each time that its code has begun
+        self._answers: list[Any] = []  # as the team gave them, each time that its code has ended
         self._peak = Decimal(0)
         self._acted = False
 
@@ -65,7 +68,7 @@ class RowRun:
         """Records the same as the program alone, and knows the cost of a run that fails or is under way."""
         with spending() as account:
             self._accounts.append(account)
-            return self._returning(await self._chunk.program(instead or settings))
+            return self._returning(await self._chunk.program(instead or settings, self._answers.append))
 
     def _returning(self, result: RunResult) -> RunResult:
         return result
@@ -92,8 +95,7 @@ class RowRun:
         return self._update(run, run.time)
 
     def _simulate(self, settings: RunSettings) -> Run[RunResult]:
-        chunk = self._chunk
-        return simulate(self._main, settings, seed=chunk.seed, check=False, stand_ins=chunk.program.stand_ins)
+        return simulate(self._main, settings, seed=self._seed, check=False, stand_ins=self._chunk.program.stand_ins)
 
     async def live(self, slots: asyncio.Semaphore, tell: Callable[[RowUpdate], None]) -> RowUpdate:
         @asynccontextmanager
@@ -108,7 +110,7 @@ class RowRun:
 
     async def _live(self) -> RowUpdate:
         began = time.monotonic()
-        run = await live(self._main, self._capped, run_id=self._run_id, seed=self._chunk.seed, check=False)
+        run = await live(self._main, self._capped, run_id=self._run_id, seed=self._seed, check=False)
         return self._live_update(run, time.monotonic() - began)
 
     @asynccontextmanager
@@ -142,7 +144,9 @@ class RowRun:
         result |= {"seconds": round(seconds, 6), "digest": run.transcript.digest}
         usd, transcript = self._usd, run.transcript.to_jsonl().decode()
         need = str(max(self._peak, usd) * _MARGIN)
-        return RowUpdate(row=self._number, usd=str(usd), need=need, result=result, transcript=transcript)
+        update = RowUpdate(row=self._number, usd=str(usd), need=need, result=result, transcript=transcript)
+        typed = packed(self._answers[-1]) if self._answers and result["answer"] is not None else None
+        return update if typed is None else update | {"typed": typed}
 
 
 def more_than(allowance: Decimal) -> str:

@@ -11,7 +11,7 @@ from statistics import NormalDist, fmean
 Interval = tuple[float, float]
 
 _Z = NormalDist().inv_cdf(0.975)
-_DOUBT = 0.1  # found by simulation: so much spread is taken to be between rows, however little was seen
+_DOUBT = 0.05  # found by simulation: so much spread is taken to be between rows, however little was seen
 ROUNDING = 1e-9  # by so much two sums of the same scores may differ
 
 
@@ -43,7 +43,6 @@ class ScoreTally:
     def __init__(self) -> None:
         self._rows, self._trials, self._sum = _Moments(), _Moments(), 0.0
         self.lowest, self.highest = math.inf, -math.inf
-        self._graded = False  # whether any score is other than 0 and 1
         self._passed = Counter[tuple[int, int]]()  # the rows with so many trials that passed, out of so many
 
     def add(self, scores: Sequence[float], trials: int) -> None:
@@ -55,7 +54,6 @@ class ScoreTally:
         for score in scores:
             self._trials.add(score)
             self.lowest, self.highest = min(self.lowest, score), max(self.highest, score)
-            self._graded |= score not in (0, 1)
 
     @property
     def rows(self) -> int:
@@ -97,9 +95,9 @@ class ScoreTally:
         most = rows * mean * (1 - mean)
         if not varies:
             spread = 1.0
-        elif self._graded:
+        elif self.lowest > 0 and self.highest < 1:
             spread = squares / max(most, squares)
-        else:
+        else:  # scores that crowd at one end may have a few rows, not yet seen, at the other
             spread = (self._rows.squares + _DOUBT) / (most + _DOUBT)
         return _wilson(mean, rows / spread, _Z + (_student(rows - 1) - _Z) * (1 - spread))
 

@@ -18,7 +18,9 @@ from ._options import COUNT, json_option, quiet_option, run_options, seed_option
 @click.option("--out", required=True, metavar="DIR", help="The folder for results and recordings.")
 @click.option("--column", metavar="NAME", help="The column that holds the request.")
 @click.option("--expect", metavar="NAME", help="Score 1 for an answer that equals this column, and 0 otherwise.")
-@click.option("--score", metavar="MODULE:NAME", help="Score with this function of the answer and the row.")
+@click.option("--score", metavar="MODULE:NAME", help="Score with this judge, or function of the answer and the row.")
+@click.option("--trials", type=COUNT, default=1, metavar="K", help="Run each row so many times.")
+@click.option("--min-score", type=float, metavar="X", help="Exit with 1 if the score is below this, and else with 0.")
 @worker_options
 @click.option(
     "--max-in-flight",
@@ -32,42 +34,50 @@ from ._options import COUNT, json_option, quiet_option, run_options, seed_option
 @seed_option
 @json_option
 @quiet_option
-def batch(score: str | None, journal: str | None, as_json: bool, quiet: bool, **options: Any) -> None:
+def batch(journal: str | None, as_json: bool, quiet: bool, **options: Any) -> None:
     """Run TEAM once for each row of INPUTS, a CSV or JSON Lines file.
 
     The same command goes on with a batch that was stopped. --max-usd is for the whole batch, and the other caps are
-    for each row. The exit code is 0 if every row ends done, 2 for bad input, and otherwise 1.
+    for each row. The exit code is 0 if every row ends done, 2 for bad input, and otherwise 1. With --min-score the
+    score decides, and a missing score fails.
     """
     from .._batch._job import BatchJob
     from .._teams._recordings import journal_at
-    from .._teams._source import import_named
 
     options["journal"] = None if journal is None else journal_at(journal)
     try:
         with redirect_stdout(sys.stderr):
-            job = BatchJob(score=None if score is None else import_named(score), on_warning=warn, **options)
-            report = job.run(partial(progress_bar, "Rows", show=not quiet))
+            job = BatchJob(on_warning=warn, **options)
+            report = job.run(partial(progress_bar, show=not quiet))
     except KeyboardInterrupt:
         say("Interrupted. Finished rows are kept, and the same command goes on.", err=True)
         raise SystemExit(1) from None
     _show(report, as_json)
-    raise SystemExit(0 if report.done else 1)
+    if as_json and report.passed is False:
+        say(report.problems[-1], err=True)
+    raise SystemExit(0 if (report.done if report.passed is None else report.passed) else 1)
 
 
 @click.command()
 @click.argument("first")
 @click.argument("second")
 @click.option("--examples", type=click.IntRange(min=0), default=10, metavar="N", help="How many rows to show.")
+@click.option("--fail-if-worse", is_flag=True, help="Exit with 1 only if the score is lower by more than noise.")
 @json_option
-def compare(first: str, second: str, examples: int, as_json: bool) -> None:
+def compare(first: str, second: str, examples: int, fail_if_worse: bool, as_json: bool) -> None:
     """Compare the folders of two batches over the same requests.
 
-    The exit code is 1 if any row's answer, stop or score differs.
+    The exit code is 1 if any row's answer, stop or score differs. With --fail-if-worse it is 1 only if SECOND
+    scores lower by more than noise, and 2 if scores are missing.
     """
-    from .._batch._comparison import compare
+    from .._batch._comparison import check_settled, compare
 
     comparison = compare(first, second, examples)
     _show(comparison, as_json)
+    if fail_if_worse:
+        if comparison.verdict != "worse":
+            check_settled(comparison)
+        raise SystemExit(1 if comparison.verdict == "worse" else 0)
     raise SystemExit(1 if comparison.changed or comparison.better or comparison.worse else 0)
 
 

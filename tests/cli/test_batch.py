@@ -245,7 +245,7 @@ def test_it_works_while_a_loop_is_running_as_in_a_notebook():
     [
         (str.upper, ["a"], {"workers": 2}, ValueError, "Workers load the team themselves"),
         ("teams:shouter", ["a"], {"workers": 0}, ValueError, "workers must be a whole number"),
-        ("teams:shouter", ["a"], {"score": asyncio.sleep}, ValueError, "plain function"),
+        ("teams:shouter", ["a"], {"score": 7}, ValueError, "A scorer is a function"),
         ("teams:shouter", "nothing.csv", {}, ValueError, "Cannot read the file"),
         ("teams:shouter", [1], {}, TypeError, "A row is text"),
     ],
