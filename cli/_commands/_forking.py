@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 )
 @click.option("--times", type=COUNT, default=1, metavar="N", help="Make so many forks, and count those that pass.")
 @click.option("--expect", type=as_typed, metavar="TEXT", help="A fork passes if this is its answer.")
+@click.option("--score", metavar="MODULE:NAME", help="A fork passes if this function or judge gives it 1.")
 @run_id_option
 @run_options
 @record_option
@@ -41,6 +42,7 @@ def fork(
     settings: "RunSettings",
     times: int,
     expect: str | None,
+    score: str | None,
     run_id: str | None,
     record: str | None,
     no_stream: bool,
@@ -57,6 +59,7 @@ def fork(
     The exit code is 0 if every fork ends done and passes, 2 for bad input, and otherwise 1.
     """
     from .._batch._forks import ForkTrials
+    from .._batch._scorers import Scorer
     from .._batch._statistics import interval_of
     from .._render import _forks as render
     from .._teams._forks import Forks, files_for
@@ -64,10 +67,11 @@ def fork(
 
     recorded = open_recording(file, run_id)
     forks = Forks(recorded, source, settings, stream=times == 1 and not no_stream, warn=warn, **options)
-    trials = ForkTrials(forks, files_for(times, record, file, run_id), expect)
     try:
         with redirect_stdout(sys.stderr):
-            lines = render.watch_one(trials, quiet) if times == 1 else render.watch_many(trials, quiet)
+            scorer = None if score is None else Scorer(score)
+            trials = ForkTrials(forks, files_for(times, record, file, run_id), expect, scorer, settings.max_usd)
+            lines = list(map(trials.scored, (render.watch_one if times == 1 else render.watch_many)(trials, quiet)))
     except (KeyboardInterrupt, EOFError):
         say("\nInterrupted. What each fork had done is in its file.", err=True)
         raise SystemExit(1) from None

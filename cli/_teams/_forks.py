@@ -12,6 +12,7 @@ from typing import Any
 
 from attrs import asdict, evolve
 
+from ...actors import Outcome
 from ...patterns import parse_script
 from ...runtime import Question, Run, Transcript, fork
 from ...runtime._core import BY_HAND, Readings, calls_by_turn, locate
@@ -71,9 +72,12 @@ class Forks:
 
     async def make(self, record: str, on_answer: Callable[[Any], object], **listeners: Any) -> Run[Any]:
         """What one has really done is not done again by the next."""
-        main = partial(self._main, on_answer=on_answer) if isinstance(self._main, TeamProgram) else self._main
+        is_bare = not isinstance(self._main, TeamProgram)  # Python started the run
+        main = self._main if is_bare else partial(self._main, on_answer=on_answer)
         options = {**self._options, **listeners, "record": record, "reuse": self._acted}
         run: Run[Any] = await fork(self.recorded, main, *self._args, **options)
+        if is_bare:
+            on_answer(run.result.answer if isinstance(run.result, Outcome) else run.result)
         self._acted += [run] if self.allow else []
         return run
 

@@ -109,6 +109,30 @@ def test_several_forks_show_how_often_the_change_mends_the_run(server):
     assert "5 of 5 forks passed" in callboard(*words).stdout
 
 
+CHECKS = """\
+from callboard.actors import Agent, Model, Price
+
+judge = Agent("judge", Model("openai:strict", base_url=%r, price=Price(1000, 1000)), output=str)
+
+
+def paid_right(answer, row, transcript, typed_answer):
+    assert (row["request"], typed_answer) == ("Refund A17", answer)
+    return transcript.filter("effect")[-2].data["arguments"] == {"cents": 40}
+"""
+
+
+def test_forks_are_scored_by_a_function_or_a_judge(server):
+    write({"checks.py": CHECKS % server.flags[1]})
+    words = "fork", "bad.jsonl", "desk:careful", "--at", "clerk:2", "--stand-in", 'refund={"cents": 1}', *server.flags
+    server.will(pay(400), "Paid.", pay(40), "Paid.")
+    lines = data(*words, "--times", 2, "--score", "checks:paid_right", code=1)["forks"]
+    assert [it["score"] for it in lines] == [0, 1]
+    server.will("Paid.", "yes")
+    said = callboard(*words, "--score", "checks:judge", "--record", "new.jsonl").stderr
+    assert "Paid for anew: 2 model calls, $0.0300" in " ".join(said.split())
+    assert Transcript.read("new.judge.jsonl").turns()[0].reply == "yes"
+
+
 def test_several_forks_do_an_allowed_act_once(server):
     server.will(*[pay(40), "Paid 40."] * 3)
     callboard("fork", "bad.jsonl", "desk:clerk", "--at", "clerk:2", "--times", 3, "--allow", "refund", *server.flags)
@@ -188,6 +212,7 @@ def test_a_run_that_python_started_is_forked(options):
     ("words", "said"),
     [
         (["--at", "clerk"], "took 3 turns"),
+        (["--at", "1", "--score", "desk:nothing"], "nothing"),
         (["--at", "999"], "no event 999"),
         (["--at", "1", "--answer", "x"], "takes no answer"),
         (["--at", "1", "--record", "bad.jsonl"], "would overwrite"),
