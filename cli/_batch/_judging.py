@@ -143,6 +143,10 @@ class JudgeRuns:
         try:
             main, options = judge.main(self._budget), {"seed": judge.seed, "deps": judge.deps, "check": False}
             run: Run[Any] = await live(main, *judge.args, journal=self._journal, run_id=begun["id"], **options)
+        except NoScore:
+            if not (resumes or judge.counted or begun["code"]):  # or a resume would take the refused call for lost
+                self._journal.delete(begun["id"])
+            raise
         except RecordingError as error:
             raise Unwritable(str(error).removesuffix(".")) from None
         finally:

@@ -5,6 +5,7 @@ import inspect
 import os
 import shutil
 import tempfile
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from contextvars import copy_context
@@ -19,7 +20,7 @@ from .._errors import explain
 from .._stored import totals
 from ._chunk import SLOTS, own_runner
 from ._folder import TICK, BatchFolder, Unwritable, judges_recording_of
-from ._judging import JudgeRun, JudgeRuns
+from ._judging import JudgeRun, JudgeRuns, Later
 from ._scorers import FinishedRun, NoScore, Scorer, score_in
 from ._trials import seed_of
 
@@ -92,16 +93,17 @@ class Scoring:
 
     def _call(self, function: Callable[[], Any], new_judge: Callable[..., JudgeRun], anew: bool) -> Any:
         """A run that a plain function starts with `live_sync` is a judge's too."""
-        refusals: list[Exception] = []
+        refusals: list[BaseException] = []
+        slots = defaultdict[object, asyncio.Semaphore](partial(asyncio.Semaphore, self._in_flight))  # for each loop
 
         async def host(main: Callable[..., Any], args: Any, seed: int | None, deps: Any, check: bool) -> Run[Any]:
             judge, alone = new_judge(main, args, seed, deps), copy_context()
             alone.run(live_host.set, None)
             try:
                 if (run := self._runs.recalled(judge, anew)) is None:
-                    paid = self._runs.paid(judge, asyncio.Semaphore(self._in_flight))
+                    paid = self._runs.paid(judge, slots[asyncio.get_running_loop()])
                     run = await asyncio.create_task(paid, context=alone)
-            except (NoScore, Unwritable) as refusal:
+            except (Later, NoScore, Unwritable) as refusal:
                 refusals.append(refusal)
                 raise
             if check and run.error is not None:
@@ -158,7 +160,10 @@ def _noting(scored: Scored, judges: list[JudgeRun]) -> Iterator[None]:
 def score_run(
     scorer: Scorer, run: FinishedRun, max_usd: Decimal | None = None, record: str | os.PathLike[str] | None = None
 ) -> Scored:
-    """Scores a run that is in no batch. If a judge takes part, its transcript is written to `record`."""
+    """Scores a run that is in no batch. If a judge takes part, its transcript is written to `record`.
+
+    No loop may be running in this thread.
+    """
     with tempfile.TemporaryDirectory() as aside, closing(BatchFolder(aside)) as folder, ExitStack() as stack:
         scoring = Scoring(scorer, folder, stack, max_usd, SLOTS)
         scoring.let_judges_spend()

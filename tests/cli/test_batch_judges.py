@@ -10,12 +10,14 @@ from pathlib import Path
 from random import Random
 
 import pytest
+from attrs import evolve
 from support.batches import CHAINS, TEAMS, calls, column, numbered, results, write_requests
 from support.command import COMMAND, callboard, data, folder, hear_ctrl_c, write  # noqa: F401
 from support.model_server import ModelServer, Say, Status
 
 from callboard.actors import Agent, Model, Price, Usage, hosted, spend
 from callboard.cli import batch
+from callboard.patterns import Pipeline
 from callboard.runtime import effect, live, live_sync, question
 
 # Each makes three calls at a cent, as a row of CHAINS does.
@@ -59,7 +61,7 @@ def as_written(way, judge):
         return await judge(answer)
 
     def guarded(answer, row):
-        with suppress(Exception):
+        with suppress(BaseException):
             return live_sync(judge, answer).result.answer == "yes"
         return 0
 
@@ -86,6 +88,16 @@ def test_however_it_is_written_a_judge_is_recorded_capped_and_paid_once(server, 
     (recording,) = results()[1]["judge_recordings"]
     assert data("show", Path("out", recording))["answer"] == "no"
     callboard("view", Path("out", recording))
+    assert "RunInterrupted" not in Path("out", results()[2]["judge_recordings"][0]).read_text()
+
+
+def test_a_panel_that_the_cap_stops_half_way_goes_on_from_there(server):
+    panel = Pipeline([evolve(model_judge(server, name), name=name) for name in ("first", "second", "third")])
+    for cap in ["0.035"] * 6:
+        assert batch(str.upper, ["a"], "out", score=panel, max_usd=cap).score_errors == 1
+    report = batch(str.upper, ["a"], "out", score=panel, max_usd="1")
+    assert (report.score, report.judge_usage["usd"], len(server.requests)) == (1, 0.03, 3)
+    assert report.lost_usd <= 0.01  # of the last call before the stop, only the reservation was known
 
 
 @pytest.mark.parametrize("change", [{"instructions": "Be kind."}, {"temperature": 0.5}])

@@ -1,6 +1,7 @@
 """Scores at full size: python evaluation.py [PART...] [--tau FILE]
 
 coverage  how often the 95% interval holds the true score, and where that is not 93% to 97% of the time
+grades    the same for scores that are not just 0 or 1
 compare   how often `compare` calls an unchanged team worse, and how often one that is worse
 tau       with τ-bench's results of gpt-4o on the airline tasks, `batch --trials 4` gives the published pass^k
 """
@@ -27,16 +28,24 @@ CHECKS = "def reward(answer, row, trial):\n    return row['rewards'][trial - 1]\
 
 
 def coverage(given):
-    for scale in (made_up.marks, made_up.close, made_up.stars, made_up.passed):
-        for rows in (5, 10, 20, 50, 200) if scale is made_up.passed else (20, 50):
-            cases = [(1, score, 0) for score in (0.1, 0.3, 0.5, 0.7, 0.9)]
-            cases += product((2, 4, 8), (0.1, 0.3, 0.5, 0.7, 0.9), (0, 0.3, 0.7))
-            found = {it: made_up.coverage(Random(f"{rows}{it}"), rows, *it, BATCHES, scale) for it in cases}
-            outside = {case: share for case, share in found.items() if not 0.93 <= share <= 0.97}
-            low, high, mean = min(found.values()), max(found.values()), fmean(found.values())
-            print(f"{scale.__name__}, {rows} rows: {low:.1%} to {high:.1%}, {mean:.1%} on average")
-            print(f"  {len(outside)} of {len(found)} are outside (trials, score, correlation): {outside}", flush=True)
-            assert rows < 50 or 0.93 <= mean <= 0.97
+    for rows in (5, 10, 20, 50, 200):
+        _measure(made_up.passed, rows, (2, 4, 8))
+
+
+def grades(given):
+    for scale, rows in product((made_up.marks, made_up.close, made_up.stars), (20, 50)):
+        _measure(scale, rows, (4,))
+
+
+def _measure(scale, rows, trials):
+    scores = 0.1, 0.3, 0.5, 0.7, 0.9
+    cases = [*product([1], scores, [0]), *product(trials, scores, (0, 0.3, 0.7))]
+    found = {it: made_up.coverage(Random(f"{rows}{it}"), rows, *it, BATCHES, scale) for it in cases}
+    outside = {case: share for case, share in found.items() if not 0.93 <= share <= 0.97}
+    low, high, mean = min(found.values()), max(found.values()), fmean(found.values())
+    print(f"{scale.__name__}, {rows} rows: {low:.1%} to {high:.1%}, {mean:.1%} on average")
+    print(f"  {len(outside)} of {len(found)} are outside (trials, score, correlation): {outside}", flush=True)
+    assert 0.93 <= mean <= 0.97
 
 
 def compare(given):
@@ -69,7 +78,7 @@ def tau(given):
     assert [f"{share:.3f}" for share in report["pass_k"]] == ["0.420", "0.273", "0.220", "0.200"]
 
 
-PARTS = {part.__name__: part for part in (tau, coverage, compare)}
+PARTS = {part.__name__: part for part in (tau, coverage, grades, compare)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
