@@ -23,7 +23,8 @@ MAX_RUN_BYTES = 8_000_000
 _MAX_TEXT = 1000
 _MAX_MISFITS = 20  # runs that are read in vain, before the page counts as full
 _SHRINKS = 4  # a run's data is seldom smaller than its transcript by more than this
-_FOLDERS = re.compile(r"(?<= \()(?:/|[A-Za-z]:\\).*[/\\](?=[^/\\]+, line \d+\)$)")  # of the file that an error names
+# The folders above the code or the recording that a scorer's error names.
+_FOLDERS = re.compile(r"(?<= \()(?:/|\w:\\)[^\n]*[/\\](?=[^/\\]+, line \d+\))|(?<!\S)/\S*/(?=recordings/)")
 
 
 class ViewedBatch(NamedTuple):
@@ -71,6 +72,11 @@ class BatchRow:
         score = row_score(self.sides[-1])
         return self.need, -abs(self.gain), score is None, score or 0, self.number
 
+    @property
+    def place(self) -> tuple[float, ...]:
+        """In the list: worse, better, changed, and the rest."""
+        return self.gain >= 0, -abs(self.gain), not self.differs, *self.rank
+
     def trial(self, index: int) -> list[Line]:
         """Trials of one number stand side by side. A batch with fewer gives its own again."""
         return [lines[index % len(lines)] for lines in self.sides]
@@ -102,14 +108,15 @@ def rows_data(batches: Sequence[ViewedBatch], rows: Iterable[BatchRow], trials: 
             counts.update(["all", *row.tags])
             yield row
 
-    listed, room = [], MAX_ROW_BYTES
+    listed: list[tuple[BatchRow, dict[str, Any]]] = []
+    room = MAX_ROW_BYTES
     for row in heapq.nsmallest(max(MAX_RESULTS // trials, 1), counted(), key=lambda row: row.rank):
         data = _row_data(batches, row)
         if (room := room - _size(data)) < 0 and listed:
             break
         listed.append((row, data))
     embedded = _embed(batches, listed)
-    listed.sort(key=lambda it: (it[0].gain >= 0, it[0].gain <= 0, not it[0].differs and not it[0].gain))
+    listed.sort(key=lambda it: it[0].place)
     return {"counts": counts, "rows": [data for _, data in listed], **embedded}
 
 

@@ -6,9 +6,9 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from ...runtime import RecordingError
+from ...runtime import Journal, RecordingError
 from .._batch._comparison import BatchComparison, compare, paired_rows
-from .._batch._folder import NOT_REACHED, RESULTS, peek
+from .._batch._folder import NOT_REACHED, RESULTS, owns, peek
 from .._batch._report import BatchReport, read_results, report_of, rows_of
 from .._errors import BadInput
 from .._text import count
@@ -31,7 +31,7 @@ def batch_folders(sources: Sequence[object]) -> list[Path]:
             raise RecordingError(f"{folder} is not the folder of a batch: it has no {RESULTS}. {fix}")
     if folders and len(folders) < len(sources):
         other = next(source for source in sources if _folder(source) is None)
-        name = other if isinstance(other, (str, os.PathLike)) else f"the {type(other).__name__}"
+        name = other if isinstance(other, (str, Path)) else f"the {type(other).__name__}"
         raise RecordingError(f"{folders[0]} is a batch's folder, and {name} is not. Give two batches, or two runs.")
     return folders
 
@@ -39,13 +39,15 @@ def batch_folders(sources: Sequence[object]) -> list[Path]:
 def _folder(source: object) -> Path | None:
     if isinstance(source, BatchReport):
         return source.out.parent if source.out.is_file() else source.out
-    return Path(source) if isinstance(source, (str, os.PathLike)) and os.path.isdir(source) else None
+    if isinstance(source, Journal) or not isinstance(source, (str, os.PathLike)):
+        return None
+    return Path(source) if os.path.isdir(source) else None
 
 
 def check_page_path(out: str) -> None:
     """Refuses to write a page where any batch keeps its own files, whether or not it is the one that is viewed."""
     for folder in Path(real := os.path.realpath(out)).parents:
-        if os.path.isfile(folder / RESULTS) and _owns(folder, real):
+        if os.path.isfile(folder / RESULTS) and owns(folder, real):
             raise RecordingError(f"{out} is among a batch's own files. Give -o another file.")
 
 
@@ -125,7 +127,3 @@ def _report_data(batch: ViewedBatch, report: BatchReport, size: int | None) -> d
 def _comparison_data(comparison: BatchComparison) -> dict[str, Any]:
     names = "verdict", "difference", "interval", "paired", "worse", "better", "changed"
     return {"rows": comparison.first.rows, **{name: getattr(comparison, name) for name in names}}
-
-
-def _owns(folder: Path, path: str) -> bool:
-    return Path(path).relative_to(folder).parts[0].startswith(("batch.db", "results.", "recordings", "running"))

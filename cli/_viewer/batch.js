@@ -1,8 +1,9 @@
 // Lays out the page of a batch, or of two, and lists the rows. _batches.py has put them in order.
 
 const BATCH_FILTERS = new Map([
-  ["worse", "Worse"], ["better", "Better"], ["changed", "Changed"], ["imperfect", "Below 1"], ["stopped", "Not done"], ["unscored", "Not scored"],
+  ["worse", "Worse"], ["better", "Better"], ["changed", "Changed"], ["imperfect", "Scored under 1"], ["stopped", "Not done"], ["unscored", "Not scored"],
 ]);
+const BATCH_OF_ONE = ["imperfect", "stopped", "unscored"]; // filters that do not compare
 const BATCH_TRIALS_SHOWN = 24;
 
 class BatchList {
@@ -14,7 +15,7 @@ class BatchList {
     this.status = h("p.hint", { role: "status" });
     this.list = h("div", { onkeydown: (key) => this.onKey(key) });
     const filters = [["all", "All"], ...BATCH_FILTERS].filter(([name]) => DATA.counts[name] > 0);
-    const names = new Map(filters.map(([name, words]) => [`${words} ${number(DATA.counts[name])}`, name]));
+    const names = new Map(filters.map(([name, words]) => [`${words} (${number(DATA.counts[name])})`, name]));
     const choose = (words) => {
       this.filter = names.get(words);
       this.draw();
@@ -30,9 +31,10 @@ class BatchList {
     const pattern = patternOf(this.box.value), search = pattern && new Search(pattern), total = DATA.counts[this.filter] ?? 0;
     const listed = DATA.rows.filter((row) => this.filter === "all" || row.tags.includes(this.filter));
     this.rows = search ? listed.filter((row) => batchTexts(row).some((text) => pattern.test(text))) : listed;
-    const among = listed.length < total ? `the ${number(listed.length)} listed, of ${count(total, "row")}` : count(total, "row");
-    const order = DATA.comparison ? "those that got worse first" : "the worst first";
-    fill(this.status, !total ? "No row has a result yet." : search ? `${number(this.rows.length)} found in ${among}.` : `Showing ${among}, ${order}. Choose one to see its run.`);
+    const among = listed.length < total ? `${number(listed.length)} of ${count(total, "row")}` : count(total, "row");
+    const order = !DATA.comparison ? "failures and low scores first" : DATA.counts.worse ? "those that got worse first" : "those that changed first";
+    const whose = DATA.comparison && BATCH_OF_ONE.includes(this.filter) && [" This filter goes by ", h("bdi", DATA.batches[1].label), "."];
+    fill(this.status, !total ? "No row has a result yet." : search ? `${number(this.rows.length)} found in ${among}.` : `Showing ${among}, ${order}. Choose one to see its run.`, whose);
     this.buttons.clear();
     fill(this.list, some(this.rows, (row) => this.button(row, search), 50, h("div.entries")));
   }
@@ -41,9 +43,10 @@ class BatchList {
     const open = ({ target }) => this.view.open(row, Number(target.closest("[data-trial]")?.dataset.trial ?? row.telling), this.rows);
     const [tone, change] = row.tags.includes("worse") ? ["bad", "Worse"] : row.tags.includes("better") ? ["good", "Better"] : [];
     const button = h("button.entry", { onclick: open },
-      h("span.asked", h("b", batchText(`Row ${row.row}`, search)), change && pill({ tone, words: change }), batchText(row.request, search)),
-      batchSaid("Expected", row.expected, search),
-      h("span.sides", DATA.batches.map((_, index) => batchSide(row, index, search))));
+      h("span.asked",
+        h("span.troubles", h("b.link", batchText(`Row ${row.row}`, search)), change && pill({ tone, words: change })),
+        batchText(row.request, search), batchSaid("Expected", row.expected, search)),
+      DATA.batches.map((_, index) => batchSide(row, index, search)));
     this.buttons.set(row, button);
     return button;
   }
@@ -66,18 +69,18 @@ function batchSide(row, index, search) {
   const has = (line) => batchTextsOf(line).some((text) => search.pattern.test(text));
   const line = (search && lines.find(has)) || lines[row.telling % lines.length];
   const trial = ({ stop, score, error }, at) => {
-    const tone = error ? "bad" : stop !== "done" ? stopTone(stop) : score == null || !DATA.outOfOne ? "plain" : score === 1 ? "good" : score > 0 ? "warn" : "bad";
-    const shown = [stop !== "done" && stopWords(stop), error ? "error" : score != null && batchNumber(score)].filter(Boolean).join(" ");
+    const tone = error ? "bad" : stop !== "done" ? stopTone(stop) : batchScoreTone(score);
+    const shown = [stop !== "done" && stopWords(stop), error ? "Scorer failed" : (stop === "done" ? score != null : score) && batchNumber(score)].filter(Boolean).join(", ");
     return h(`span.trial.${tone}`, { "data-trial": at, title: `Trial ${at + 1}`, "aria-current": lines[at] === line || null }, shown || "Done");
   };
   return h("span.result",
     h("span.troubles",
       DATA.comparison && h("bdi.of", DATA.batches[index].label),
-      DATA.scored && h("b", score == null ? "Not scored" : `Score ${batchNumber(score)}`),
-      lines.length > 1 ? lines.slice(0, BATCH_TRIALS_SHOWN).map(trial) : line.stop !== "done" && batchStop(line.stop),
+      batchScorePill(score),
+      lines.length > 1 ? [h("span.hint", "Trials"), lines.slice(0, BATCH_TRIALS_SHOWN).map(trial)] : batchStopPill(line.stop),
       lines.length > BATCH_TRIALS_SHOWN && h("span.hint", `and ${number(lines.length - BATCH_TRIALS_SHOWN)} more`)),
-    batchSaid("Answer", line.answer, search), batchSaid("Reason", line.reason, search),
-    batchSaid("Why", line.why, search), batchSaid("Scorer error", line.error, search));
+    batchSaid("Reason", line.reason, search), batchSaid(batchAnswerName(line), line.answer, search),
+    batchSaid("Judge", line.why, search), batchSaid("Scorer", line.error, search));
 }
 
 function batchSaid(name, text, search) {
@@ -93,7 +96,7 @@ function batchLeftOut() {
   const rows = DATA.counts.all - DATA.rows.length, runs = DATA.runsLeftOut;
   return (rows > 0 || runs > 0) && h("p.notice", { role: "note" },
     "To stay small, this page keeps what matters most. ",
-    rows > 0 && `It lists ${number(DATA.rows.length)} of the ${count(DATA.counts.all, "row")}; all are in results.csv, and the figures count them. `,
+    rows > 0 && `It lists ${number(DATA.rows.length)} of the ${count(DATA.counts.all, "row")}. The figures count them all, and results.csv names each one’s recording. `,
     runs > 0 && `It leaves out ${count(runs, "run")} of the listed rows, and gives the command that opens each.`);
 }
 

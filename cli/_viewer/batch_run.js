@@ -80,6 +80,7 @@ class BatchRunView {
   }
 }
 
+const batchAnswerName = (line) => (line.stop === "done" ? "Answer" : "So far");
 const batchTrials = (row) => Math.max(...row.sides.map((lines) => lines.length));
 
 /** What the batch knows of a trial and its run does not: the score and why. Without the run, also what was said. */
@@ -89,20 +90,21 @@ function batchResults(row, trial, embedded) {
   const side = (line, index) => {
     const label = lines.length > 1 && h("bdi.of", DATA.batches[index].label);
     return h("div.stack",
-      h("div.verdict", label, batchStop(line.stop), DATA.scored && h("b", line.score == null ? "Not scored" : `Score ${batchNumber(line.score)}`)),
-      field("Why", line.why),
-      line.error && h("div.why.bad", prose(`The scorer failed: ${line.error}`)),
-      (!embedded || !line.file) && [field("Answer", line.answer), field("Reason", line.reason)],
+      h("div.verdict", label, batchScorePill(line.score), batchStopPill(line.stop)),
       line.trouble && h("p.why.warn", line.trouble),
+      field("Judge", line.why),
+      line.error && h("div.why.bad", prose(`The scorer failed: ${line.error}`)),
+      (!embedded || !line.file) && [field("Reason", line.reason), field(batchAnswerName(line), line.answer)],
       !line.file && !line.trouble && h("p.notice", "This row has no run."),
       line.judged && folded(h("span.hint", "The judge’s run"), () => batchCommands("To see it:", line.judged)));
   };
   const files = lines.flatMap((line) => line.file ?? []);
-  return h("div.results", { tabindex: 0, role: "region", "aria-label": "Result" },
+  const results = h("div.results", { tabindex: 0, role: "region", "aria-label": "Result" },
     !embedded && field("Request", row.request),
     field("Expected", row.expected),
     h(lines.length > 1 ? "div.pair" : "div", lines.map(side)),
     !embedded && files.length > 0 && batchCommands("This run is left out, to keep the page small. To see it:", [files.join(" ")]));
+  return results.textContent && results;
 }
 
 function batchCommands(words, files) {

@@ -11,14 +11,16 @@ function batchNumber(value) {
 
 const batchSigned = (value) => (value > 0 ? "+" : "") + batchNumber(value);
 const batchInterval = (interval, write = batchNumber) => (interval ? interval.map((end) => write(end)).join(" to ") : "none");
-const batchStop = (stop) => pill({ tone: stopTone(stop), words: stopWords(stop) });
+const batchStopPill = (stop) => stop !== "done" && pill({ tone: stopTone(stop), words: stopWords(stop) });
+const batchScoreTone = (score) => (score == null || !DATA.outOfOne ? "plain" : score === 1 ? "good" : score > 0 ? "warn" : "bad");
+const batchScorePill = (score) => DATA.scored && pill({ tone: batchScoreTone(score), words: score == null ? "Not scored" : `Score ${batchNumber(score)}` });
 const batchNoun = () => (DATA.batches.some((batch) => batch.trials > 1) ? "run" : "row");
 
 function batchSummary() {
   const { batches, comparison } = DATA;
   return section("Summary",
     comparison ? batchVerdict(comparison) : batchScore(batches[0]),
-    batches.map(batchTroubles),
+    h("div.verdict", batches.map(batchTroubles)),
     h("div.tables", batchScores(batches), batchStops(batches), batchCosts(batches)));
 }
 
@@ -29,11 +31,11 @@ function batchScore(batch) {
   return h("div.verdict",
     h("b.headline", batch.score == null ? "No scores" : `Score ${batchNumber(batch.score)}`),
     h("span", over, count(batch.rows, "row"), batch.trials > 1 && `, with ${batch.trials} trials each`),
-    allDone && pill({ tone: "good", words: `Every ${batchNoun()} ended done` }));
+    allDone && pill({ tone: "good", words: `All ${batchNoun()}s done` }));
 }
 
 function batchVerdict({ verdict, difference, interval, rows, paired, worse, better, changed }) {
-  if (difference == null) return h("div.verdict", h("b.headline", "No scores to compare"), `${number(changed)} of ${count(rows, "row")} changed.`);
+  if (difference == null) return h("div.verdict", h("b.headline", DATA.scored ? "No row has a score in both" : "No scores"), `${number(changed)} of ${count(rows, "row")} changed.`);
   const [tone, words] = { worse: ["bad", "Worse"], better: ["good", "Better"], noise: ["warn", "Within noise"] }[verdict ?? "noise"];
   const moved = difference ? `The score ${difference < 0 ? "fell" : "rose"} by ${batchNumber(Math.abs(difference))}` : "The score is the same";
   const noise = tone !== "warn" ? ", which is more than noise" : difference ? ", which may be chance" : "";
@@ -47,7 +49,7 @@ function batchVerdict({ verdict, difference, interval, rows, paired, worse, bett
 function batchTroubles(batch) {
   const noun = batch.trials > 1 ? "run" : "row", trouble = (tone, words) => pill({ tone, words });
   const found = [
-    batch.rowsToCome > 0 && trouble("warn", `Unfinished: ${number(batch.rowsToCome)} of ${count(batch.rows + batch.rowsToCome, "row")} to come`),
+    batch.rowsToCome > 0 && trouble("warn", `Unfinished: ${number(batch.rowsToCome)} of ${count(batch.rows + batch.rowsToCome, "row")} without a result`),
     batch.rowsToCome == null && trouble("warn", "May be unfinished: its batch.db is missing or unreadable"),
     batch.stops.map(([stop, total]) => stop !== "done" && trouble(stopTone(stop), `${stopWords(stop)}: ${count(total, noun)}`)),
     batch.scoreErrors > 0 && trouble("bad", `The scorer failed: ${count(batch.scoreErrors, noun)}`),
@@ -66,11 +68,11 @@ function batchTable(title, batches, lines) {
 
 function batchScores(batches) {
   const most = Math.max(...batches.map((batch) => batch.passK.length));
-  const passes = Array.from({ length: most }, (_, k) => [`pass^${k + 1}`, ({ passK }) => k < passK.length && batchNumber(passK[k])]);
+  const passes = Array.from({ length: most }, (_, k) => [`pass^${k + 1}`, ({ passK }) => k < passK.length && batchNumber(passK[k]).replace(/\.\d+/, (places) => places.padEnd(4, "0"))]);
   const scores = batchTable("Score", batches, [
     ["Mean", ({ score }) => score != null && h("b", batchNumber(score))],
     ["95% interval", ({ score, interval }) => score != null && batchInterval(interval)],
-    ...passes,
+    ...passes.filter((_, k) => most > 1 && (k < 10 || batches.some(({ passK }) => k === passK.length - 1))),
     ["Rows scored", (batch) => DATA.scored && `${number(batch.scoredRows)} of ${number(batch.rows)}`],
   ]);
   return scores && h("div.stack", scores, most > 1 && h("p.hint", "pass^k is the chance that k trials of a row all pass."));
@@ -81,18 +83,19 @@ function batchStops(batches) {
   const total = (value) => value > 0 && number(value);
   return batchTable(`How ${batchNoun()}s stopped`, batches, [
     ...stops.map((stop) => [stopWords(stop), (batch) => number(new Map(batch.stops).get(stop) ?? 0)]),
-    ["Never run, at the cap", (batch) => total(batch.notReached)],
-    ["Rows to come", (batch) => total(batch.rowsToCome)],
+    ["Out of budget, never begun", (batch) => total(batch.notReached)],
+    ["Rows without a result", (batch) => total(batch.rowsToCome)],
     ["Median time", ({ seconds: time }) => time.median != null && seconds(time.median)],
     ["Longest time", ({ seconds: time }) => time.max != null && seconds(time.max)],
   ]);
 }
 
 function batchCosts(batches) {
-  const price = (usage) => usage && dollars(usage.usd ?? 0, usage.usd == null);
+  // Rows that have no result yet may have spent something too.
+  const price = (usage, { rowsToCome }) => (rowsToCome > 0 && usage.usd === 0 ? "not yet known" : dollars(usage.usd ?? 0, usage.usd == null || rowsToCome > 0));
   return batchTable("Cost", batches, [
-    ["The team", ({ usage }) => h("b", price(usage))],
-    ["The judge", ({ judge }) => price(judge)],
+    ["The team", (batch) => h("b", price(batch.usage, batch))],
+    ["The judge", (batch) => batch.judge && price(batch.judge, batch)],
     ["Lost attempts", ({ lost }) => (lost == null ? "unknown" : lost > 0 && `up to ${dollars(lost)}`)],
     ["Team’s model calls", ({ usage }) => number(usage.model_calls ?? 0)],
     ["Team’s tokens", ({ usage }) => number(usage.tokens ?? 0)],
