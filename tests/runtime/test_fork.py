@@ -123,6 +123,52 @@ def test_an_earlier_fork_answers_what_it_did():
     assert (("refund", "A17", 45) in done, ("refund", "A17", 45) in done_again) == (True, False)
 
 
+def test_a_recorded_call_serves_once_in_whichever_recording_it_is():
+    async def main(times=1):
+        return [await refund("A17") for _ in range(times)]
+
+    original = recorded(main)
+    with pytest.raises(MissingStandIn, match="at event 1, and this is one more"):
+        asyncio.run(fork(original, main, 2, at=3, reuse=forked(original, main, at=3)[0]))
+
+
+def test_an_answer_by_hand_replaces_a_reading_but_does_not_undo_a_payment():
+    async def poll():
+        return [await look_up("A17") for _ in range(2)]
+
+    async def pay():
+        while (paid := await refund("A17")) == "declined":
+            pass
+        return paid
+
+    states = iter(["pending", "shipped"])
+    original = simulate(poll, stand_ins={look_up: lambda order: next(states)})
+    assert forked(original, poll, at=1, answer="lost")[0].result == ["lost", "shipped"]
+    run, done = forked(recorded(pay), pay, at=1, answer="declined", allow=[refund])
+    assert (run.result, done) == ("refund(A17, 40)", [])
+
+
+def test_a_call_that_failed_after_the_point_is_made_again_ahead_of_one_that_is_kept():
+    async def main():
+        slow = asyncio.create_task(think("slow"))
+        await asyncio.sleep(0.001)
+        quick = await think("quick")
+        await asyncio.wait([slow])
+        return ["failed" if slow.exception() else slow.result(), quick]
+
+    async def model(prompt):
+        await asyncio.sleep(len(prompt) % 5)
+        return 1 / 0 if prompt == "slow" else "kept"
+
+    @effect(model_call=True, name="think", identity=lambda prompt: prompt)
+    async def think(prompt: str) -> str:
+        return current_effect().deps.did("think", prompt)
+
+    original = simulate(main, stand_ins={think: model})
+    run, done = forked(original, main, at=3)
+    assert (run.result, done) == (["think(slow)", "kept"], [("think", "slow")])
+
+
 def test_a_stand_in_answers_only_after_the_point():
     original = recorded()
     stand_ins = {look_up: LookupError("It is never asked."), refund: StandIn("pretended", latency=3600)}

@@ -100,7 +100,7 @@ class Forking(Recovery):
 
     def _answer_by_hand(self, request: EffectRequest) -> None:
         [answer], self.answer = self.answer, ()
-        if request.acts:
+        if request.acts and request.effect.repeatable:  # any other stays, so that a second try does not do it again
             self._acts.take(request)
         is_value = not (callable(answer) or isinstance(answer, (Exception, StandIn, Readings)))
         given = Readings(lambda _: [answer]) if is_value else answer

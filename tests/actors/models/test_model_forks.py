@@ -246,6 +246,25 @@ def test_turns_are_named_by_as_much_of_their_paths_as_tells_them_apart():
             forked(original, main, at=name)
 
 
+def test_overlapping_hosted_calls_are_told_apart():
+    @hosted
+    async def main(task):
+        async def ask(text):
+            body = {"model": "small", "messages": [{"role": "user", "content": text}]}
+            return (await client.post("/chat/completions", json=body)).json()["choices"][0]["message"]["content"]
+
+        async with mocked(lambda request: 1 / 0) as client:
+            return await asyncio.gather(*map(ask, "231"))
+
+    async def echo(view):
+        await asyncio.sleep(int(view.task))
+        return view.task
+
+    original = simulate(main, "Refund A17", stand_ins={"model": echo})
+    results = [forked(original, main, at=f"main:{n}", answer="x", stand_ins={"model": echo})[0].result for n in "123"]
+    assert list(map("".join, results)) == ["23x", "x31", "2x1"]
+
+
 def test_a_hosted_function_is_forked_at_a_turn(server):
     posted = []
 
