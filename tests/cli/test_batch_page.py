@@ -261,6 +261,7 @@ def test_one_batch_shows_its_score_its_troubles_and_its_cost(show):
 @pytest.mark.slow
 def test_a_batch_that_is_unfinished_unpriced_or_capped_says_so(show):
     run("out", OLD, usd=None, seed=0)
+    assert table(show("out"), "Cost")["The team"] == ["price unknown"]
     cut("out", 4)
     page = show("out")
     assert page.locator(".headline, .pill").all_text_contents() == [
