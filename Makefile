@@ -12,7 +12,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: demo test test-manual lint format package test-versions test-digest test-lowest test-model test-replies fuzz bench
 .PHONY: test-slow test-chats soak-kills soak-runs soak-patterns soak-batches race-table large-maps large-pages reader-growth
 .PHONY: soak-deploys soak-orders soak-searches soak-types soak-flips soak-failover charts screenshot reference bench-service
-.PHONY: test-frameworks
+.PHONY: test-frameworks soak-evaluation
 
 demo: $(VENV)/.core
 	$(PY) examples/support_desk.py
@@ -119,6 +119,9 @@ soak-patterns: $(VENV)/.core
 
 soak-batches: $(VENV)/.dev
 	$(PY) tests/soak/batches.py $(PARTS) $(if $(TABLE),--table $(TABLE))
+
+soak-evaluation: $(VENV)/.dev
+	$(PY) tests/soak/evaluation.py $(PARTS) $(if $(FILE),--tau $(FILE))
 
 large-maps: $(VENV)/.core
 	$(PY) tests/soak/large_maps.py

@@ -22,7 +22,7 @@ from ._kernel._uses import BIRTHS, Changes, Reads, Updates, WaitsFor, life
 from ._kernel._waits import Wait
 from ._lazy import on_first_use
 from ._run_variables import run_variable
-from ._stored import BLOB, BY_HAND, Form, attachment, later_fields, stored_name
+from ._stored import BLOB, BY_HAND, FORK, Form, attachment, later_fields, stored_name
 from ._transcript._events import label_and_digest, printable, show, with_digests
 from ._transcript._stops import stop_in
 from ._values._adapters import CONTAINERS, Adapter, adapter_of, check_records, values_in
@@ -37,9 +37,9 @@ from ._values._snapshot import snapshot
 from ._values._state import state_of
 
 __all__ = [
-    "Adapter", "Approving", "BIRTHS", "BLOB", "BY_HAND", "Blob", "CONTAINERS", "Changes", "EncodedBlob", "Form", "Need",
-    "Owner", "PerRun", "REFUSED_TO_GUESTS", "Readings", "Reads", "Step", "Task", "Token", "Traits", "Updates", "Wait",
-    "WaitsFor", "acting", "adapter_of", "advice", "anyio_threads", "as_guest", "attachment", "attachment_label",
+    "Adapter", "Approving", "BIRTHS", "BLOB", "BY_HAND", "Blob", "CONTAINERS", "Changes", "EncodedBlob", "FORK", "Form",
+    "Need", "Owner", "PerRun", "REFUSED_TO_GUESTS", "Readings", "Reads", "Step", "Task", "Token", "Traits", "Updates",
+    "Wait", "WaitsFor", "acting", "adapter_of", "advice", "anyio_threads", "as_guest", "attachment", "attachment_label",
     "author", "callers", "calls_by_turn", "check_count", "check_recordable", "check_records", "check_seconds", "choose",
     "current_guest", "current_kernel", "describe_error", "duration", "effect_gate", "encode_result", "fail_run",
     "field_annotations", "generated", "hints_in", "is_answered_by_hand", "is_attachment", "is_fatal", "is_field",

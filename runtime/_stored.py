@@ -115,6 +115,7 @@ REQUEST_FAILED = "RequestFailed"  # the error of a hosted function's request
 # An outcome holds these without naming them, so a reader must know where they are.
 DETAILS = "callboard.patterns", "Detail"  # the module, and the end of their names
 
+FORK = "fork"  # a further field of a header, where the events of a fork do not tell what was really done
 NOTE = ("", 0)  # the key under which a resume keeps its notes among a journal's results
 
 question = Form("Question", "id text expects effect asked_at expires_at tool? arguments?")  # in a journal too

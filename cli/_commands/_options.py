@@ -96,7 +96,9 @@ worker_options = _together(
 )
 build_options = _together(
     click.option("--entry", metavar="ID", help="The agent of a team file that gets the request."),
-    click.option("--var", "variables", type=name_and_value, multiple=True, metavar="NAME=VALUE", help="Fills {{NAME}}."),
+    click.option(
+        "--var", "variables", type=name_and_value, multiple=True, metavar="NAME=VALUE", help="Fills {{NAME}}."
+    ),
     click.option("--waive", multiple=True, metavar="KEY", help="Accept a restriction that is not enforced."),
 )
 _RUNNING = _together(

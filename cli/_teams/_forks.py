@@ -128,6 +128,8 @@ def _readings(text: str, question: Question | None) -> list[Any]:
 def _reply(text: str) -> Any:
     """Text, unless it is JSON for a script's call or handoff, or a list of those."""
     data = _readings(text, None)[0]
+    if data is text and re.match(r"""[\s\[]*\{\s*["']?(call|handoff)["']?\s*:""", text):
+        raise BadInput("""--answer looks like a call, but is not JSON. Write as in '{"call": "pay"}'.""")
     parts = data if isinstance(data, list) else [data]
     if parts and all(isinstance(it, dict) and it.keys() & {"call", "handoff"} for it in parts):
         return parse_script(json.dumps({"agent": [data]}, ensure_ascii=False), "--answer")["agent"].replies[0]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...runtime import Event, Transcript
-from ...runtime._core import turn_names
+from ...runtime._core import FORK, turn_names
 from .._hosted_calls import HostedCalls, in_words
 from .._teams._labels import Labels
 from .._teams._results import still_awaited, stop_and_reason
@@ -78,7 +78,7 @@ def _run_data(transcript: Transcript, values: Values, marks: list[int], source: 
         tallies.follow(event)
     return {
         "digest": transcript.digest,
-        "header": values.add(transcript.header),
+        "header": values.add({name: it for name, it in transcript.header.items() if name != FORK}),
         "truncated": transcript.truncated,
         "ending": {"stop": stop, "reason": values.add(reason), "origin": origin},
         "awaited": sorted(still_awaited(transcript)),

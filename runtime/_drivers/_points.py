@@ -1,5 +1,6 @@
 """Where a fork leaves its recording: at an event, or at a turn that is named as in "clerk:2"."""
 
+import math
 import re
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Sequence
@@ -21,6 +22,7 @@ class Point:
     """The recording answers the calls that it has `kept`. An answer by hand is for the `turn`, or for the `call`."""
 
     seq: int
+    attempts: dict[Key, Attempt]  # all of the recording's
     kept: dict[Key, Attempt]
     turn: Event | None = None
     call: Attempt | None = None
@@ -41,10 +43,15 @@ def locate(events: Sequence[Event], at: int | str, by_hand: bool = False) -> Poi
     if calls and _is_hosted(calls[0]):  # there, the turn is the call
         turn, call = None, attempts[key_of(calls[0])]
     seq = call.start.seq if call else min(it.seq for it in (*calls, turn)) if turn else int(at)
-    # A call that was under way has been paid for, and stands if it brought an answer.
-    begun = ((key, it) for key, it in attempts.items() if it.start.seq < seq)
-    kept = {key: it for key, it in begun if it.end and (it.end.seq < seq or it.finished)}
-    return Point(seq, kept, *((turn, call) if by_hand else ()))
+    cancelled = next((it.seq for it in events if it.kind == "cancel"), math.inf)  # a fork goes on where that ended it
+
+    def stands(attempt: Attempt) -> bool:
+        """What others began while the turn went on owes nothing to it. A call that was under way has been paid for."""
+        bound = min(cancelled, turn.seq if turn and attempt.start not in calls else seq)
+        return attempt.start.seq < bound and attempt.end is not None and (attempt.end.seq < bound or attempt.finished)
+
+    kept = {key: attempt for key, attempt in attempts.items() if stands(attempt)}
+    return Point(int(min(seq, cancelled)), attempts, kept, *((turn, call) if by_hand else ()))
 
 
 def _answerable(events: Sequence[Event], attempts: dict[Key, Attempt], at: int) -> tuple[Event | None, Attempt | None]:
@@ -143,7 +150,6 @@ def _named_turn(events: Sequence[Event], name: str) -> Event:
         names = turn_names(events)
         firsts = [names[turns[path][0].seq] for path in paths or turns]
         listed = ", ".join(firsts[:10] if paths else get_close_matches(name, firsts, 10, 0))
-        problem = (
-            f"{'Several agents are' if paths else 'No agent that took a turn is'} named {who!r}. Write as in {listed}."
-        )
+        problem = f"{'Several agents are' if paths else 'No agent that ended a turn is'} named {who!r}."
+        problem += f" Write as in {listed}, or give an event's number."
     raise ValueError(printable(problem))

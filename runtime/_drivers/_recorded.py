@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import Any, cast
 
@@ -13,7 +13,7 @@ from attrs import Factory, define
 from .._effects import Boundary, Cancellation, EffectRequest, Input, Key
 from .._errors import RecordingError
 from .._kernel import Step
-from .._stored import IDENTITY, INTERRUPTED
+from .._stored import FORK, IDENTITY, INTERRUPTED
 from .._transcript import Event, Transcript, changes, printable, show
 from .._values import by_digest, decode_loosely, encode, is_as_recorded, plain, put_back, snapshot, snapshot_or_opaque
 from ._run import Run
@@ -86,6 +86,16 @@ def attempts_in(events: Iterable[Event]) -> dict[Key, Attempt]:
     return attempts
 
 
+def done_before(recording: Transcript) -> list[Attempt]:
+    """Of a fork: the calls of the runs before it that it did not come to. Their events have no seq."""
+    try:
+        acts = recording.header[FORK]["done"] if FORK in recording.header else ()
+        events = ([Event(0, 0, it["actor"], it["kind"], None, it["data"]) for it in act] for act in acts)
+        return [attempt for act in events for attempt in attempts_in(act).values()]
+    except (LookupError, TypeError, AttributeError):
+        raise RecordingError("The recording's header is damaged. Restore it from a copy.") from None
+
+
 def as_transcript(recording: Recording) -> Transcript:
     if isinstance(recording, (Run, Transcript)):
         return recording.transcript if isinstance(recording, Run) else recording
@@ -139,10 +149,10 @@ def recordings(reuse: Reuse | None, may_be_missing: bool = False) -> tuple[Trans
 class RecordedAnswers:
     """A caller that makes one request twice gets the answers in their recorded order, each once."""
 
-    def __init__(self, transcripts: Iterable[Transcript]) -> None:
+    def __init__(self, transcripts: Sequence[Transcript]) -> None:
         attempts = [attempt for transcript in transcripts for attempt in attempts_in(transcript.events).values()]
         self._all = [attempt for attempt in attempts if attempt.end is not None and not attempt.lost]
-        self._called = {attempt.name for attempt in attempts}
+        self._called = {it.name for it in chain(attempts, *map(done_before, transcripts))}
         self._left: dict[tuple[str, str, str], deque[Attempt]] = {}
         for attempt in self._all:
             key = _key(attempt.start.actor, attempt.name, by_digest(attempt.arguments))

@@ -9,7 +9,7 @@ from .. import _advice as advice
 from .._effects import INPUT_KINDS, Boundary, Driver, EffectRequest, open_questions
 from .._errors import ReplayError
 from .._kernel import MAX_STEPS, Kernel
-from .._stored import BEHAVIOUR, BY_HAND, IDENTITY, INTERRUPTED
+from .._stored import BEHAVIOUR, BY_HAND, FORK, IDENTITY, INTERRUPTED
 from .._transcript import Event, Recorder, Transcript, difference, lines_of
 from ._recorded import Recording, adopt_generated, argument_changes, as_transcript, key_of, recorded_input
 from ._run import Run, Status, conclude, copies
@@ -75,6 +75,7 @@ class _Player(Driver):
     ) -> None:
         seed = recorded.header["seed"]
         self.kernel = kernel = Kernel(Recorder(seed, args), seed, steps)
+        kernel.recorder.lineage = recorded.header.get(FORK)
         self.boundary, self.recorded, self._args = Boundary(kernel, self), recorded, args
         self._simulated, self.stood_in = simulated, False
         self.cut_off = not recorded.events or recorded.events[-1].kind != "end"

@@ -4,10 +4,11 @@ import asyncio
 import os
 import threading
 from collections.abc import Awaitable, Callable, Iterable
+from contextvars import copy_context
 from typing import Any, TypedDict, TypeVar, TypeVarTuple, Unpack, overload
 
 from .._effects import BodyRunner, EffectRequest, Input
-from .._kernel import MAX_STEPS, Kernel
+from .._kernel import MAX_STEPS, Kernel, hosting
 from .._transcript import Keep, Recorder
 from ._recorded import RecordedAnswers, Reuse, recordings
 from ._run import Run, conclude, simulate_again
@@ -104,6 +105,11 @@ class _BodyThread:
         self._started = threading.Event()
 
     def __call__(self, request: EffectRequest, bodies: BodyRunner) -> list[Input]:
+        context = copy_context()
+        context.run(hosting.set, None)  # hosted code may not wait for a thread
+        return context.run(self._wait_for, request, bodies)
+
+    def _wait_for(self, request: EffectRequest, bodies: BodyRunner) -> list[Input]:
         if self._bodies is None:
             self._bodies = bodies
             self._thread = threading.Thread(target=lambda: asyncio.run(self._serve(bodies)), daemon=True)

@@ -18,7 +18,7 @@ from attrs import evolve, frozen
 from .. import _stored as stored
 from .._errors import RecordingError
 from .._stored import FORMAT
-from .._values import BlobEncoder, SharingEncoder, decode_loosely, snapshot_or_opaque
+from .._values import BlobEncoder, SharingEncoder, decode_loosely, snapshot_or_opaque, verbatim
 from ._events import (
     MAX_BYTES,
     Difference,
@@ -242,6 +242,7 @@ class Recorder:
         self.entries: list[Any] = []
         self.streams = keep != "memory"
         self.seed, self._args = seed, [snapshot_or_opaque(arg) for arg in args]
+        self.lineage: dict[str, Any] | None = None  # of a fork, encoded
         self._written = 0
         self._lines: list[str] = []
         self._encoder = SharingEncoder()
@@ -253,7 +254,8 @@ class Recorder:
 
     @property
     def header(self) -> str:
-        return BlobEncoder(set()).write(stored.header(self.seed, self._args))
+        more = {} if self.lineage is None else {stored.FORK: verbatim(self.lineage)}
+        return BlobEncoder(set()).write(stored.header(self.seed, self._args) | more)
 
     def drain(self) -> list[str]:
         """The lines of the events since the last drain."""

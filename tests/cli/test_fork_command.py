@@ -213,6 +213,7 @@ def test_a_run_that_python_started_is_forked(options):
     [
         (["--at", "clerk"], "took 3 turns"),
         (["--at", "1", "--score", "desk:nothing"], "nothing"),
+        (["--at", "clerk:1", "--answer", '{"call": "refund"'], "is not JSON"),
         (["--at", "999"], "no event 999"),
         (["--at", "1", "--answer", "x"], "takes no answer"),
         (["--at", "1", "--record", "bad.jsonl"], "would overwrite"),

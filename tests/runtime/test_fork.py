@@ -19,6 +19,7 @@ from callboard.runtime import (
     Transcript,
     current_effect,
     effect,
+    explore,
     fork,
     live,
     live_sync,
@@ -167,6 +168,61 @@ def test_a_call_that_failed_after_the_point_is_made_again_ahead_of_one_that_is_k
     original = simulate(main, stand_ins={think: model})
     run, done = forked(original, main, at=3)
     assert (run.result, done) == (["think(slow)", "kept"], [("think", "slow")])
+
+
+def test_an_allowed_act_does_not_replace_one_before_the_point():
+    async def main(cents=40):
+        return await think(await refund("A17", cents))
+
+    original, world = recorded(main), World()
+    with pytest.raises(ReplayError, match=r"another refund in its place.*40 != 45.*fork at 1"):
+        asyncio.run(fork(original, main, 45, at=seq_of(original, "think"), allow=[refund], deps=world))
+    assert world == []
+
+
+def test_a_fork_of_a_fork_knows_what_the_first_run_did(tmp_path):
+    async def main():
+        return await refund("A17", int(await think("How much?")))
+
+    original = recorded(main, "40")
+    waiting, _ = forked(original, approving, "40", at=1, record=tmp_path / "waiting.jsonl")
+    assert Transcript.read(tmp_path / "waiting.jsonl") == waiting.transcript
+    again, _ = forked(tmp_path / "waiting.jsonl", approving, "40", at=1)
+    run, done = forked(again, approving, at=seq_of(again, "question"), answer=True, allow=[refund])
+    assert (run.result, done, "fork" in run.transcript.header) == ("refund(A17, 40)", [], False)
+    with pytest.raises(MissingStandIn, match="unsafe to repeat"):
+        simulate(main, reuse=again, record_missing=True, deps=World())
+
+
+@pytest.mark.parametrize("first", [{}, {"stand_ins": {refund: "pretended"}}], ids=["stopped", "stood in"])
+def test_an_act_that_a_fork_did_not_do_is_done_once_it_is_allowed(first):
+    original = recorded()
+    dry, _ = forked(original, desk, "45", at=seq_of(original, "think", 2), check=False, **first)
+    dry, _ = forked(dry, desk, at=len(dry.transcript), check=False)
+    for at in range(seq_of(dry, "refund"), (seq_of(dry, "refund") if first else len(dry.transcript)) + 1):
+        run, done = forked(dry, desk, at=at, allow=[refund])
+        assert (run.status, done[0]) == ("done", ("refund", "A17", 45))
+
+
+def test_a_fork_of_a_race_that_a_search_found_says_that_it_differs():
+    class Log(Actor):
+        @on
+        def note(self, name: str) -> None:
+            assert name == "a" or getattr(self, "seen", False)
+            self.seen = True
+
+    class Writer(Actor):
+        @on
+        async def write(self, job: tuple) -> None:
+            await job[0].ask(job[1])
+
+    async def main():
+        log = spawn(Log)
+        await asyncio.gather(*(spawn(Writer, name=name).ask((log, name)) for name in "ab"))
+
+    failed = explore(main, check=False).failure.transcript
+    with pytest.warns(UserWarning, match="differs from the recording before its point"):
+        forked(failed, main, at=len(failed))
 
 
 def test_a_stand_in_answers_only_after_the_point():
@@ -372,6 +428,10 @@ def test_the_fork_gets_a_file_of_its_own(tmp_path):
     (tmp_path / "link.jsonl").symlink_to(tmp_path / "run.jsonl")
     with pytest.raises(ValueError, match="a file of its own"):
         forked(tmp_path / "run.jsonl", desk, at=1, record=tmp_path / "link.jsonl")
+    (tmp_path / "notes.txt").write_text("Mine")
+    for taken in "run.jsonl", "notes.txt":
+        with pytest.raises(ValueError, match="a file of its own"):
+            forked(original, desk, at=1, record=tmp_path / taken)
     seen = []
     run, _ = forked(tmp_path / "run.jsonl", desk, at=9, record=tmp_path / "fork.jsonl", on_event=seen.append)
     assert [Transcript.read(tmp_path / it) for it in ("run.jsonl", "fork.jsonl")] == [

@@ -2,15 +2,16 @@
 
 import os
 import warnings
-from collections import Counter
-from collections.abc import Awaitable, Callable, Iterable
+from collections import defaultdict, deque
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any, Required, TypedDict, TypeVar, TypeVarTuple, Unpack, overload
 
 from attrs import evolve
 
-from ..._errors import CallboardError, MissingStandIn
+from ..._errors import CallboardError, MissingStandIn, RecordingError
 from ..._kernel import MAX_STEPS, running_kernel
-from ..._transcript import Event, Transcript, printable
+from ..._stored import FORK, HOSTED_MODEL, MODEL_CALL
+from ..._transcript import Event, Recorder, Transcript, lines_of, printable
 from .._points import Point, locate, turn_names
 from .._recorded import Recording, Reuse, as_transcript, recordings
 from .._run import Run
@@ -23,6 +24,8 @@ from ._turns import take_turn
 
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
+
+_OWN_FILE = "Give it a file of its own."
 
 
 class ForkOptions(TypedDict, total=False):
@@ -78,19 +81,20 @@ async def fork(
             raise CallboardError("fork() cannot start inside a run. Call it where you would call live().")
         await take_turn()
         check_follower(on_event)
-        _check_record(record, recording)
-        recorded, allowed = as_transcript(recording), allowed_names(allow)
+        recorded, allowed, others = as_transcript(recording), allowed_names(allow), recordings(reuse) or ()
+        _check_record(record, [recorded, *others])
         point = locate(recorded.events, at, by_hand=answer is not ...)
-        simulator, others = Simulator(stand_ins, deps=deps), [it.events for it in recordings(reuse) or ()]
-        forking = Forking(recorded.events, point, () if answer is ... else (answer,), simulator, allowed, others)
+        _check_stand_ins(simulator := Simulator(stand_ins, deps=deps), recorded)
+        forking = Forking(recorded, point, () if answer is ... else (answer,), simulator, allowed, others)
         program = MainCall(main, args, os.urandom(12).hex(), recorded.header["seed"], max_steps)
         call = LiveCall(program, None, record, {}, frozenset(), inbox, deps, on_event, forking)
         run = evolve(await call.claim_and_run(on_question, check=False, retry=False), id=program.run_id)
     finally:
         inbox.close()
         inbox.publish(None)
-    if type(run.error) is CallboardError and str(run.error) in forking.stopped_by:
-        run = evolve(run, error=MissingStandIn(str(run.error)))
+    run = _concluded(run, call.kernel.recorder, recorded, forking)
+    if record is not None:  # again, with its last header
+        run.transcript.write(record)
     if check and run.status == "failed" and run.error is not None:
         raise run.error
     simulator.warn_of_misspellings()
@@ -99,27 +103,66 @@ async def fork(
     return run
 
 
-def _check_record(record: Path | None, recording: Recording) -> None:
-    paths = isinstance(recording, (str, os.PathLike)) and record is not None
-    if paths and os.path.exists(record) and os.path.exists(recording) and os.path.samefile(record, recording):  # type: ignore[arg-type]
-        raise ValueError("record names the recording that is forked. Give the fork a file of its own.")
+def _check_record(record: Path | None, recordings: Sequence[Transcript]) -> None:
+    """It replaces an earlier fork, and no other file."""
+    if record is None or not (os.path.isfile(record) and os.path.getsize(record)):
+        return
+    try:
+        with warnings.catch_warnings(action="ignore"):  # it may be cut off
+            is_needed = Transcript.read(record) in recordings
+    except RecordingError:
+        raise ValueError(f"record would overwrite {record}, which is no transcript. {_OWN_FILE}") from None
+    if is_needed:
+        raise ValueError(f"record would overwrite {record}, which is being forked. {_OWN_FILE}")
+
+
+def _check_stand_ins(simulator: Simulator, recorded: Transcript) -> None:
+    """One that is meant for an agent's model would be passed over, and the real one paid."""
+    called = {str(it.encoded.get("name")) for it in recorded.filter(("effect", "tool"))}
+    names = [str(it.encoded.get("agent")) for it in recorded.filter("turn")] + [HOSTED_MODEL]
+    for name in names if MODEL_CALL in called else ():
+        if name not in called and simulator.stand_in_for(name):
+            raise ValueError(f"The stand-in {name!r} cannot answer for an agent's model. Give answer= for its turn.")
+
+
+def _concluded(run: Run[Any], recorder: Recorder, recorded: Transcript, forking: Forking) -> Run[Any]:
+    """A fork that came out the same is its original."""
+    is_same = lines_of(run.transcript)[1:] == lines_of(recorded)[1:]
+    recorder.lineage = recorded.header.get(FORK) if is_same else forking.lineage()
+    is_stopped = type(run.error) is CallboardError and str(run.error) in forking.stopped_by
+    error = MissingStandIn(str(run.error)) if is_stopped else run.error
+    return evolve(run, transcript=recorder.finish(), error=error)
 
 
 def _surprise(recorded: Transcript, run: Run[Any], point: Point, forking: Forking) -> str:
     """Scripts and plain policies are code, and run again from the start. So they can change what came before."""
     if run.status in ("failed", "cancelled"):
         return ""
-    before, replies = recorded.events[: max(0, point.seq - 1)], Counter(map(_reply, run.transcript.filter("turn")))
-    for turn in (it for it in before if it.kind == "turn"):
-        if not replies[_reply(turn)] and (name := turn_names(recorded.events).get(turn.seq)):
-            return f"The fork differs from the recording before its point: the turn {name} is not as it was."
-        replies[_reply(turn)] -= 1
-    if left_out := [it for it in forking.unreached.values() if forking.past.acts(it)]:
-        return f"The fork differs from the recording before its point: it did not come to {left_out[0]}."
+    differs = "The fork differs from the recording before its point:"
+    if left_out := [it for it in forking.missed() if forking.past.acts(it)]:
+        return f"{differs} it did not come to {left_out[0]}."
+    if event := _first_missing(recorded.events[: max(0, point.seq - 1)], run.transcript.events):
+        if name := turn_names(recorded.events).get(event.seq):
+            return f"{differs} the turn {name} is not as it was."
+        return f"{differs} event {event.seq}, a {event.kind} of {event.actor}, is missing or out of its order."
     if forking.answer:
         return f"The answer by hand was not used: this code did not come to what was asked at event {point.seq}."
     return ""
 
 
-def _reply(turn: Event) -> str:
-    return repr((turn.data.get("agent"), turn.data.get("reply")))
+def _first_missing(before: Sequence[Event], now: Sequence[Event]) -> Event | None:
+    """Each actor must have had the same turns and mail, in the same order. It may have had more turns and replies."""
+    coming = defaultdict[str, deque[tuple[str, str]]](deque)
+    for event in now:
+        coming[event.actor].append(_gist(event))
+    for event in (it for it in before if it.kind in ("turn", "message", "reply")):
+        own, gist = coming[event.actor], _gist(event)
+        while own and own[0] != gist and not event.kind == own[0][0] == "message":
+            own.popleft()
+        if not own or own.popleft() != gist:
+            return event
+    return None
+
+
+def _gist(event: Event) -> tuple[str, str]:
+    return event.kind, repr(event.encoded.get("reply" if event.kind == "turn" else "sender"))

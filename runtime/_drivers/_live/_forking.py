@@ -8,23 +8,26 @@ from typing import Any
 
 from ... import _advice as advice
 from ... import _stored as stored
-from ..._effects import Asking, Cancellation, EffectRequest, Input, Receiving, Sleeping, wall_time
+from ..._effects import Asking, Cancellation, EffectRequest, Input, Key, Receiving, Sleeping, wall_time
 from ..._errors import ReplayError
 from ..._kernel import Kernel, Step, nanoseconds
-from ..._transcript import Event, printable
+from ..._transcript import Transcript, printable
 from ..._values import convert
 from .._points import Point
-from .._recorded import Attempt, attempts_in, key_of
+from .._recorded import Attempt, key_of
 from .._run import Readings
 from .._stand_ins import Simulator, StandIn
 from ._matching import Asked
 from ._past import Past, RecordedCall, as_attempt
-from ._recorded_acts import RecordedActs, tools_stood_in
+from ._recorded_acts import RecordedActs, done_and_pretended, lineage, whereabouts, with_those_of
 from ._refusals import Refusal
 from ._resume import Recovery
 from ._retry import looked_up
+from ._stood_in import tools_stood_in
 
 _NEVER = 2**63
+_NO_ACTS = (*stored.LOOK_UPS, stored.HOSTED_MODEL, stored.BY_HAND)
+_OF_A_CALL = ("effect", "chunk", "result", "abandon")
 
 
 class Forking(Recovery):
@@ -35,22 +38,25 @@ class Forking(Recovery):
 
     def __init__(
         self,
-        events: Sequence[Event],
+        recording: Transcript,
         point: Point,
         answer: tuple[Any, ...],
         simulator: Simulator,
         allowed: Collection[str],
-        others: Sequence[Sequence[Event]],
+        others: Sequence[Transcript],
     ) -> None:
-        super().__init__(Past([[it for it in events if _is_kept(it, point)]]))
+        events = recording.events
+        super().__init__(Past([[it for it in events if it.kind in _OF_A_CALL and key_of(it) in point.kept]]))
         self._point, self._simulator, self.allowed = point, simulator, allowed
         self.answer = answer  # until it is used
         self.stopped_by: dict[str, None] = {}  # the reasons for which it may have ended the run
-        later = [it for key, it in attempts_in(events).items() if key not in point.kept]
-        elsewhere = [it for other in others for key, it in attempts_in(other).items() if key not in point.kept]
-        self._acts = RecordedActs([*point.kept.values(), *later, *elsewhere])
+        done, pretended = done_and_pretended(recording, point.attempts)
+        self._acts, self._was_pretended = RecordedActs(with_those_of(done, others)), set(pretended)
+        self._pretences = RecordedActs(it for it in pretended if it.result is not None)
+        self._pretended: dict[Key, None] = {}  # its own
         # Those that were under way at the point and brought nothing. They are made again, ahead of some that are kept.
-        self._unfinished = Counter((it.start.actor, it.name) for it in later if it.start.seq < point.seq)
+        dropped = (it for key, it in point.attempts.items() if key not in point.kept and it.start.seq < point.seq)
+        self._unfinished = Counter((it.start.actor, it.name) for it in dropped)
         self._doubtful: dict[EffectRequest, list[RecordedCall]] = {}
         self._turns: dict[str, int] = {}  # each agent's present one
         self._by_hand = {(it.start.actor, it.arguments["turn"]) for it in point.kept.values() if _is_by_hand(it)}
@@ -78,13 +84,16 @@ class Forking(Recovery):
 
     def answers(self, request: EffectRequest) -> bool:
         if (kept := self._point.kept.get(request.key)) is not None:
-            self._acts.spend(kept)
+            for recorded in self._acts, self._pretences:
+                recorded.spend(kept)
+            self._pretend(request, kept in self._was_pretended)
             return super().answers(request)
         if self._is_for_the_hand(request):
             self._answer_by_hand(request)
         elif stand_in := self._simulator.stand_in_for(request.effect.name):
             self._give(request, stand_in, "The stand-in")
-        elif not (self._answer_act(request) if request.acts or request.traits.local else self._doubt(request)):
+        elif not ((request.acts or request.traits.local) and self._answer_act(request)):
+            self._doubt(request)
             self.new.add(request)
             return False
         return True
@@ -107,6 +116,7 @@ class Forking(Recovery):
         self._give(request, given if isinstance(given, StandIn) else StandIn(given), "The answer by hand")
 
     def _give(self, request: EffectRequest, stand_in: StandIn, what: str) -> None:
+        self._pretend(request, not request.effect.repeatable)
         if isinstance(stand_in.answer, Readings):
             try:
                 stand_in = StandIn(_fitting(request, stand_in.answer))
@@ -122,6 +132,8 @@ class Forking(Recovery):
         allowed = effect.name in self.allowed and not request.waits
         if allowed and (recorded is None or effect.repeatable):
             return False
+        if recorded is None and (recorded := self._pretences.take(request)):
+            self._pretend(request, True)
         if recorded is not None and recorded.result is not None:
             self._repeat(request, recorded, recorded.result)
         elif isinstance(effect, Sleeping):
@@ -146,12 +158,13 @@ class Forking(Recovery):
         name, wants = request.effect.name, f"The fork stopped before {request.owner.path} did {as_attempt(request)}."
         fix = advice.ALLOW_OR_STAND_IN.format(name)
         if recorded is None:
+            self._pretend(request, True)
             return self._stop(request, f"{wants} {self._acts.explain(request)} {fix}")
         if not request.effect.repeatable:
             fix = f"It may have been done, and is unsafe to repeat. {advice.STAND_IN.format(name)}"
         # If it is given up as it was before, its answer is not needed.
         patience = recorded.end.time_ns - recorded.start.time_ns + 1 if recorded.end else 0
-        self._stop(request, f"{wants} That call, event {recorded.start.seq}, has no result. {fix}", patience)
+        self._stop(request, f"{wants} That call, {whereabouts(recorded)}, has no result. {fix}", patience)
 
     def _stop(self, request: EffectRequest, reason: str, delay: int = 0) -> None:
         """By an input, so that the fork replays."""
@@ -160,6 +173,16 @@ class Forking(Recovery):
 
     def _after(self, delay: int, request: EffectRequest, step: Step | None, seq: int = _NEVER) -> None:
         self._expect(request.owner.kernel.now + delay, (0, seq), request, step)
+
+    def _pretend(self, request: EffectRequest, is_pretence: bool) -> None:
+        if is_pretence:
+            self._pretended[request.key] = None
+
+    def lineage(self) -> dict[str, Any] | None:
+        """As it stands now."""
+        costs = self.past.model_calls
+        acts = (it for it in self._acts.left() if not (costs.get(it.name) or it.name in _NO_ACTS))
+        return lineage(acts, self._pretended)
 
     def abandon(self, request: EffectRequest) -> None:
         self.new.discard(request)
@@ -170,18 +193,20 @@ class Forking(Recovery):
 
     # Nothing before the point is paid for again.
 
-    def _doubt(self, request: EffectRequest) -> bool:
-        """Notes the kept calls that this one would replace, should the code not come to them. It answers nothing."""
-        if request.attempt > 1:
-            return False
+    def _doubt(self, request: EffectRequest) -> None:
+        """Notes the calls before the point that this one would replace, should the code not come to them."""
+        if request.attempt > 1 or request.waits:
+            return
         if self._unfinished[whose := (request.owner.path, request.effect.name)]:
             self._unfinished[whose] -= 1
-            return False
-        alike = (it for it in self.unreached.values() if it.request.name == whose[1] and it.last.finished)
-        replaced = [it for it in alike if it.request.start.actor == whose[0] or self._rewords(request, it.request)]
-        if replaced:
-            self._doubtful[request] = sorted(replaced, key=lambda it: it.request.start.actor != whose[0])
-        return False
+            return
+        alike = [it for it in self.missed() if it.request.name == whose[1] and (request.acts or it.last.finished)]
+        own = [it for it in alike if it.request.start.actor == whose[0]]
+        if replaced := own + [it for it in alike if request.acts or self._rewords(request, it.request)]:
+            self._doubtful[request] = replaced
+
+    def missed(self) -> list[RecordedCall]:
+        return [it for it in self.unreached.values() if it.request.start.seq < self._point.seq]
 
     def _rewords(self, request: EffectRequest, recorded: Attempt, unsure: bool = False) -> bool:
         asked, lends = Asked(request), request.traits.lends
@@ -203,7 +228,7 @@ class Forking(Recovery):
         return ReplayError(
             printable(
                 f"The code parts from the recording at event {seq}, before the fork's point, {self._point.seq}. {how} "
-                f"To pay for new answers from there on, fork at {seq}."
+                f"To go on anew from there, fork at {seq}."
             )
         )
 
@@ -214,16 +239,10 @@ class Forking(Recovery):
         return self
 
     def join(self, kernel: Kernel) -> None:
-        self._kernel = kernel
+        self._kernel, kernel.recorder.lineage = kernel, self.lineage()  # enough, should the process die
         self._simulator.join(kernel)
 
     def began(self, request: EffectRequest) -> None: ...
-
-
-def _is_kept(event: Event, point: Point) -> bool:
-    if event.kind in ("effect", "chunk", "result", "abandon"):
-        return key_of(event) in point.kept
-    return event.kind == "cancel" and event.seq < point.seq
 
 
 def _fitting(request: EffectRequest, readings: Readings) -> Any:
@@ -250,7 +269,9 @@ def _is_by_hand(attempt: Attempt) -> bool:
 
 
 def _how(request: EffectRequest, recorded: Attempt) -> str:
-    if request.owner.path != recorded.start.actor:
-        return f"{request.owner.path} asks a model what {recorded.start.actor} did, so an agent was renamed or moved."
-    changes = "; ".join(recorded.changes(Asked(request).encoded)[:3])
-    return f"{request.owner.path} asks its model something else (recorded != new): {changes}."
+    caller, changes = request.owner.path, "; ".join(recorded.changes(Asked(request).encoded)[:3])
+    if request.acts:
+        return f"{caller} would do another {recorded.name} in its place (recorded != new): {changes}."
+    if caller != recorded.start.actor:
+        return f"{caller} asks a model what {recorded.start.actor} did, so an agent was renamed or moved, or added."
+    return f"{caller} asks its model something else (recorded != new): {changes}."

@@ -1,13 +1,18 @@
-"""The acts that a fork need not do, since a recording says what came of them."""
+"""The acts that a fork need not do, since a recording says what came of them.
+
+A fork's header says where its events do not tell what was done to the world, so that a fork of it knows too.
+"""
 
 import json
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
-from ..._effects import EffectRequest
-from ..._transcript import Event, printable
-from .._recorded import Attempt
+from ... import _stored as stored
+from ..._effects import EffectRequest, Key
+from ..._transcript import Transcript, printable
+from ..._values import by_digest
+from .._recorded import Attempt, attempts_in, done_before
 from ._matching import Asked
 
 
@@ -23,14 +28,17 @@ class RecordedActs:
 
     def take(self, request: EffectRequest) -> Attempt | None:
         asked, callers = Asked(request), self._left.get(request.effect.name, {})
-        if own := next(filter(asked.is_same, callers.get(request.owner.path, ())), None):
-            return self.spend(own)
         others = (it for left in callers.values() for it in left if asked.is_same(it))
-        return (other := min(others, key=lambda it: it.start.seq, default=None)) and self.spend(other)
+        found = next(filter(asked.is_same, callers.get(request.owner.path, ())), None)
+        if found := found or min(others, key=lambda it: it.start.seq, default=None):
+            self.spend(found)
+        return found
 
-    def spend(self, attempt: Attempt) -> Attempt:
-        self._left[attempt.name][attempt.start.actor].pop(attempt, None)
-        return attempt
+    def spend(self, attempt: Attempt) -> None:
+        self._left.get(attempt.name, {}).get(attempt.start.actor, {}).pop(attempt, None)
+
+    def left(self) -> Iterator[Attempt]:
+        return (it for name, made in self._all.items() for it in made if it in self._left[name][it.start.actor])
 
     def explain(self, request: EffectRequest) -> str:
         """Why there is none to take."""
@@ -38,36 +46,43 @@ class RecordedActs:
         if not (attempts := self._all.get(name)):
             return f"The recording has no call of {name}."
         if same := next(filter(asked.is_same, attempts), None):
-            return f"The recording has that call at event {same.start.seq}, and this is one more."
+            return f"That call is {whereabouts(same)}, and this is one more."
         nearest = min(attempts, key=lambda it: len(it.changes(asked.encoded)))
         changes = "; ".join(nearest.changes(asked.encoded)[:3])
-        return printable(f"The nearest is event {nearest.start.seq}, which differs (recorded != new): {changes}.")
+        return printable(f"The nearest is {whereabouts(nearest)}, and differs (recorded != new): {changes}.")
 
 
-def tools_stood_in(events: Sequence[Event]) -> set[str]:
-    """A simulation records a plain tool's stand-in as an effect of the tool's name, with its arguments and result."""
-    names, others = set[str](), set[str]()
-    for tool in (it for it in events if it.kind == "tool" and it.cause):
-        with suppress(LookupError):  # it follows no effect
-            result = events[(tool.cause or 0) - 1]
-            call, name = events[(result.cause or 0) - 1].data, tool.data["name"]
-            if result.kind == "result" and call["name"] == name:
-                given = _loaded(tool.data["arguments"])
-                is_same = isinstance(given, dict) and given.keys() <= call["arguments"].keys()
-                (names if is_same and _gave(result, tool.data["result"]) else others).add(name)
-    return names - others
+def whereabouts(attempt: Attempt) -> str:
+    return f"at event {attempt.start.seq}" if attempt.start.seq else "in the run that the recording was forked from"
 
 
-def _gave(result: Event, text: str) -> bool:
-    if "value" not in result.data:
-        return True
-    value, shown = result.data["value"], _loaded(text)
-    if isinstance(value, dict) and isinstance(shown, dict):
-        return value.keys() - {"$"} == shown.keys()
-    return value in (text, shown) or (isinstance(value, (list, tuple)) and isinstance(shown, list))
+def done_and_pretended(recording: Transcript, attempts: dict[Key, Attempt]) -> tuple[list[Attempt], list[Attempt]]:
+    """`attempts` are those of its events. A fork has more that were done before it, and some that never were."""
+    done, pretended = done_before(recording), recording.header.get(stored.FORK, {}).get("pretended", ())
+    own = attempts.items()
+    return [*(it for key, it in own if [*key] not in pretended), *done], [it for key, it in own if [*key] in pretended]
 
 
-def _loaded(data: Any) -> Any:
-    with suppress(ValueError, TypeError, RecursionError):
-        return json.loads(data)
-    return data
+def with_those_of(done: list[Attempt], others: Sequence[Transcript]) -> list[Attempt]:
+    """Recordings of one family share acts, so each is taken as often as the one that has most of it."""
+    done, counts = list(done), Counter(map(_request_in, done))
+    for other in others:
+        own = Counter[str]()
+        for attempt in done_and_pretended(other, attempts_in(other.events))[0]:
+            own[request := _request_in(attempt)] += 1
+            done += [attempt] * (own[request] > counts[request])
+        counts |= own
+    return done
+
+
+def _request_in(attempt: Attempt) -> str:
+    return json.dumps([attempt.name, by_digest(attempt.arguments), attempt.identity], sort_keys=True)
+
+
+def lineage(done: Iterable[Attempt], pretended: Collection[Key]) -> dict[str, Any] | None:
+    """For a fork's header. None if its events tell all."""
+    acts = [
+        [{"actor": it.actor, "kind": it.kind, "data": it.encoded} for it in (act.start, *act.chunks, act.end) if it]
+        for act in done
+    ]
+    return {"done": acts, "pretended": list(map(list, pretended))} if acts or pretended else None

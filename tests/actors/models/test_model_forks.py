@@ -12,7 +12,17 @@ from support.web import mocked
 
 from callboard.actors import Agent, Budget, Call, External, Price, Scripted, hosted, tool
 from callboard.patterns import Pipeline
-from callboard.runtime import MissingStandIn, ReplayError, current_effect, effect, fork, live_sync, replay, simulate
+from callboard.runtime import (
+    MissingStandIn,
+    ReplayError,
+    StandIn,
+    current_effect,
+    effect,
+    fork,
+    live_sync,
+    replay,
+    simulate,
+)
 from callboard.runtime._core import turn_names
 
 
@@ -118,13 +128,27 @@ def test_the_turns_before_the_point_count_against_a_budget(server, model, origin
     assert (run.result.stop, server.requests) == ("budget", [])
 
 
+def test_a_stand_in_that_is_meant_for_an_agents_model_is_refused(server, model, original):
+    for name in "model", "clerk":
+        with pytest.raises(ValueError, match="cannot answer for an agent's model"):
+            forked(original, clerk(model()), at=1, stand_ins={name: Scripted(["Done."])})
+    assert server.requests == []
+
+
 def test_a_call_that_was_under_way_beside_the_turn_stands(server, model):
     team = Together(members=(Agent("first", model()), Agent("second", model()), Agent("third", model())))
     original = live_sync(team, "Vote")
     order = [it.actor.split("/")[-1] for it in original.transcript.filter("effect") if it.data["name"] == "model_call"]
     server.requests.clear()
-    forked(original, team, "Vote", at=order[1])
+    second = [it.seq for it in original.transcript.filter("effect") if it.data["name"] == "model_call"][1]
+    forked(original, team, "Vote", at=second)
     assert len(server.requests) == 2
+    ended = {it.data["agent"]: it.seq for it in original.transcript.filter("turn")}
+    began = [it.seq for it in original.transcript.filter("effect") if it.data["name"] == "model_call"]
+    for name in order:
+        server.requests.clear()
+        forked(original, team, "Vote", at=name)
+        assert len(server.requests) == 1 + sum(seq > ended[name] for seq in began)
 
 
 @pytest.mark.parametrize("where", ["name", "turn", "effect", "result"])
@@ -244,6 +268,25 @@ def test_turns_are_named_by_as_much_of_their_paths_as_tells_them_apart():
     ).items():
         with pytest.raises(ValueError, match=words):
             forked(original, main, at=name)
+
+
+def test_an_answer_by_hand_for_one_voter_leaves_the_others_as_they_were():
+    @effect(model_call=True)
+    async def vote(name: str) -> str:
+        return "anew"
+
+    team = Together(members=tuple(Agent(name, lambda view: vote(view.agent)) for name in "abc"))
+    original = simulate(team, "Refund A17", stand_ins={vote: StandIn("old", latency=1)})
+    assert sorted(replies(forked(original, team, at="a", answer="mine")[0])) == ["mine", "old", "old"]
+
+
+def test_a_hosted_request_that_a_recording_lacks_is_really_made_under_record_missing():
+    @hosted
+    async def main(path):
+        async with mocked(lambda request: httpx2.Response(200, text=request.url.path)) as client:
+            return (await client.get(path)).text
+
+    assert simulate(main, "/b", reuse=live_sync(main, "/a"), record_missing=True).result.endswith("/b")
 
 
 def test_overlapping_hosted_calls_are_told_apart():
