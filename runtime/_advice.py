@@ -5,6 +5,7 @@ from typing import Any
 # These reach the command as text alone, most by way of a transcript, so none may change.
 AGAIN = "Run it again"
 ALLOWS, THE_RUN = "{budget} allows {name}={cap}:", "the run"
+CANCELLED = "It was cancelled."  # the reason of a member whose caller no longer wanted it
 CUT_OFF = "cut off"
 GIVE_SHORTER = f"The reply was {CUT_OFF}. Give a shorter one."
 GIVE_KEY_OR_URL = " or pass api_key=; for a local server, pass base_url="

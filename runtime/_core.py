@@ -2,9 +2,10 @@
 
 from . import _advice as advice
 from ._drivers._points import calls_by_turn, locate, turn_names
+from ._drivers._recorded import RecordedAnswers
 from ._drivers._run import PerRun, Readings, live_host
 from ._effects._approvals import Approving
-from ._effects._body import effect_gate
+from ._effects._body import effect_gate, paid_before
 from ._effects._effects import Traits, is_answered_by_hand, pay_again, stood_in
 from ._effects._generated import generated
 from ._effects._secret import scrub
@@ -38,13 +39,14 @@ from ._values._state import state_of
 
 __all__ = [
     "Adapter", "Approving", "BIRTHS", "BLOB", "BY_HAND", "Blob", "CONTAINERS", "Changes", "EncodedBlob", "FORK", "Form",
-    "Need", "Owner", "PerRun", "REFUSED_TO_GUESTS", "Readings", "Reads", "Step", "Task", "Token", "Traits", "Updates",
-    "Wait", "WaitsFor", "acting", "adapter_of", "advice", "anyio_threads", "as_guest", "attachment", "attachment_label",
-    "author", "callers", "calls_by_turn", "check_count", "check_recordable", "check_records", "check_seconds", "choose",
-    "current_guest", "current_kernel", "describe_error", "duration", "effect_gate", "encode_result", "fail_run",
-    "field_annotations", "generated", "hints_in", "is_answered_by_hand", "is_attachment", "is_fatal", "is_field",
-    "is_model", "label_and_digest", "later_fields", "life", "live_host", "local_names", "locate", "on_first_use",
-    "package_of", "pay_again", "plain_collection", "printable", "record_event", "run_at_once", "run_variable",
-    "running_kernel", "scrub", "shape_of", "show", "snapshot", "state_of", "stood_in", "stop_in", "stored_name",
-    "turn_names", "type_hints", "unwrapped", "users_line", "values_in", "warn", "with_digests", "with_instances",
+    "Need", "Owner", "PerRun", "REFUSED_TO_GUESTS", "Readings", "Reads", "RecordedAnswers", "Step", "Task", "Token",
+    "Traits", "Updates", "Wait", "WaitsFor", "acting", "adapter_of", "advice", "anyio_threads", "as_guest",
+    "attachment", "attachment_label", "author", "callers", "calls_by_turn", "check_count", "check_recordable",
+    "check_records", "check_seconds", "choose", "current_guest", "current_kernel", "describe_error", "duration",
+    "effect_gate", "encode_result", "fail_run", "field_annotations", "generated", "hints_in", "is_answered_by_hand",
+    "is_attachment", "is_fatal", "is_field", "is_model", "label_and_digest", "later_fields", "life", "live_host",
+    "local_names", "locate", "on_first_use", "package_of", "paid_before", "pay_again", "plain_collection", "printable",
+    "record_event", "run_at_once", "run_variable", "running_kernel", "scrub", "shape_of", "show", "snapshot",
+    "state_of", "stood_in", "stop_in", "stored_name", "turn_names", "type_hints", "unwrapped", "users_line",
+    "values_in", "warn", "with_digests", "with_instances",
 ]  # fmt: skip

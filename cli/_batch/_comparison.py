@@ -10,6 +10,7 @@ from attrs import frozen
 
 from .._errors import BadInput
 from .._text import count, shortened
+from ._folder import peek
 from ._report import BatchReport, Line, ResultTally, figures, in_words, row_score, rows_of, table
 from ._statistics import GainTally, Interval
 
@@ -26,6 +27,7 @@ class BatchComparison:
     `examples` pairs the results of the first rows that differ, those that got worse before the others.
     `difference` is the second's score less the first's, over the `paired` rows that have a score in both.
     `verdict` is "better" or "worse" if its 95% `interval` leaves out zero, and otherwise "noise".
+    `caution` says if the two had different scorers.
     """
 
     first: BatchReport
@@ -38,6 +40,7 @@ class BatchComparison:
     interval: Interval | None = None
     verdict: Trend | None = None
     paired: int = 0
+    caution: str = ""
 
     def __str__(self) -> str:
         stops = list({**self.first.stops, **self.second.stops})
@@ -52,6 +55,7 @@ class BatchComparison:
             lines.append(f"The score moved by {self.difference:+.3g} (95% interval {interval}): {_SAID[self.verdict]}.")
             if left_out := self.first.scored + self.second.scored - 2 * self.paired:
                 lines.append(f"That leaves out {count(left_out, 'row')} with a score in only one batch.")
+        lines += [self.caution] if self.caution else []
         for before, after in self.examples:
             lines += [f"Row {before['row']}: {shortened(before['request'], 66)}", _side("-", before), _side("+", after)]
         return "\n".join(lines)
@@ -133,8 +137,17 @@ def compare(first: FilePath, second: FilePath, examples: int, unfinished: bool =
         raise BadInput("Neither batch has a result yet. Finish both.")
     shown = tuple([*worsened, *others][:examples])
     interval = gains.interval(scale=max(1.0, old.scores.highest - old.scores.lowest))
-    found = gains.mean, interval, trend(interval), paired
+    if interval and old.scores.pass_k and new.scores.pass_k:  # scores from 0 to 1
+        interval = max(interval[0], -1.0), min(interval[1], 1.0)
+    found = gains.mean, interval, trend(interval), paired, _caution(first, second) if paired else ""
     return BatchComparison(old.report(first), new.report(second), changed, better, worse, shown, *found)
+
+
+def _caution(*folders: FilePath) -> str:
+    ours, theirs = ((stored := peek(it)) and stored.scorer for it in folders)
+    if not (ours and theirs) or ours == theirs:
+        return ""
+    return f"The scores may not be comparable: one batch was scored by {ours}, and the other by {theirs}."
 
 
 def trend(interval: Interval | None) -> Trend | None:

@@ -188,6 +188,7 @@ def owns(out: str | os.PathLike[str], path: str | os.PathLike[str]) -> bool:
 class Peeked(NamedTuple):
     rows: int
     lost_usd: Decimal  # spent, and not by a run of the team that has a result
+    scorer: str | None = None
 
 
 def peek(out: str | os.PathLike[str]) -> Peeked | None:
@@ -202,7 +203,8 @@ def peek(out: str | os.PathLike[str]) -> Peeked | None:
             shutil.copyfile(log, Path(aside, f"{_DATABASE}-wal"))
             address = shutil.copyfile(path, Path(aside, _DATABASE)).as_uri()
         with closing(sqlite3.connect(address, uri=True)) as db:
-            return Peeked(db.execute("SELECT count(*) FROM inputs").fetchone()[0], _lost_usd(db))
+            scorers = (json.loads(it) for (it,) in db.execute("SELECT value FROM facts WHERE name = 'scorer'"))
+            return Peeked(db.execute("SELECT count(*) FROM inputs").fetchone()[0], _lost_usd(db), next(scorers, None))
     return None
 
 

@@ -94,6 +94,7 @@ class BatchJob:
         inputs = read_inputs(self.inputs, self.column, self.expect)
         options = option_digests(self.source, settings, self.seed)
         rows = folder.start_or_resume(options, team_code(self.source), inputs, scorer is not None, self.trials)
+        folder.remember("scorer", scorer.name if scorer else self.expect and f"--expect {self.expect}")
         cut_off = use_journal(folder, self.journal, self.retry_failed, stack)
         cap = None if self.settings.max_usd is None else Decimal(self.settings.max_usd)
         in_flight = self.max_in_flight or SLOTS * (self.workers or 1)

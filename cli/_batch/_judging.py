@@ -6,7 +6,7 @@ A run is first simulated with the answers in its recording. One that asks anythi
 import asyncio
 import inspect
 import os
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import ExitStack, asynccontextmanager, suppress
 from decimal import Decimal
 from functools import cache
@@ -26,9 +26,9 @@ from ...runtime import (
     replay,
     simulate,
 )
-from ...runtime._core import effect_gate
+from ...runtime._core import RecordedAnswers, calls_by_turn, effect_gate, paid_before
 from .._errors import BadInput
-from .._teams._results import result_in
+from .._teams._results import UsageTally, result_in
 from .._teams._source import TeamSource
 from ._code import team_code
 from ._folder import TICK, BatchFolder, Unwritable
@@ -51,7 +51,9 @@ class JudgeRun:
         self.path, self.args, self.seed, self.deps = path, args, seed, deps
         self._main = main
         self._account: Any = None
+        self.earlier: Transcript | None = None  # whose finished model calls it need not make again
         self.counted = Decimal(0)  # how much of its usage the batch has taken as spent
+        self.stopped = False  # whether a team in it ended without a ruling
         self.is_recorded = self.is_new = False  # new if it was paid for just now
 
     def main(self, budget: Budget | None) -> Callable[..., Any]:
@@ -85,9 +87,14 @@ class JudgeRuns:
         self._is_spent = False
 
     def recalled(self, judge: JudgeRun, anew: bool) -> Run[Any] | None:
-        """None if it has to make a call. With `anew`, its recording answers none. Raises `Later`."""
-        stored = None if anew else self._stored(judge)
-        run = self._simulate(judge, stored)
+        """None if it has to make a call. Raises `Later`.
+
+        With `anew` it asks again: what failed in its recording, or else everything.
+        """
+        stored = self._stored(judge)
+        if stored is not None and (not anew or any("error" in it.encoded for it in stored.filter("result"))):
+            judge.earlier = stored
+        run = self._simulate(judge, stored := None if anew else stored)
         if run is not None and not run.transcript.filter(("effect", "turn")):
             return run
         if not self.may_spend and (run is None or judge.usage.usd != 0):
@@ -138,7 +145,11 @@ class JudgeRuns:
             finally:
                 self._calls -= 1
 
+        earlier = RecordedAnswers([judge.earlier] if judge.earlier else [])
+        if judge.earlier:
+            begun["code"] |= self._folder.fact(judge.path, {})
         effect_gate.set(gate)
+        paid_before.set(earlier.model_answer)
         self._running.append(judge)
         try:
             main, options = judge.main(self._budget), {"seed": judge.seed, "deps": judge.deps, "check": False}
@@ -151,7 +162,7 @@ class JudgeRuns:
             raise Unwritable(str(error).removesuffix(".")) from None
         finally:
             self._running.remove(judge)
-        self._count(judge)
+        self._count(judge, less=_cost_of(earlier.answered, run.transcript))
         if run.status == "waiting":  # and stays in the journal, so that the next start pays nothing to come as far
             waits = f"asks {run.questions[0].text!r}" if run.questions else "waits for a message or a date"
             raise NoScore(f"The judge {waits}, and a batch cannot wait. --retry-failed starts it again.")
@@ -209,9 +220,9 @@ class JudgeRuns:
             return _NO_PRICE
         return _AT_THE_CAP if usd > judge.counted and self._folder.spent + usd - judge.counted > self._cap else ""
 
-    def _count(self, judge: JudgeRun) -> None:
+    def _count(self, judge: JudgeRun, less: Decimal = Decimal(0)) -> None:
         usd = known_usd(judge.usage)
-        self._folder.remember("spent", str(self._folder.spent + usd - judge.counted))
+        self._folder.remember("spent", str(self._folder.spent + usd - judge.counted - less))
         self._folder.commit()
         judge.counted = usd
 
@@ -236,6 +247,14 @@ class JudgeRuns:
                 for file in path.parent.glob(f"{path.name}*"):
                     file.unlink()
                 self._folder.tidy()
+
+
+def _cost_of(calls: Collection[tuple[str, int]], transcript: Transcript) -> Decimal:
+    """Of the turns that made only such calls."""
+    events = transcript.events if calls else ()
+    made = {seq: [(it.data["id"], it.data["attempt"]) for it in own] for seq, own in calls_by_turn(events).items()}
+    turns = (events[seq - 1] for seq, keys in made.items() if keys and all(key in calls for key in keys))
+    return Decimal(str(UsageTally(turns).totals["usd"] or 0))
 
 
 def _code_of(module: str) -> dict[str, str]:

@@ -199,10 +199,10 @@ class ResultTally:
         """If it has not passed, the last of its `problems` says why."""
         if report.score is None:
             why = "no run has a score"
-        elif report.score < least - ROUNDING * abs(least):
-            why = f"the score, {report.score:.9g}, is below it"
         elif report.missing_scores:
             why = f"the score leaves out {count(report.missing_scores, 'run')} that should have one"
+        elif report.score < least - ROUNDING * abs(least):
+            why = f"the score, {report.score:.9g}, is below it"
         elif self._flattery:
             why = "runs without an answer raise the score"
         else:

@@ -5,6 +5,7 @@ import hashlib
 import inspect
 import math
 import re
+import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from enum import Enum
@@ -16,7 +17,7 @@ from ...actors import Agent, Choice, Outcome, Pattern, Review, Verdict
 from ...runtime import Transcript
 from .._errors import BadInput, did_you_mean
 from .._hosted_calls import HostedCalls
-from .._teams._program import TeamProgram, agents_of, new_settings
+from .._teams._program import TeamProgram, agents_of, name_of, new_settings
 from .._teams._source import TeamSource, import_named
 from .._text import answer_text, shortened
 
@@ -57,6 +58,7 @@ class Scorer:
         """Text is "module:name", or the path of a team file."""
         if isinstance(score, str):
             score = _named(score)
+        self.name = name_of(getattr(score, "func", score))
         if not callable(score) or (inspect.isclass(score) and issubclass(score, (Agent, Pattern))):
             kinds = "a function of the answer and the row, an agent or a pattern"
             raise BadInput(f"A scorer is {kinds}, and not {shortened(repr(score), 60)}. Name one as in checks:score.")
@@ -102,9 +104,14 @@ def _further_parameters(score: Callable[..., Any]) -> list[str]:
     try:
         bound = signature.bind_partial(None, None).arguments
     except TypeError:
-        raise BadInput(f"A score function begins with (answer, row), and this one takes {signature}.") from None
+        fix = " Give an instance of this class." * inspect.isclass(score)
+        raise BadInput(f"A score function begins with (answer, row), and this one takes {signature}.{fix}") from None
     needed = [it for it in signature.parameters.values() if it.default is it.empty and it.name not in bound]
     names = [it.name for it in needed if it.kind not in (it.VAR_POSITIONAL, it.VAR_KEYWORD)]
+    for name in (it for it in _FURTHER[:2] if it in signature.parameters and it not in names):
+        warnings.warn(
+            f"The score function is not given the {name}. Put it after (answer, row), with no default.", stacklevel=2
+        )
     for name in names:
         if name not in _FURTHER:
             raise BadInput(

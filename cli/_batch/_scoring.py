@@ -6,7 +6,7 @@ import os
 import shutil
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from contextvars import copy_context
 from decimal import Decimal
@@ -15,7 +15,7 @@ from typing import Any
 
 from ...actors import Usage
 from ...runtime import Run
-from ...runtime._core import live_host
+from ...runtime._core import advice, live_host
 from .._errors import explain
 from .._stored import totals
 from ._chunk import SLOTS, own_runner
@@ -27,7 +27,7 @@ from ._trials import seed_of
 Scored = dict[str, Any]  # the fields that a result gains
 Pending = Scored | asyncio.Task[Scored]
 
-_RETRY = "(--retry-failed asks the judge again.)"
+_RETRY = "(If the judge was at fault, --retry-failed asks it again.)"
 
 
 class Scoring:
@@ -62,13 +62,15 @@ class Scoring:
         if run.result["answer"] is None:
             return {"score": 0.0}
         judges: list[JudgeRun] = []
-        scored = self._attempt(number, run, judges, anew=False)
+        scored = self._attempt(number, run, judges, anew=())
         failed = isinstance(scored, dict) and "score_error" in scored
         if self._retry and failed and judges and all(it.is_recorded and not it.is_new for it in judges):
-            return self._attempt(number, run, [], anew=True)
+            stopped = {it.path for it in judges if it.stopped}
+            return self._attempt(number, run, [], anew=stopped or {it.path for it in judges})
         return scored
 
-    def _attempt(self, number: int, run: FinishedRun, judges: list[JudgeRun], anew: bool) -> Pending:
+    def _attempt(self, number: int, run: FinishedRun, judges: list[JudgeRun], anew: Collection[str]) -> Pending:
+        """The judges whose paths are in `anew` are asked again."""
         scored: Scored = {}
 
         def new_judge(main: Callable[..., Any], args: tuple[Any, ...], seed: int | None, deps: Any = None) -> JudgeRun:
@@ -85,13 +87,13 @@ class Scoring:
                     return scored
                 getattr(value, "close", lambda: None)()  # it is made again, in a run
             judge = new_judge(main, (text,), None)
-            if (recalled := self._runs.recalled(judge, anew)) is None:
+            if (recalled := self._runs.recalled(judge, judge.path in anew)) is None:
                 self._tasks.add(task := own_runner().get_loop().create_task(self._paid(judges)))
                 return task
             scored |= _score_of(recalled, judge)
         return scored
 
-    def _call(self, function: Callable[[], Any], new_judge: Callable[..., JudgeRun], anew: bool) -> Any:
+    def _call(self, function: Callable[[], Any], new_judge: Callable[..., JudgeRun], anew: Collection[str]) -> Any:
         """A run that a plain function starts with `live_sync` is a judge's too."""
         refusals: list[BaseException] = []
         slots = defaultdict[object, asyncio.Semaphore](partial(asyncio.Semaphore, self._in_flight))  # for each loop
@@ -100,9 +102,10 @@ class Scoring:
             judge, alone = new_judge(main, args, seed, deps), copy_context()
             alone.run(live_host.set, None)
             try:
-                if (run := self._runs.recalled(judge, anew)) is None:
+                if (run := self._runs.recalled(judge, judge.path in anew)) is None:
                     paid = self._runs.paid(judge, slots[asyncio.get_running_loop()])
                     run = await asyncio.create_task(paid, context=alone)
+                _check_rulings(run, judge)
             except (Later, NoScore, Unwritable) as refusal:
                 refusals.append(refusal)
                 raise
@@ -137,9 +140,18 @@ class Scoring:
 
 
 def _score_of(run: Run[Any], judge: JudgeRun) -> Scored:
+    _check_rulings(run, judge)
     if run.error is not None:
         raise NoScore(explain(run.error))
     return score_in(run.result, judged=judge.is_recorded)
+
+
+def _check_rulings(run: Run[Any], judge: JudgeRun) -> None:
+    """A function would take a failed judge's None for no opinion, or for a no."""
+    ends = (it.data for it in run.transcript.filter("finish") if it.actor.count("/") == 1)
+    for end in (it for it in ends if it.get("stop", "done") != "done" and it.get("reason") != advice.CANCELLED):
+        judge.stopped = True
+        raise NoScore(f"The judge ended {end['stop']}, with no ruling. {end.get('reason', '')}".strip())
 
 
 @contextmanager
@@ -149,7 +161,9 @@ def _noting(scored: Scored, judges: list[JudgeRun]) -> Iterator[None]:
         yield
     except Unwritable:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
+        if isinstance(error, SystemExit) and error.code:  # one that says success would pass a gate
+            raise
         hint = f" {_RETRY}" if judges and all(judge.is_recorded for judge in judges) else ""
         scored |= {"score": None, "score_error": explain(error) + hint}
     if recorded := [judge for judge in judges if judge.is_recorded]:

@@ -89,6 +89,7 @@ class ScoreTally:
         # Rows can agree by luck, so one is added that varies as a row of unrelated trials would.
         squares = self._rows.squares + trials.squares * rows / trials.count / trials.count
         if not self._are_shares:
+            squares = max(squares, self._rows.squares * rows / max(rows - 1, 1))
             return _around(mean, _student(rows - 1) * math.sqrt(squares) / rows) if varies else None
         # Wilson's interval, for the number of pass-or-fail rows that would tell as much (Korn and Graubard 1998).
         mean = min(mean, 1.0)

@@ -153,6 +153,7 @@ class RecordedAnswers:
         attempts = [attempt for transcript in transcripts for attempt in attempts_in(transcript.events).values()]
         self._all = [attempt for attempt in attempts if attempt.end is not None and not attempt.lost]
         self._called = {it.name for it in chain(attempts, *map(done_before, transcripts))}
+        self.answered: set[Key] = set()  # by `model_answer`
         self._left: dict[tuple[str, str, str], deque[Attempt]] = {}
         for attempt in self._all:
             key = _key(attempt.start.actor, attempt.name, by_digest(attempt.arguments))
@@ -171,6 +172,15 @@ class RecordedAnswers:
         attempt = next((it for it in chain([first], fitting) if it.start.actor == request.owner.path), first)
         left.remove(attempt)
         return attempt
+
+    def model_answer(self, request: EffectRequest) -> list[Input]:
+        """For `paid_before`: the chunks and the result of the same model call, if one brought an answer."""
+        while not request.acts and (attempt := self.take(request)):
+            if attempt.result is not None and attempt.finished:
+                self.answered.add(request.key)
+                chunks = (Input(request, "chunk", it.encoded) for it in attempt.chunks)
+                return [*chunks, Input(request, "result", attempt.result)]
+        return []
 
     def may_have_done(self, request: EffectRequest) -> bool:
         """Whether really making it could do again, in other words, what must be done only once."""

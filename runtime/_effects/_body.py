@@ -111,6 +111,8 @@ _ownership: ContextVar[Ownership | None] = run_variable("ownership", None)
 # Set by a caller of `live` that meters many runs. Every body runs inside what it gives; if that raises, so does `live`.
 Gate = Callable[["Effect[..., Any]"], AbstractAsyncContextManager[object]]
 effect_gate: ContextVar[Gate | None] = ContextVar("effect_gate", default=None)
+# Set by a caller of `live` that has paid for some of its calls before. Where it gives inputs, no body runs.
+paid_before: ContextVar[Callable[[EffectRequest], list[Input]] | None] = ContextVar("paid_before", default=None)
 
 
 def current_effect() -> EffectCall:
@@ -159,6 +161,11 @@ class BodyRunner:
 
     async def perform_gated(self, request: EffectRequest, arrive: Callable[[Input], object]) -> None:
         """Gives `arrive` the chunks, and then the result."""
+        if (recall := paid_before.get()) and (inputs := recall(request)):
+            for step in inputs:
+                arrive(step)
+            return
+        paid_before.set(None)
         gate = effect_gate.get()
         effect_gate.set(None)  # a run that the body starts is part of this call
         async with gate(request.effect) if gate else nullcontext():

@@ -163,6 +163,36 @@ def test_a_judge_that_failed_is_asked_again_only_under_retry_failed(server, mish
     assert report.done and len(server.requests) == 3
 
 
+@pytest.mark.parametrize("blocking", [False, True])
+def test_an_outage_inside_a_function_is_an_error_and_only_the_failed_call_is_made_again(server, blocking):
+    first, second = model_judge(server, retries=0), evolve(model_judge(server, "Be kind.", retries=0), name="other")
+
+    async def awaiting(answer, row):
+        return [(await judge(answer)).answer for judge in (first, second)] == ["yes", "yes"]
+
+    def plain(answer, row):
+        return [live_sync(judge, answer).result.answer for judge in (first, second)] == ["yes", "yes"]
+
+    def go(**options):
+        return batch(str.upper, ["a"], "out", score=plain if blocking else awaiting, min_score=0, **options)
+
+    server.will(Say("yes", tokens=(0, 10)), Status(503))
+    assert [(it.passed, it.score_errors) for it in (go(), go())] == [(False, 1)] * 2
+    mended = go(retry_failed=True)
+    assert (mended.score, len(server.requests), mended.judge_usage["usd"], mended.lost_usd) == (1, 3, 0.02, 0)
+
+
+def test_a_judge_that_is_added_pays_only_for_itself(server):
+    first, second = model_judge(server, stream=True), evolve(model_judge(server, "Be kind."), name="other")
+    for panel in [first], [first, second]:
+
+        async def score(answer, row, panel=panel):
+            return all([(await judge(answer)).answer == "yes" for judge in panel])
+
+        report = batch(str.upper, ["a"], "out", score=score, max_usd=1)
+    assert (report.score, len(server.requests), report.judge_usage["usd"], report.lost_usd) == (1, 2, 0.02, 0)
+
+
 def test_under_a_cap_a_judge_of_unknown_price_is_not_called(server):
     report = batch(str.upper, ["a"], "out", score=model_judge(server, price=None), max_usd=1)
     assert "price of the judge's model is unknown" in report.problems[0] and not server.requests

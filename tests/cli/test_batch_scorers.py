@@ -6,6 +6,7 @@ import datetime as dt
 import functools
 import re
 import sqlite3
+import sys
 import threading
 from contextlib import closing
 from decimal import Decimal
@@ -16,7 +17,7 @@ from support.batches import TEAMS, column, numbered, results
 from support.command import data, folder, write  # noqa: F401
 
 from callboard.actors import Agent, Attachment, Call, Choice, Outcome, Review, Scripted, Stop, Verdict
-from callboard.cli import batch
+from callboard.cli import batch, compare_batches
 from callboard.cli._batch._scorers import FinishedRun, Scorer
 from callboard.cli._batch._scoring import score_run
 from callboard.patterns import Pipeline
@@ -59,9 +60,25 @@ def test_a_function_is_called_as_ever_once_a_run_in_this_thread_and_keeps_its_de
         seen.append((typed_answer, transcript, trial, more, result, others, threading.current_thread()))
         return True
 
-    batch(lambda text: {"when": dt.date(2030, 1, 2)}, [{"text": "a", "n": 1}], "out", score=score)
+    with pytest.warns(UserWarning, match="is not given the (typed_answer|transcript)"):
+        batch(lambda text: {"when": dt.date(2030, 1, 2)}, [{"text": "a", "n": 1}], "out", score=score)
     assert seen == [({"when": "2030-01-02"}, {"text": "a", "n": 1}, "own", (), None, {}, threading.current_thread())]
     assert results()[0].keys().isdisjoint({"judge_usage", "judge_recordings", "score_reason"})
+
+
+def test_a_scorer_that_exits_with_success_does_not_pass_the_gate():
+    assert batch(str.upper, ["a"], "out", score=lambda answer, row: sys.exit(0), min_score=0).passed is False
+
+
+def test_a_comparison_says_if_the_scorers_differ():
+    def lenient(answer, row):
+        return 1
+
+    for out, score in {"a": lenient, "b": lenient, "c": Agent("strict", lambda view: "no")}.items():
+        batch(str.upper, ["a"], out, score=score)
+    assert compare_batches("a", "b").caution == ""
+    assert "scored by lenient, and the other by strict" in str(compare_batches("a", "c"))
+    assert compare_batches("a", "c").interval == (-1, 1)
 
 
 def test_a_decorator_may_fill_further_parameters():

@@ -59,6 +59,10 @@ def test_with_one_trial_it_is_wilsons_and_trials_that_always_agree_add_nothing()
         assert interval_of([[0] * trials] * 20) == pytest.approx((0, 0.1611), abs=1e-4)
 
 
+def test_on_another_scale_it_is_no_narrower_than_students():
+    assert interval_of([[2], [3], [4]]) == pytest.approx((0.516, 5.484), abs=0.001)
+
+
 def test_students_points_are_those_of_the_tables():
     assert list(map(_student, (1, 3, 4, 9, 30, 1000))) == pytest.approx(
         [12.706, 3.182, 2.776, 2.262, 2.042, 1.962], 1e-3
