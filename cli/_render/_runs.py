@@ -1,5 +1,6 @@
 """A journal's runs, as a table."""
 
+import datetime as dt
 from collections.abc import Iterator
 from typing import Any
 
@@ -35,7 +36,9 @@ def _details(row: dict[str, Any]) -> Iterator[str]:
         yield f"  ({question['expects']}{expiry}) {question['id']}"
         if "tool" in question:
             yield f"  {call_in_words(question['tool'], question['arguments'])}"
-    if "wakes_at" in row:
+    if "wakes_at" in row and row["questions"] and dt.datetime.fromisoformat(row["wakes_at"]) <= dt.datetime.now(dt.UTC):
+        yield f"due for a worker since {_minute(row['wakes_at'])}: it may have been answered or cancelled already"
+    elif "wakes_at" in row:
         yield f"wakes at: {_minute(row['wakes_at'])}"
     if row["status"] == "aside":
         yield f"set aside: {in_flags(row['reason'])}"

@@ -13,7 +13,8 @@ from ...runtime import Event, Transcript
 from ...runtime._core import BY_HAND, Blob, advice, is_attachment, show
 from .._errors import BadInput, in_flags
 from .._hosted_calls import HostedCalls, in_words, went_wrong
-from .._teams._labels import Labels
+from .._teams._caveats import CANCELLED, Reservations, pretended
+from .._teams._labels import Labels, name_of
 from .._teams._results import as_words
 from .._teams._tallies import Tallies
 from .._text import count, dollars, indented, moment, one_line, shortened, span
@@ -26,6 +27,7 @@ _KINDS = (
     "dead_letter",
 )  # fmt: skip
 _APPROVAL = re.compile(r"May .{1,200} call \S+ with \{")  # of a question, only the text is recorded
+_RESERVED = "(A call is counted at its reservation, since the provider never said what it used.)"
 _GUARDED = {"task": "its task", "call": "a tool call", "result": "a tool's result", "answer": "its answer"}
 _DECISIONS = {"rewrite": "had {} rewritten", "send_back": "had {} sent back", "stop": "was stopped at {}"}
 
@@ -69,7 +71,8 @@ def _turn(who: str, data: Data) -> Line:
 def _tool(who: str, data: Data) -> Line:
     verb = "got from" if data["ok"] else "got an error from"
     text = f"{data['error']}\nIt was told only: {data['result']}" if "error" in data else data["result"]
-    return Line(who, f"{verb} {data['name']}", text, warns=not data["ok"])
+    cost = f" ({dollars(usd)})" if (usd := data.get("usage", {}).get("usd")) else ""
+    return Line(who, f"{verb} {data['name']}{cost}", text, warns=not data["ok"])
 
 
 def _guardrail(who: str, data: Data) -> Line | None:
@@ -89,6 +92,8 @@ def _vote(who: str, data: Data) -> Line:
 def _finish(who: str, data: Data) -> Line | None:
     if data["stop"] == "done":
         return None
+    if (data["stop"], data["reason"]) == ("failed", CANCELLED):
+        return Line(who, "was cancelled", warns=True)
     return Line(who, f"stopped ({data['stop']})", in_flags(data["reason"]), warns=True)
 
 
@@ -166,13 +171,14 @@ class Story:
         self._other_questions: set[str] = set()  # the ids of those that are not approvals
         self._by_hand: set[int] = set()  # the turns whose answers were put in so
         self._awaits_hand: set[str] = set()  # the actors whose next turn is one
-        self._labels, self._tallies = Labels(), Tallies()
+        self._labels, self._tallies, self._reservations = Labels(), Tallies(), Reservations()
+        self._pretended = pretended(earlier) if isinstance(earlier, Transcript) else set()
         self.hosted = HostedCalls()
         for event in earlier:
             self.follow(event)
 
     def follow(self, event: Event) -> None:
-        for part in self.hosted, self._labels, self._tallies:
+        for part in self.hosted, self._labels, self._tallies, self._reservations:
             part.follow(event)
         if event.kind == "start" and event.data.get("type") == "Agent":
             self._agents[event.actor] = speaker(event)
@@ -195,8 +201,10 @@ class Story:
         above = accumulate(event.actor.split("/")[:-1], "{}/{}".format)
         paths = [*(path for path in above if path in self._agents), event.actor]
         names = [*(self._agents[path] for path in paths[:-1]), self.speaker(event)]
-        if (label := self._labels.of(paths[0])).endswith(f"/{names[0]}"):
-            names[0] = label
+        for place, path in enumerate(paths):
+            if names[place] == name_of(path):
+                label = self._labels.of(path)
+                names[place] = label.rpartition("/")[2] if place else label
         return " > ".join(names)
 
     def tell(self, event: Event) -> Line | None:
@@ -207,6 +215,10 @@ class Story:
             line = _answered(line.who, event.data, is_approval=False)
         if line and event.seq in self._by_hand:
             line = line._replace(remark=f"{line.remark} an answer put in by hand")
+        if line and event.seq in self._reservations.turns:
+            line = line._replace(text=f"{line.text}\n{_RESERVED}")
+        if line and event.seq in self._pretended:
+            line = line._replace(remark=f"{line.remark} (not really done)", warns=True)
         if line and (counts := self._tallies.directions.get(event.seq)):
             counted = ", ".join(f"{direction} {votes}" for direction, votes in counts)
             line = line._replace(text=f"By direction: {counted}\n{line.text}")

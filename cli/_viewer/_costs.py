@@ -7,7 +7,7 @@ from itertools import accumulate
 from typing import Any
 
 from ...runtime import Event
-from .._teams._labels import Labels
+from .._teams._labels import Labels, name_of
 from ._values import inside
 
 _AMOUNTS = ("turns", "model_calls", "input_tokens", "output_tokens", "usd")
@@ -16,12 +16,13 @@ _DUST = 1e-9  # what is left of a float when its parts are taken away
 Row = dict[str, Any]
 
 
-def costs(events: Sequence[Event]) -> list[Row]:
+def costs(events: Sequence[Event], labels: Labels) -> list[Row]:
     """A row for each agent, over all events. `usd` is what is known, and `unpriced` is set if that is not all."""
     rows = _summed(_spending(events))
+    names = {label: name_of(path) for path in labels.members if (label := labels.of(path)) != name_of(path)}
     # A member's total goes by bare names. Namesakes' own shares come out of it, and the rest keeps the name.
-    for label, own in _summed(_namesakes_spending(events)).items():
-        if whole := rows.get(name := label.rpartition("/")[2]):
+    for label, own in _summed(_namesakes_spending(events, labels, names)).items():
+        if whole := rows.get(name := names[label]):
             whole |= {amount: max(0, whole[amount] - own[amount]) for amount in _AMOUNTS}
             if all(whole[amount] < _DUST for amount in _AMOUNTS):
                 del rows[name]
@@ -40,12 +41,12 @@ def _summed(spending: Iterator[tuple[Any, Any]]) -> dict[str, Row]:
     return rows
 
 
-def _namesakes_spending(events: Sequence[Event]) -> Iterator[tuple[str, Any]]:
-    """A function that takes no turn shows what it spent only when it finishes."""
-    labels, silent = Labels(events), set[str]()
-    for event in events if labels.longer() else ():
-        if event.kind in ("start", "turn", "tool", "finish") and "/" in (label := labels.of(event.actor)):
-            name, data = label.rpartition("/")[2], event.encoded
+def _namesakes_spending(events: Sequence[Event], labels: Labels, names: dict[str, str]) -> Iterator[tuple[str, Any]]:
+    """`names` are by label. A function that takes no turn shows what it spent only when it finishes."""
+    silent = set[str]()
+    for event in events if names else ():
+        if event.kind in ("start", "turn", "tool", "finish") and (label := labels.of(event.actor)) in names:
+            name, data = names[label], event.encoded
             if event.kind == "start" and data.get("type") == "Function":
                 silent.add(event.actor)
             elif event.kind == "finish" and event.actor in silent:
@@ -56,7 +57,7 @@ def _namesakes_spending(events: Sequence[Event]) -> Iterator[tuple[str, Any]]:
 
 
 def _spending(events: Sequence[Event]) -> Iterator[tuple[Any, Any]]:
-    """An outermost member's total has all that was spent below it. Until it finishes, its turns stand in.
+    """An outermost member's total has all that was spent below it. Until it finishes, its turns and tools stand in.
 
     So do those of a hosted function that is below no member.
     """
@@ -67,7 +68,7 @@ def _spending(events: Sequence[Event]) -> Iterator[tuple[Any, Any]]:
             members.add(event.actor)
             if _outermost(event.actor, members) == event.actor:
                 working[event.actor] = []
-        elif event.kind == "turn":
+        elif event.kind in ("turn", "tool"):
             outer = _outermost(event.actor, members)
             turns = working.get(outer, []) if outer in members else working.setdefault(outer, [])
             turns.append((event.encoded.get("agent"), event.encoded.get("usage")))

@@ -8,6 +8,7 @@ from typing import Any
 from ...runtime import Event, Transcript
 from ...runtime._core import FORK, turn_names
 from .._hosted_calls import HostedCalls, in_words
+from .._teams._caveats import Reservations, pretended
 from .._teams._labels import Labels
 from .._teams._results import still_awaited, stop_and_reason
 from .._teams._tallies import Tallies
@@ -72,10 +73,13 @@ def _run_data(transcript: Transcript, values: Values, marks: list[int], source: 
     flags, origin = flagged(events), _origin(events, stop, reason)
     if origin is not None and origin not in flags:
         flags.append(origin)
-    kept = _kept(events, [*flags[:_MAX_FLAGS], *marks, origin or 0], marks[0] if marks else 0)
-    causes, tallies, turns = _kept_causes(events, kept), Tallies(), turn_names(events)
+    not_done = sorted(pretended(transcript))
+    kept = _kept(events, [*flags[:_MAX_FLAGS], *not_done, *marks, origin or 0], marks[0] if marks else 0)
+    causes, turns = _kept_causes(events, kept), turn_names(events)
+    labels, tallies, reservations = Labels(events), Tallies(), Reservations()
     for event in events:
         tallies.follow(event)
+        reservations.follow(event)
     return {
         "digest": transcript.digest,
         "header": values.add({name: it for name, it in transcript.header.items() if name != FORK}),
@@ -85,8 +89,11 @@ def _run_data(transcript: Transcript, values: Values, marks: list[int], source: 
         "total": len(events),
         "limit": MAX_EVENTS,
         "leftOut": list((Counter(event.kind for event in events) - Counter(event.kind for event in kept)).items()),
-        "labels": list(Labels(events).longer().items()),
-        "costs": costs(events),
+        "labels": list(labels.longer().items()),
+        "variants": list(labels.numbered().items()),
+        "costs": costs(events, labels),
+        "reserved": sorted(reservations.turns),
+        "pretended": not_done,
         "directions": tallies.directions,
         "fork": {
             **_fork_words(*source),

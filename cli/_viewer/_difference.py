@@ -3,14 +3,17 @@
 Events are paired by who did what, not by their place, so it does not matter which of two calls ended first.
 """
 
+import json
+import re
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import suppress
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 from attrs import define
 
-from ...runtime import Event
+from ...runtime import Event, encode
 from ...runtime._core import BY_HAND
 from .._hosted_calls import HostedCalls
 from .._teams._labels import role_of
@@ -33,6 +36,7 @@ _MACHINERY = frozenset({"start", "stop", "chunk", "retry", "incomplete"})
 # A turn tells what a model said. The others give the time, or what was true at the time.
 _UNTOLD = ("model_call", "external", BY_HAND, "model_price", "wall_time", "wall_sleep")
 _ASKED = ("task", "instruction", "conversation", "inputs", "attachments")
+_CALL = re.compile(r"(?:^| )(call \S+) (?:with )?(?=\{)", re.MULTILINE)  # in a reply, or in a request for approval
 _SAID = {
     "turn": ("reply", "error"),
     "tool": ("arguments", "result", "error"),
@@ -78,7 +82,7 @@ class Findings(NamedTuple):
 
 
 def compare_runs(left: Sequence[Event], right: Sequence[Event]) -> Findings:
-    row = Values(NOISE).add
+    row = Values(NOISE, sort_keys=True).add
     ours, theirs = list(_deeds(left)), list(_deeds(right))
     _pair(ours, theirs, row)
     ours_alike, theirs_alike = _alike(ours), _alike(theirs)
@@ -118,23 +122,49 @@ def _deeds(events: Sequence[Event]) -> Iterator[Deed]:
             if name in _UNTOLD or (call and call.name != "http"):
                 continue
             given = _without(arguments, "idempotency_key")
+            if name == "question":
+                given["text"] = _with_calls_parsed(given.get("text"))
             if data.get("attempt") != 1:  # an act that is tried again may be done twice
                 given["attempt"] = data.get("attempt")
             said, given = (given, {}) if kind == "effect" else (said, given)
         elif kind == "turn":
             name, given = data.get("agent"), _some(data, ("task", "instruction", "turn"))
+            said["reply"] = _with_calls_parsed(data.get("reply"))
+            if data.get("expects") != "str":
+                said["reply"] = _parsed(said["reply"])
             setup = {"instructions": data.get("persona"), "tools": data.get("tools")}
             setup |= {"model": call.target} if call else models.pop(event.actor, {})
         elif kind in ("message", "reply", "dead_letter"):
             given = {"sender": role_of(_text(data.get("sender")))}
         elif kind == "tool":
-            given = _some(data, ("arguments",))
+            given = {"arguments": _parsed(data.get("arguments"))}
+            said |= given
         elif kind == "finish" and data.get("stop") == "timeout":  # its reason holds a duration
             said = _without(said, "reason")
         elif kind == "end" and {"answer", "stop", "usage"} <= _without(data.get("result")).keys():  # the command's
             said = _without(data["result"], "usage", *NOISE["Outcome"], "$")
         place = role_of(event.actor), "result" if kind == "abandon" else kind, _text(name)
         yield Deed(event, place, said, given, setup, kind == "effect" and _id(event) in lent)
+
+
+def _parsed(data: Any) -> Any:
+    """A text that is a JSON object, as its value: its spacing and the order of its keys say nothing."""
+    if type(data) is str and data.lstrip().startswith("{"):
+        with suppress(ValueError, RecursionError):
+            return encode(json.loads(data))
+    return data
+
+
+def _with_calls_parsed(text: Any) -> Any:
+    """A text that names calls, as a list of its words and its calls."""
+    parts: list[Any] = []
+    end = 0
+    with suppress(ValueError, RecursionError):  # then the rest stays text
+        while call := _CALL.search(_text(text), end):
+            arguments, after = json.JSONDecoder().raw_decode(text, call.end())
+            parts += [text[end : call.start()].strip(), {call[1]: encode(arguments)}]
+            end = after
+    return list(filter(None, [*parts, text[end:].strip()])) if parts else text
 
 
 def _text(data: Any) -> str:

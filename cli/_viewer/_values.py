@@ -24,9 +24,9 @@ class Values:
     A row refers only to rows before it, and equal values get the same row.
     """
 
-    def __init__(self, leave_out: Mapping[str, Collection[str]] | None = None) -> None:
-        """`leave_out` has names of fields, by class."""
-        self._leave_out = leave_out or {}
+    def __init__(self, leave_out: Mapping[str, Collection[str]] | None = None, sort_keys: bool = False) -> None:
+        """`leave_out` has names of fields, by class. With `sort_keys`, the order of a record's fields is lost."""
+        self._leave_out, self._sort_keys = leave_out or {}, sort_keys
         self.rows: list[Any] = []
         self.shapes: dict[tuple[str, ...], int] = {}  # a class's name, then its fields' names
         self.blobs: dict[int, str] = {}  # an attachment's base64, by the row that describes it
@@ -80,7 +80,7 @@ class Values:
             return row
         if len(data) == 1 and (tag := next(iter(data))).startswith("$") and tag != "$":
             return self.add(data[tag] if tag == "$tuple" else self._untagged(tag, data[tag]), depth)
-        name = (fields := data.copy()).pop("$", "")
+        name = (fields := dict(sorted(data.items())) if self._sort_keys else data.copy()).pop("$", "")
         name = name[:200] if type(name) is str else ""
         for field in self._leave_out.get(name, ()):
             fields.pop(field, None)

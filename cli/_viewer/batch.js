@@ -11,7 +11,7 @@ class BatchList {
     this.view = view;
     this.filter = "all";
     this.buttons = new Map();
-    this.box = h("input", { type: "search", placeholder: "Search ( / )", "aria-label": "Search the rows", oninput: () => this.draw() });
+    this.box = searchBox("Search the rows", () => this.draw());
     this.status = h("p.hint", { role: "status" });
     this.list = h("div", { onkeydown: (key) => this.onKey(key) });
     const filters = [["all", "All"], ...BATCH_FILTERS].filter(([name]) => DATA.counts[name] > 0);
@@ -30,7 +30,7 @@ class BatchList {
   draw() {
     const pattern = patternOf(this.box.value), search = pattern && new Search(pattern), total = DATA.counts[this.filter] ?? 0;
     const listed = DATA.rows.filter((row) => this.filter === "all" || row.tags.includes(this.filter));
-    this.rows = search ? listed.filter((row) => batchTexts(row).some((text) => pattern.test(text))) : listed;
+    this.rows = search ? listed.filter((row) => batchTexts(row).some((text) => search.matches(text))) : listed;
     const among = listed.length < total ? `${number(listed.length)} of ${count(total, "row")}` : count(total, "row");
     const order = !DATA.comparison ? "failures and low scores first" : DATA.counts.worse ? "those that got worse first" : "those that changed first";
     const whose = DATA.comparison && BATCH_OF_ONE.includes(this.filter) && [" This filter goes by ", h("bdi", DATA.batches[1].label), "."];
@@ -41,12 +41,13 @@ class BatchList {
 
   button(row, search) {
     const open = ({ target }) => this.view.open(row, Number(target.closest("[data-trial]")?.dataset.trial ?? row.telling), this.rows);
-    const [tone, change] = row.tags.includes("worse") ? ["bad", "Worse"] : row.tags.includes("better") ? ["good", "Better"] : [];
+    const change = batchChange(row);
     const button = h("button.entry", { onclick: open },
       h("span.asked",
-        h("span.troubles", h("b.link", batchText(`Row ${row.row}`, search)), change && pill({ tone, words: change })),
+        h("span.troubles", h("b.link", batchText(`Row ${row.row}`, search)), change && pill(change)),
         batchText(row.request, search), batchSaid("Expected", row.expected, search)),
       DATA.batches.map((_, index) => batchSide(row, index, search)));
+    if (search) button.querySelectorAll(".text, .pill, .trial").forEach((part) => search.mark(part));
     this.buttons.set(row, button);
     return button;
   }
@@ -60,18 +61,30 @@ class BatchList {
   }
 }
 
-const batchTextsOf = (line) => [line.answer, line.reason, line.why, line.error, stopWords(line.stop)].filter(Boolean);
-const batchTexts = (row) => (row.texts ??= [`Row ${row.row}`, row.request, row.expected, ...row.sides.flat().flatMap(batchTextsOf)]);
+const batchChange = ({ tags }) => (tags.includes("worse") ? { tone: "bad", words: "Worse" } : tags.includes("better") && { tone: "good", words: "Better" });
+const batchTextsOf = (line) => [batchAnswer(line), batchReason(line), line.why, line.error, line.stop !== "done" && stopWords(line.stop)].filter(Boolean);
+
+/** All that a row may show, badges too. */
+function batchTexts(row) {
+  return (row.texts ??= [
+    `Row ${row.row}`, row.request, row.expected, batchChange(row).words, ...(DATA.scored ? row.scores.map(batchScoreWords) : []),
+    ...row.sides.flat().flatMap(batchTextsOf), ...row.sides.filter((lines) => lines.length > 1).flat().map(batchTrialWords),
+  ].filter(Boolean));
+}
+
+function batchTrialWords({ stop, score, error }) {
+  const scored = error ? "Scorer failed" : (stop === "done" ? score != null : score) && batchNumber(score);
+  return [stop !== "done" && stopWords(stop), scored].filter(Boolean).join(", ") || "Done";
+}
 
 /** One batch's result for a row: its score, each trial, and what the telling trial said, or one that has the words. */
 function batchSide(row, index, search) {
   const lines = row.sides[index], score = row.scores[index];
-  const has = (line) => batchTextsOf(line).some((text) => search.pattern.test(text));
+  const has = (line) => batchTextsOf(line).some((text) => search.matches(text));
   const line = (search && lines.find(has)) || lines[row.telling % lines.length];
   const trial = ({ stop, score, error }, at) => {
     const tone = error ? "bad" : stop !== "done" ? stopTone(stop) : batchScoreTone(score);
-    const shown = [stop !== "done" && stopWords(stop), error ? "Scorer failed" : (stop === "done" ? score != null : score) && batchNumber(score)].filter(Boolean).join(", ");
-    return h(`span.trial.${tone}`, { "data-trial": at, title: `Trial ${at + 1}`, "aria-current": lines[at] === line || null }, shown || "Done");
+    return h(`span.trial.${tone}`, { "data-trial": at, title: `Trial ${at + 1}`, "aria-current": lines[at] === line || null }, batchTrialWords(lines[at]));
   };
   return h("span.result",
     h("span.troubles",
@@ -79,7 +92,7 @@ function batchSide(row, index, search) {
       batchScorePill(score),
       lines.length > 1 ? [h("span.hint", "Trials"), lines.slice(0, BATCH_TRIALS_SHOWN).map(trial)] : batchStopPill(line.stop),
       lines.length > BATCH_TRIALS_SHOWN && h("span.hint", `and ${number(lines.length - BATCH_TRIALS_SHOWN)} more`)),
-    batchSaid("Reason", line.reason, search), batchSaid(batchAnswerName(line), line.answer, search),
+    batchSaid("Reason", batchReason(line), search), batchSaid(batchAnswerName(line), batchAnswer(line), search),
     batchSaid("Judge", line.why, search), batchSaid("Scorer", line.error, search));
 }
 
@@ -88,8 +101,7 @@ function batchSaid(name, text, search) {
 }
 
 function batchText(text, search) {
-  const element = h("span.text", { dir: "auto" }, search?.excerpt(text) ?? text);
-  return search?.mark(element) ?? element;
+  return h("span.text", { dir: "auto" }, search?.excerpt(text) ?? text);
 }
 
 function batchLeftOut() {
@@ -102,7 +114,7 @@ function batchLeftOut() {
 
 function batchStart() {
   const view = new BatchRunView(), list = new BatchList(view), labels = DATA.batches.map((batch) => batch.label);
-  document.title = `${labels.join(" and ")} · Callboard`;
+  document.title = safe(`${labels.join(" and ")} · Callboard`);
   document.body.append(
     h("header.top.batch", h("h1", "Callboard", h("span.labels", labels.map((label, index) => [index > 0 && " → ", h("bdi", label)]))), themeButton()),
     h("div.page.two.batch", h("main", batchSummary(), list.element)),

@@ -59,7 +59,7 @@ class BatchRunView {
     const data = DATA.embedded[`${row.row}-${trial + 1}`];
     this.row = row;
     this.frame = data && h("iframe", { title: `The run of row ${row.row}` });
-    const json = JSON.stringify({ ...data, theme: document.documentElement.style.colorScheme });
+    const json = JSON.stringify({ ...data, where: DATA.where, theme: document.documentElement.style.colorScheme });
     if (data) this.frame.srcdoc = this.policy?.createHTML(json) ?? this.markup(json);
     fill(this.element, this.bar(row, trial), batchResults(row, trial, Boolean(data)), this.frame);
     this.element.ariaLabel = `Row ${row.row}`;
@@ -81,6 +81,8 @@ class BatchRunView {
 }
 
 const batchAnswerName = (line) => (line.stop === "done" ? "Answer" : "So far");
+const batchAnswer = (line) => (line.answer?.trim() ? line.answer : line.stop === "done" && EMPTY);
+const batchReason = (line) => line.reason && errorWords(line.reason);
 const batchTrials = (row) => Math.max(...row.sides.map((lines) => lines.length));
 
 /** What the batch knows of a trial and its run does not: the score and why. Without the run, also what was said. */
@@ -94,7 +96,7 @@ function batchResults(row, trial, embedded) {
       line.trouble && h("p.why.warn", line.trouble),
       field("Judge", line.why),
       line.error && h("div.why.bad", prose(`The scorer failed: ${line.error}`)),
-      (!embedded || !line.file) && [field("Reason", line.reason), field(batchAnswerName(line), line.answer)],
+      (!embedded || !line.file) && [field("Reason", batchReason(line)), field(batchAnswerName(line), batchAnswer(line))],
       !line.file && !line.trouble && h("p.notice", "This row has no run."),
       line.judged && folded(h("span.hint", "The judge’s run"), () => batchCommands("To see it:", line.judged)));
   };

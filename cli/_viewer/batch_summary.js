@@ -13,7 +13,8 @@ const batchSigned = (value) => (value > 0 ? "+" : "") + batchNumber(value);
 const batchInterval = (interval, write = batchNumber) => (interval ? interval.map((end) => write(end)).join(" to ") : "none");
 const batchStopPill = (stop) => stop !== "done" && pill({ tone: stopTone(stop), words: stopWords(stop) });
 const batchScoreTone = (score) => (score == null || !DATA.outOfOne ? "plain" : score === 1 ? "good" : score > 0 ? "warn" : "bad");
-const batchScorePill = (score) => DATA.scored && pill({ tone: batchScoreTone(score), words: score == null ? "Not scored" : `Score ${batchNumber(score)}` });
+const batchScoreWords = (score) => (score == null ? "Not scored" : `Score ${batchNumber(score)}`);
+const batchScorePill = (score) => DATA.scored && pill({ tone: batchScoreTone(score), words: batchScoreWords(score) });
 const batchNoun = () => (DATA.batches.some((batch) => batch.trials > 1) ? "run" : "row");
 
 function batchSummary() {
@@ -81,9 +82,14 @@ function batchScores(batches) {
 function batchStops(batches) {
   const stops = [...new Set(batches.flatMap((batch) => batch.stops.map(([stop]) => stop)))];
   const total = (value) => value > 0 && number(value);
-  return batchTable(`How ${batchNoun()}s stopped`, batches, [
-    ...stops.map((stop) => [stopWords(stop), (batch) => number(new Map(batch.stops).get(stop) ?? 0)]),
+  const stopped = (batch, stop) => new Map(batch.stops).get(stop) ?? 0;
+  const capped = [
+    ["Out of budget, once begun", (batch) => total(stopped(batch, "budget") - batch.notReached)],
     ["Out of budget, never begun", (batch) => total(batch.notReached)],
+  ];
+  const linesOf = (stop) => (stop === "budget" && batches.some((batch) => batch.notReached) ? capped : [[stopWords(stop), (batch) => number(stopped(batch, stop))]]);
+  return batchTable(`How ${batchNoun()}s stopped`, batches, [
+    ...stops.flatMap(linesOf),
     ["Rows without a result", (batch) => total(batch.rowsToCome)],
     ["Median time", ({ seconds: time }) => time.median != null && seconds(time.median)],
     ["Longest time", ({ seconds: time }) => time.max != null && seconds(time.max)],

@@ -16,10 +16,12 @@ function isSpoken(event) {
   return SPOKEN.has(event.kind) || event.hosted?.spoken || event.run.isFlagged.has(event.seq) || isQuestion(event.opener ?? event) || isSleep(event.opener ?? event);
 }
 
+const lookOf = ({ run, seq }) => (run.isFlagged.has(seq) ? ".flagged" : run.pretended.has(seq) ? ".pretended" : "");
+
 /** What a row says of an event, in the order in which it does. */
 function rowWords(event) {
-  const { did, text } = wording(event), cost = event.kind === "turn" && costOf(event.data.get("usage"));
-  return { who: speaker(event), did, place: placeOf(event), when: joined(cost, seconds(event.time), `#${event.seq}`), text };
+  const { did, text } = wording(event), cost = ["turn", "tool"].includes(event.kind) && costOf(event.data.get("usage"));
+  return { who: speaker(event), did, place: placeOf(event), when: joined(cost && event.run.reserved.has(event.seq) ? `reserved: ${cost}` : cost, seconds(event.time), `#${event.seq}`), text };
 }
 
 class Conversation {
@@ -27,7 +29,7 @@ class Conversation {
   constructor(run, parting) {
     Object.assign(this, { run, parting });
     const refresh = () => this.refresh(), talks = run.all("turn").length > 0;
-    this.box = h("input", { type: "search", placeholder: "Search ( / )", "aria-label": "Search", dir: "auto", oninput: refresh });
+    this.box = searchBox("Search", refresh);
     this.agent = h("select", { "aria-label": "Agent", onchange: refresh }, h("option", { value: "" }, talks ? "All agents" : "All actors"), options(this.names()));
     this.kind = h("select", { "aria-label": "Kind", onchange: refresh },
       talks && h("option", { value: "spoken" }, "Conversation"), h("option", { value: "" }, "All events"),
@@ -50,7 +52,7 @@ class Conversation {
     const { run } = this, pattern = patternOf(this.box.value), agent = this.agent.value.slice(1), kind = this.kind.value;
     const search = (run.search = pattern && new Search(pattern));
     const ofAgent = (event) => roleOf(speaker(event)) === agent || ancestors(event.actor).some((path) => run.labelOf(path) === agent);
-    const isShown = (event) => pattern.test((event.line ??= Object.values(rowWords(event)).filter(Boolean).join(" ")));
+    const isShown = (event) => search.matches((event.line ??= Object.values(rowWords(event)).filter(Boolean).join(" ")));
     const among = agent ? run.events.filter(ofAgent) : run.events;
     const all = search ? among.filter((event) => search.isIn(event.data) || isShown(event)) : among;
     // A turn holds all that its agent had heard, so the conversation is searched by what was said.
@@ -70,8 +72,8 @@ class Conversation {
 
   row(event) {
     const { search } = this.run, { who, did, place, when, text } = rowWords(event);
-    const hidden = search && !search.pattern.test(event.line ?? `${who} ${did} ${text}`) && search.whereIn(event.data);
-    const row = h(this.run.isFlagged.has(event.seq) ? "div.event.flagged" : "div.event",
+    const hidden = search && !search.matches(event.line ?? `${who} ${did} ${text}`) && search.whereIn(event.data);
+    const row = h(`div.event${lookOf(event)}`,
       h("span.head", nameTag(who), h("bdi.did", did),
         event === this.parting && h("span.pill.warn", "first difference"),
         h("bdi.inside", place), h("span.when", when)),

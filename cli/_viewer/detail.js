@@ -34,11 +34,11 @@ function turnDetail(run, turn) {
   const { data, tools = [], effects = [], retries = [] } = turn, failed = !data.get("error").isNothing;
   const attempts = [...new Set([...effects, ...retries])].sort((a, b) => a.seq - b.seq);
   return [
-    labelled(failed ? "What went wrong" : "What it answered", h(failed ? "div.why.bad" : "div.answer", prose(wording(turn).text)),
+    labelled(failed ? "What went wrong" : "What it answered", h(failed ? "div.why.bad" : "div.answer", prose(wording(turn).text || EMPTY)),
       !failed && spoken(turn) !== data.get("reply").text && folded("As it came", () => prose(data.get("reply").text))),
     sources(data.get("citations").items),
     forkOf(run, turn),
-    labelled("Cost", h("p", turnCost(turn))),
+    labelled("Cost", h("p", turnCost(turn)), run.reserved.has(turn.seq) && h("p.why.warn", `A call of this turn is ${RESERVED}.`)),
     tools.length > 0 && labelled("Tool calls", some(tools, (tool) => toolCard(run, tool))),
     effects.length > 0 && labelled(attemptsTitle(retries.length), some(attempts, (event) => (event.kind === "retry" ? eventLink : attemptLink)(run, event))),
     labelled("What it saw", h("div.stack", whatItSaw(data))),
@@ -79,17 +79,18 @@ function whatItSaw(data) {
 
 function toolCard(run, tool) {
   const { data, effects = [] } = tool, ok = data.get("ok").raw, hidden = data.get("error").text;
-  return h("div.card", h("h5", h("bdi", clip(data.get("name").text, 200)), ` · ${seconds(tool.time - data.get("started").number)}`),
-    h("div.field", h("span.key", "with"), toolArguments(data.get("arguments"))),
+  return h("div.card", h("h5", h("bdi", clip(data.get("name").text, 200)), ` · ${joined(seconds(tool.time - data.get("started").number), costOf(data.get("usage")))}`),
+    run.pretended.has(tool.seq) && h("p.why.warn", `Its outside call was ${PRETENDED}.`),
+    h("div.field", h("span.key", "with"), argumentsOf(data.get("arguments"))),
     h(ok ? "div.field" : "div.field.bad", h("span.key", ok ? "gave" : "failed"), prose(hidden || data.get("result").text)),
     hidden && h("div.field", h("span.key", "it was told"), prose(data.get("result").text)),
     attachmentsOf(data),
     some(effects, (effect) => attemptLink(run, effect)));
 }
 
-function toolArguments(recorded) {
-  const given = Json.parse(recorded.text) ?? recorded;
-  return given.isRecord && given.brief(70).includes("…") ? argumentLines(given) : tree(recorded);
+/** A model's are recorded as JSON. */
+function argumentsOf(recorded) {
+  return argument((typeof recorded.raw === "string" && Json.parse(recorded.raw)) || recorded);
 }
 
 function attemptsTitle(retries) {
@@ -127,6 +128,7 @@ function contentOf(run, event) {
     return [fork, labelled(title, promptCards(given.get("prompt")))];
   }
   if (kind === "effect" && !hosted && given.names.length) return [labelled("Its arguments", answerOf(given)), fork];
+  if (kind === "result" && event.opener && approvalOf(event.opener) && data.get("value").names[0] === "arguments") return [argumentsOf(data.get("value").get("arguments")), fork];
   if (kind === "tool") return toolCard(run, event);
   if (kind === "end" && !answerIn(run).isNothing) return h("div.answer", answerOf(answerIn(run)));
   return [text && h(run.isFlagged.has(event.seq) ? "div.why.warn" : "div", prose(text)), fork];

@@ -13,19 +13,36 @@ function partingEvents(runs) {
 function differenceSections(runs) {
   if (!DATA.findings) return section("First difference", h("p", "There is none: the two runs are the same, byte for byte."));
   const { parting, order, changes: given } = DATA.findings, settings = changes(runs[0].header, runs[1].header);
-  const isChanged = given.length + settings.length > 0, parts = parting.some(Boolean);
+  const isChanged = given.length + settings.length > 0, parts = parting.some(Boolean), amounts = differingAmounts(runs);
   const none = isChanged ? `Everything said and done is the same, though the runs’ ${given.length ? "agents were given different things" : "settings differ"}.`
     : order[0] ? "Everything said and done is the same, but not in the same order."
-    : "The runs differ only in timing. Everything said and done is the same; times, ids, token counts and models’ retries were not compared.";
+    : `Everything said and done is the same.${amounts.length ? "" : " The runs differ only in timing."}`;
   return [
     isChanged && section("What was changed",
       settings.length > 0 && h("div.pair", runs.map((run, side) => h("div.card.change", h("h5", "The settings of ", h("bdi", run.label)), changeList(settings, side)))),
       some(given, (finding) => findingPair(runs, finding, "change"), 3)),
     section("First difference",
       h("p", parts ? "The first thing that was said or done otherwise. Timing is left aside." : none),
+      !parts && amounts.length > 0 && h("p.why.warn", `They differ in ${new Intl.ListFormat("en").format(amounts)}.`),
       parts && h("div.pair", runs.map((run, side) => partingSide(runs, side))),
       order[0] && labelled(`${parts ? "Before that, messages" : "Messages"} were taken in another order`, findingPair(runs, order, "change"))),
   ];
+}
+
+const AMOUNTS = Object.entries({
+  "calls not really done": (run) => number(run.pretences.length),
+  cost: (run) => dollars(run.spent("usd"), run.spent("unpriced")),
+  "tokens in": (run) => number(run.spent("input_tokens")),
+  "tokens out": (run) => number(run.spent("output_tokens")),
+  "model calls": (run) => number(run.spent("model_calls")),
+  retries: (run) => number(run.all("retry").length + run.all("effect").filter(({ data }) => data.get("attempt").number > 1).length),
+});
+
+/** What may differ though the same was said, as in "cost ($0.01 against $5.00)". */
+function differingAmounts([left, right]) {
+  const found = AMOUNTS.filter(([, of]) => of(left) !== of(right)).map(([name, of]) => `${name} (${of(left)} against ${of(right)})`);
+  const shares = (run) => run.costs.map((row) => Object.values({ ...row, usd: row.usd.toFixed(9) }).join()).sort().join();
+  return found.length || shares(left) === shares(right) ? found : ["what each agent spent"];
 }
 
 function findingPair(runs, finding, look) {
@@ -82,5 +99,5 @@ function marked(text, other) {
   for (let steps = 0; steps < 20 && inWord(start - 1); steps++) start--;
   for (let steps = 0; steps < 20 && inWord(text.length - tail); steps++) tail--;
   const end = text.length - tail, from = Math.max(0, start - 80);
-  return h("div.prose", { dir: "auto" }, from > 0 && "…", text.slice(from, start), h("mark", clip(text.slice(start, end), 400)), clip(text.slice(end), 80));
+  return h("div.prose", { dir: "auto" }, from > 0 && "…", cut(text, from, start), h("mark", clip(cut(text, start, end), 400)), clip(cut(text, end), 80));
 }

@@ -2,6 +2,23 @@
 
 const FIRST_CHARACTERS = 1500;
 const MORE_CHARACTERS = 50000;
+// As in _text.py: control characters other than a tab or a line's end, marks that reorder text, and lone surrogates.
+const UNSAFE = /(?!\r\n)[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]/gu;
+const READ_ATTRIBUTES = new Set(["title", "aria-label", "alt", "download"]);
+
+/** The text with those characters spelled out, so that it cannot read as other than it is. */
+function safe(text) {
+  return text.replace(UNSAFE, (character) => {
+    const code = character.charCodeAt(0).toString(16).padStart(2, "0");
+    return character === "\r" ? "\\r" : `\\${code.length > 2 ? "u" : "x"}${code}`;
+  });
+}
+
+/** A slice that splits no emoji, whose halves would be spelled out. */
+function cut(text, from, to = text.length) {
+  const whole = (at) => (text.codePointAt(at - 1) > 0xffff ? at - 1 : at);
+  return text.slice(whole(from), whole(to));
+}
 
 /** h("button.plain", {onclick, title}, "text", child, [children]). Null and false are left out. */
 function h(selector, ...children) {
@@ -12,14 +29,15 @@ function h(selector, ...children) {
     for (const [name, value] of Object.entries(children.shift())) {
       if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
       else if (name === "css") for (const pair of Object.entries(value)) element.style.setProperty(...pair);
-      else if (value != null) element.setAttribute(name, value);
+      else if (value != null) element.setAttribute(name, READ_ATTRIBUTES.has(name) ? safe(value) : value);
     }
   }
   return fill(element, children);
 }
 
 function fill(element, ...children) {
-  element.replaceChildren(...children.flat(Infinity).filter((child) => child != null && child !== false && child !== ""));
+  const shown = children.flat(Infinity).filter((child) => child != null && child !== false && child !== "");
+  element.replaceChildren(...shown.map((child) => (typeof child === "string" ? safe(child) : child)));
   return element;
 }
 
@@ -40,7 +58,7 @@ function prose(text, first = FIRST_CHARACTERS) {
       show(length + MORE_CHARACTERS);
       keepFocusIn(box);
     };
-    fill(box, text.slice(0, length), rest > 0 && h("button.more", { onclick: more }, `Show more (${count(rest, "character")} left)`));
+    fill(box, cut(text, 0, length), rest > 0 && h("button.more", { onclick: more }, `Show more (${count(rest, "character")} left)`));
   };
   show(first);
   return box;
@@ -118,7 +136,7 @@ const NUMBER = new Intl.NumberFormat("en", { maximumFractionDigits: 3 });
 const number = (value) => NUMBER.format(value);
 const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
 const percent = (share) => `${(share * 100).toFixed(3)}%`;
-const clip = (text, length) => (text.length > length ? `${text.slice(0, length)}…` : text);
+const clip = (text, length) => (text.length > length ? `${cut(text, 0, length)}…` : text);
 
 function seconds(value) {
   if (value >= 7200) return `${number(+(value / 3600).toFixed(2))} h`;

@@ -11,5 +11,6 @@ function forkOf(run, event) {
     target.textContent = document.execCommand("copy") ? "Copied" : "Selected"; // a notebook's frame may not use navigator.clipboard
   };
   return labelled("Fork here", h("div.command", code, h("button.link", { onclick: copy }, "Copy")),
-    h("p.hint", `It goes on from just before this ${event.kind === "turn" ? "turn" : "call"}. `, file ? "TEAM is" : "FILE is the recording, and TEAM", " your team’s file, or module:name."));
+    h("p.hint", `It goes on from just before this ${event.kind === "turn" ? "turn" : "call"}. `, file ? "TEAM is" : "FILE is the recording, and TEAM", " your team’s file, or module:name. ",
+      file && (DATA.where ?? ["Run it in the folder that holds ", h("bdi", file), "."])));
 }

@@ -19,24 +19,24 @@ function buildLanes(run) {
     bar.flagged = run.isFlagged.has(bar.event.seq) || run.isFlagged.has(event.closer?.seq) || (event.kind === "turn" && !event.data.get("error").isNothing);
     laneOf(event.actor).bars.push(bar);
   }
-  joinNamesakes(root);
+  joinNamesakes(run, root);
   // "main" holds everything, so it says nothing unless it acted itself.
   const [first] = root.children;
   return root.children.length === 1 && !first.bars.length ? first.children : root.children;
 }
 
 /** Each call of a team has new actors. Those of one name that follow one another share a lane. */
-function joinNamesakes(parent) {
+function joinNamesakes(run, parent) {
   const byName = new Map();
   parent.children = parent.children.filter((lane) => {
     if (!lane.isMember || !lane.bars.length) return true;
-    const name = roleOf(lastName(lane.path)), free = byName.get(name)?.find((other) => other.type === lane.type && other.until < lane.bars[0].order[0]);
+    const name = run.labelOf(lane.path), free = byName.get(name)?.find((other) => other.type === lane.type && other.until < lane.bars[0].order[0]);
     (free ?? lane).until = lane.bars.reduce((latest, bar) => Math.max(latest, bar.order[1]), 0);
     if (free) for (const part of ["bars", "children"]) lane[part].forEach((item) => free[part].push(item));
     else pushTo(byName, name, lane);
     return !free;
   });
-  parent.children.forEach(joinNamesakes);
+  for (const lane of parent.children) joinNamesakes(run, lane);
 }
 
 /** `time` and `order` are its two ends on each axis. */
@@ -71,9 +71,9 @@ function barsInView(bars, axis, from, to, grain) {
   return shown;
 }
 
-/** About five round numbers between two ends. */
-function roundSteps(from, to) {
-  const rough = (to - from) / 5, power = 10 ** Math.floor(Math.log10(rough));
+/** About five round numbers between two ends, at least so far apart. */
+function roundSteps(from, to, least) {
+  const rough = Math.max((to - from) / 5, least), power = 10 ** Math.floor(Math.log10(rough));
   const step = power * [1, 2, 5, 10].find((factor) => power * factor >= rough);
   const steps = Array.from({ length: 6 }, (_, index) => (Math.ceil(from / step) + index) * step);
   return steps.filter((value) => value <= to);

@@ -36,7 +36,7 @@ function start() {
   const parts = runs.map((run, index) => sectionsOf(run, runs, lists[index]));
   const origins = runs.map((run) => h("p.hint", h("bdi", run.label), `: seed ${run.header.get("seed").text}, transcript ${run.digest.slice(0, 12)}`));
   const main = h("main", findingSection(), two ? [differenceSections(runs), sideBySide(runs, parts)] : parts[0], h("footer", origins));
-  document.title = `${runs.map((run) => run.label).join(" and ")} · Callboard`;
+  document.title = safe(`${runs.map((run) => run.label).join(" and ")} · Callboard`);
   document.body.append(topBar(runs, main), h(two ? "div.page.two" : "div.page", main, detail.element));
   runs.forEach((run, index) => {
     run.listeners.push((event) => detail.show(run, event));

@@ -71,5 +71,5 @@ function costSection(run) {
   return section("Cost", h("div.costs", table(heads, rows, (row) => [
     nameTag(row.agent), ...[row.turns, row.model_calls, row.input_tokens, row.output_tokens].map(number),
     dollars(row.usd, row.unpriced), meter(measure(row) / whole),
-  ])));
+  ])), reservedHint(run), run.plainActors.size > 0 && h("p.hint", "What your own actors spend outside any agent or pattern is not recorded, and so not counted."));
 }

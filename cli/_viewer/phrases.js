@@ -2,6 +2,7 @@
 
 const MAX_PARTS = 12;
 const SHORT = 80;
+const EMPTY = "(empty)";
 
 const joined = (...parts) => parts.filter(Boolean).join(" · ");
 const withText = (head, text) => (text ? `${head}: ${text}` : head);
@@ -10,7 +11,7 @@ const withText = (head, text) => (text ? `${head}: ${text}` : head);
 const PHRASES = new Map(Object.entries({
   "Request task handoffs": (field) => field("instruction") || field("task"),
   "Response answer stop": (field) => field("answer"),
-  "Outcome answer stop": (field) => (field("stop") === "done" ? field("answer") : joined(withText(stopWords(field("stop")), field("reason")), field("answer"))),
+  "Outcome answer stop": (field) => (field("stop") === "done" ? field("answer") : joined(whyStopped(field("stop"), field("reason")), field("answer"))),
   "Note sender text": (field) => `${field("kind")} from ${field("sender")}: ${field("text")}`,
   "View agent persona": (field) => field("instruction") || field("task"),
   "Conversation notes usage": (field) => field("notes"),
@@ -92,7 +93,14 @@ function inWords(value, depth = 3) {
   const parts = all.slice(0, MAX_PARTS).map(([name, part]) => [name, nestedWords(part, depth - 1)]).filter(([, text]) => text);
   if (value.isRecord) parts.sort(([, a], [, b]) => (a.length > SHORT) - (b.length > SHORT));
   const texts = parts.map(([name, text]) => `${name && `${clip(name, 60)}: `}${clip(text, 300)}`);
-  return [...texts, ...(all.length > MAX_PARTS ? ["…"] : [])].join(value.isRecord ? " · " : texts.some((text) => text.includes(" ")) ? "; " : ", ");
+  if (all.length > MAX_PARTS) texts.push("…");
+  return value.isRecord ? texts.join(" · ") : listWords(texts);
+}
+
+/** A sentence's own end parts it from the next. */
+function listWords(texts) {
+  const mark = texts.some((text) => text.includes(" ")) ? ";" : ",";
+  return texts.map((text, index) => (index === texts.length - 1 || /[.!?。؟][”"’)]?$/.test(text) ? text : text + mark)).join(" ");
 }
 
 function nestedWords(value, depth) {

@@ -9,6 +9,9 @@ class Run {
     const { seq, time, actor, kind, cause, data: rows } = data.events;
     this.header = new Value(data.header);
     this.labels = new Map(data.labels);
+    this.variants = new Map(data.variants);
+    this.reserved = new Set(data.reserved);
+    this.pretended = new Set(data.pretended);
     this.bySeq = new Map();
     this.byKind = new Map();
     this.events = seq.map((_, i) => {
@@ -29,11 +32,14 @@ class Run {
 
   all(kind) { return this.byKind.get(kind) ?? []; }
 
-  /** An actor's name, with as much of its path as tells it from its namesakes. */
-  labelOf(path) { return (this.labels.size && this.labels.get(roleOf(path))) || roleOf(lastName(path)); }
+  /** An actor's name, with what tells it from its namesakes. _labels.py has worked that out. */
+  labelOf(path) { return this.variants.get(path) ?? ((this.labels.size && this.labels.get(roleOf(path))) || roleOf(lastName(path))); }
 
-  /** The same, with its number if it is not the first of its role. */
-  nameOf(path) { return this.labelOf(path) + (path.match(/#\d+$/)?.[0] ?? ""); }
+  /** The same, with a plain actor's number. A member's number only says that it was asked again. */
+  nameOf(path) { return this.labelOf(path) + ((!this.members.has(path) && path.match(/#\d+$/)?.[0]) || ""); }
+
+  /** One of the amounts in `costs`, over all agents. */
+  spent(name) { return this.costs.reduce((total, row) => total + row[name], 0); }
 
   /** Tells every part of the page which event was chosen. */
   select(event) {
@@ -88,6 +94,10 @@ class Run {
 
   get waiting() {
     return this.all("effect").filter((event) => !event.closer && isQuestion(event));
+  }
+
+  get pretences() {
+    return this.all("effect").filter((event) => this.pretended.has(event.seq));
   }
 
   get sleeping() {

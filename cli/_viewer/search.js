@@ -4,26 +4,41 @@ const LEAD = 24; // characters shown before a match
 
 /** It ignores case, the kind of space and the kind of quote. Null for no words. */
 function patternOf(words) {
-  const source = words.trim().replace(/[\\^$.*+?()[\]{}|]/g, "\\$&").replace(/\s+/g, "\\s+").replace(/['’]/g, "['’]").replace(/["“”]/g, '["“”]');
+  const source = safe(words.trim()).replace(/[\\^$.*+?()[\]{}|]/g, "\\$&").replace(/\s+/g, "\\s+").replace(/['’]/g, "['’]").replace(/["“”]/g, '["“”]');
   return source ? new RegExp(source, "i") : null;
+}
+
+const ROOM_FOR_RESULTS = 250; // pixels
+
+/** Typing in it brings the results below it into view. */
+function searchBox(label, onChange) {
+  const oninput = () => {
+    onChange();
+    if (box.getBoundingClientRect().bottom > innerHeight - ROOM_FOR_RESULTS) box.scrollIntoView();
+  };
+  const box = h("input", { type: "search", placeholder: "Search ( / )", "aria-label": label, dir: "auto", oninput });
+  return box;
 }
 
 class Search {
   constructor(pattern) {
     this.pattern = pattern;
     // For each row, whether the words are anywhere inside it. One pass does it, as rows refer only to earlier rows.
-    const types = DATA.shapes.map(([type]) => pattern.test(type)), found = (this.found = new Uint8Array(DATA.values.length));
+    const types = DATA.shapes.map(([type]) => this.matches(type)), found = (this.found = new Uint8Array(DATA.values.length));
     DATA.values.forEach((raw, row) => {
-      found[row] = Array.isArray(raw) ? types[raw[0]] || raw.some((part, index) => index && found[part]) : raw !== null && pattern.test(raw);
+      found[row] = Array.isArray(raw) ? types[raw[0]] || raw.some((part, index) => index && found[part]) : raw !== null && this.matches(String(raw));
     });
   }
+
+  /** As the page shows the text. */
+  matches(text) { return this.pattern.test(safe(text)); }
 
   isIn(value) { return this.found[value.row] === 1; }
 
   /** The text, from just before its match if that lies far in. */
   excerpt(text, length = 400) {
-    const at = text.search(this.pattern), from = at > 2 * LEAD ? at - LEAD : 0;
-    return `${from ? "…" : ""}${clip(text.slice(from), length)}`;
+    const shown = safe(text), at = shown.search(this.pattern), from = at > 2 * LEAD ? at - LEAD : 0;
+    return `${from ? "…" : ""}${clip(cut(shown, from), length)}`;
   }
 
   /** The innermost field of a value that holds the words, as "inputs › text: …". */

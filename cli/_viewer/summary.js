@@ -3,7 +3,8 @@
 /** How the run ended, in words. `stop_and_reason` has decided it. */
 function ending(run) {
   const { stop, reason, origin } = run.ending, answer = answerIn(run);
-  const end = { stop, tone: stopTone(stop), words: stopWords(stop), why: new Value(reason).text, origin: run.bySeq.get(origin), answer: !answer.isNothing && answer.raw !== "" && answer };
+  const isTold = stop === "done" ? !answer.isNothing || run.calls.length === 1 : !answer.isNothing && answer.raw !== "";
+  const end = { stop, tone: stopTone(stop), words: stopWords(stop), why: errorWords(new Value(reason).text), origin: run.bySeq.get(origin), answer: isTold && answer };
   if (stop === "done" && run.flagCount > 0) return { ...end, tone: "warn", words: "Done, but needs a look" };
   if (stop !== "waiting" && stop !== "interrupted") return end;
   if (run.truncated) return { ...end, why: "The file is cut off in mid-line. This is the run up to the cut." };
@@ -11,6 +12,12 @@ function ending(run) {
   if (run.waiting.length) return { ...end, why: "The run goes on when a person answers." };
   if (run.awaited.includes("receive") || !run.sleeping.length) return { ...end, why: "The run goes on when it is sent a message." };
   return { ...end, words: "Sleeping", why: `The run sleeps ${sleepWords(run.sleeping[0])}.` };
+}
+
+/** The reason, to stand below its origin's name. Each pattern that it passed has put "member failed: " before it. */
+function reasonBelow({ why, origin }) {
+  const own = origin ? wording(origin).text : "";
+  return own && why.endsWith(own) && /^([^:.]+ failed: )+$/.test(why.slice(0, -own.length)) ? own : why;
 }
 
 /** An outcome, and the result of `callboard run`, hold the answer among other things. */
@@ -34,7 +41,9 @@ function summarySection(run) {
   const title = end.stop !== "done" ? "Best answer so far" : calls.length === 1 || isOfTheCommand(run) ? "Answer" : "Result";
   return section("Summary",
     h("div.verdict", pill(end), figures(run)),
-    end.why && h(`div.why.${end.tone}`, end.origin && eventLink(run, end.origin, false), prose(end.why)),
+    reservedHint(run),
+    end.why && h(`div.why.${end.tone}`, end.origin && eventLink(run, end.origin, false), prose(reasonBelow(end))),
+    pretenceList(run),
     end.stop === "done" && flags,
     end.stop === "waiting" && some(run.waiting, questionCard, 4),
     task || given ? labelled("Task", prose(task, 400), given) : args.items.length > 0 && !isOfTheCommand(run) && labelled("Arguments", answerOf(args.items.length > 1 ? args : args.items[0])),
@@ -51,12 +60,12 @@ function summarySection(run) {
 function answerOf(value, isPart = false) {
   if (value.isAttachment) return attachment(value);
   if (isOutcome(value)) {
-    const stop = value.get("stop").text, answer = value.get("answer");
-    return h("div", pill({ tone: stopTone(stop), words: stopWords(stop) }), prose(value.get("reason").text), !answer.isNothing && answerOf(answer, true));
+    const reason = value.get("reason").text, stop = trueStop(value.get("stop").text, reason), answer = value.get("answer");
+    return h("div", pill({ tone: stopTone(stop), words: stopWords(stop) }), prose(reason), !answer.isNothing && answerOf(answer, true));
   }
   const words = inWords(value), parts = value.isList ? value.items.map((item, index) => [String(index + 1), item]) : value.fields;
   const isSimple = (value.isList || isPart) && words.length <= SHORT && parts.every(([, part]) => !Array.isArray(part.raw));
-  if (!parts.length || isSimple || phraseOf(value) !== undefined) return prose(words || "(none)");
+  if (!parts.length || isSimple || phraseOf(value) !== undefined) return prose(words.trim() ? words : value.isNothing ? "(none)" : EMPTY);
   const lines = () => some(parts, ([name, part]) => h("div.field", h("bdi.key", clip(name, 200)), answerOf(part, true)), 8);
   return isPart ? folded(clip(words, SHORT), lines) : lines();
 }
@@ -68,14 +77,21 @@ function questionCard(question) {
   return h("div.card.question", h("h5", h("bdi", approval.asks), " with these arguments?"), argumentLines(given));
 }
 
-function argumentLines(given) {
-  const lines = given.fields.map(([name, part]) => [name, part, part.brief(SHORT).includes("…")]).sort((a, b) => a[2] - b[2]);
-  const shown = (part) => (typeof part.raw === "string" ? prose(part.raw || "“”", 600) : tree(part));
-  return some(lines, ([name, part]) => h("div.field", h("bdi.key", clip(name, 200)), shown(part)), 100);
+function argumentLines(given, depth = 0) {
+  const isLong = ([, part]) => part.brief(SHORT).includes("…");
+  const lines = given.isList ? given.items.map((item, index) => [String(index + 1), item]) : given.fields.sort((a, b) => isLong(a) - isLong(b));
+  return some(lines, ([name, part]) => h("div.field", h("bdi.key", clip(name, 200)), argument(part, depth + 1)), depth ? 20 : 100);
+}
+
+/** Unlike an answer's, its empty parts are shown too, since they will be sent. */
+function argument(value, depth = 0) {
+  if (value.isAttachment) return attachment(value);
+  if (!value.names.length && !value.items.length) return prose(value.isNothing ? "(none)" : inWords(value) || EMPTY, 600);
+  return depth < 3 ? argumentLines(value, depth) : folded(clip(inWords(value), SHORT) || "…", () => argumentLines(value, depth));
 }
 
 function figures(run) {
-  const sum = (name) => run.costs.reduce((total, row) => total + row[name], 0);
+  const sum = (name) => run.spent(name);
   const figure = (value, noun) => h("li", h("b", value), noun && ` ${noun}`);
   const counted = (value, noun) => value > 0 && figure(number(value), value === 1 ? noun : `${noun}s`);
   return h("ul.figures",
@@ -83,13 +99,24 @@ function figures(run) {
     counted(sum("turns"), "turn"),
     counted(sum("model_calls"), "model call"),
     counted(sum("input_tokens") + sum("output_tokens"), "token"),
-    run.costs.length > 0 && figure(dollars(sum("usd"), sum("unpriced"))),
+    sum("usd") + sum("unpriced") > 0 && figure(dollars(sum("usd"), sum("unpriced"))), // not all spending is recorded, so never "$0.00"
     counted(run.total, "event"));
+}
+
+function reservedHint({ reserved }) {
+  return reserved.size > 0 && h("p.hint", `The totals include ${count(reserved.size, "turn")} with a call that is ${RESERVED}.`);
+}
+
+function pretenceList(run) {
+  const { pretences } = run;
+  return pretences.length > 0 && h("div.flags", labelled(`Not really done (${number(pretences.length)})`,
+    h("p.hint", "This run is a fork. A stand-in or a hand answered these calls, or the fork stopped at them."),
+    some(pretences, (effect) => eventLink(run, effect), 4)));
 }
 
 function callLink(run, start) {
   const finish = start.closer, stop = finish?.data.get("stop").text;
-  const answer = !finish ? "No answer yet." : stop === "done" ? jsonWords(finish.data.get("answer").text) : `${stopWords(stop)}: ${finish.data.get("reason").text}`;
+  const answer = !finish ? "No answer yet." : stop === "done" ? jsonWords(finish.data.get("answer").text) : whyStopped(stop, finish.data.get("reason").text);
   return h("button.event", { onclick: () => run.select(finish ?? start) },
     h("span.head", nameTag(speaker(start)), h("bdi.did", clip(taskOf(start), 200))),
     h("span.text", { dir: "auto" }, clip(answer, 300)));

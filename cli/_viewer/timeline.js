@@ -66,7 +66,7 @@ class Timeline {
     const label = (step) => (this.axis === "order" ? `#${number(step)}` : to < 0.01 ? seconds(step) : `${number(step)} s`);
     fill(this.laneCount, lanes.length > LANES_IN_VIEW && `${number(lanes.length)} lanes: scroll for more`);
     this.pan.hidden = this.zoom === 1;
-    fill(this.ruler, roundSteps(from, to).map((step) => h("span.step", { css: { left: percent(place(step)) } }, label(step))));
+    fill(this.ruler, roundSteps(from, to, this.axis === "order" ? 1 : 0).map((step) => h("span.step", { css: { left: percent(place(step)) } }, label(step))));
     const drawLane = (lane) => {
       const bars = barsInView(lane.bars, this.axis, from, to, grain).map((bar) => this.bar(bar, place));
       return h("div.lane", this.laneName(lane), h("div.track", bars));

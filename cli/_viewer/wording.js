@@ -8,20 +8,32 @@ const STOPS = new Map([
 const stopWords = (stop) => STOPS.get(stop) ?? clip(stop, 40);
 const stopTone = (stop) => (stop === "done" ? "good" : stop === "failed" ? "bad" : "warn");
 
+// A member whose caller no longer wanted it is recorded as failed, with this reason.
+const CANCELLED = "It was cancelled.";
+const trueStop = (stop, reason) => (stop === "failed" && reason === CANCELLED ? "cancelled" : stop);
+const whyStopped = (stop, reason) => (trueStop(stop, reason) === stop ? withText(stopWords(stop), errorWords(reason)) : "Cancelled");
+const stoppedWords = (stop, reason) => (trueStop(stop, reason) === stop ? [stopWords(stop).toLowerCase(), errorWords(reason)] : ["was cancelled", "Its caller no longer waited for it."]);
+
+/** An error is recorded as its class and its text, and some texts begin with the class too. */
+const errorWords = (text) => text.replace(/^(\w+: )\1/, "$1");
+
+const PRETENDED = "not really done";
+const RESERVED = "counted at its reservation, since it was cancelled or timed out and the provider never said what it used";
+
 const GUARDED = new Map([["task", "its task"], ["call", "a tool call"], ["result", "a tool’s result"], ["answer", "its answer"]]);
 const DECISIONS = new Map([["pass", "had % passed"], ["rewrite", "had % rewritten"], ["send_back", "had % sent back"], ["stop", "was stopped at %"]]);
 
 // Each gives [what the actor did, the text that goes with it]. `field` gives the text of one of the event's fields.
 const WORDING = new Map(Object.entries({
   turn: (field, event) => (field("error") ? ["could not answer", field("error")] : [`turn ${field("turn")}${event.effects?.some(isByHand) ? ", an answer put in by hand" : ""}`, spoken(event)]),
-  tool: (field, { data }) => [`${data.get("ok").raw ? "used" : "got an error from"} ${field("name")}`, field("error") || field("result")],
+  tool: (field, { data }) => [`${data.get("ok").raw ? "used" : field("result") === CANCELLED ? "gave up on" : "got an error from"} ${field("name")}`, field("error") || field("result")],
   guardrail: (field, event) => {
     if (!DECISIONS.has(field("decision")) || !GUARDED.has(field("on"))) return [event.kind, inWords(event.data)]; // a user's own event
     const did = `${DECISIONS.get(field("decision")).replace("%", GUARDED.get(field("on")))} by the guardrail ${field("name")}`;
     return [did, [field("reason"), field("text") && `It is now: ${field("text")}`].filter(Boolean).join(" · ")];
   },
   start: (field, event) => ["was asked", taskOf(event)],
-  finish: (field) => (field("stop") === "done" ? ["finished", jsonWords(field("answer"))] : [stopWords(field("stop")).toLowerCase(), field("reason")]),
+  finish: (field) => (field("stop") === "done" ? ["finished", jsonWords(field("answer"))] : stoppedWords(field("stop"), field("reason"))),
   message: (field, { run, data }) => {
     const message = data.get("message"), isRequest = message.type === "Request" && phraseOf(message) !== undefined;
     return [`${isRequest ? "was asked by" : "got a message from"} ${run.nameOf(field("sender"))}`, messageWords(message)];
@@ -31,7 +43,7 @@ const WORDING = new Map(Object.entries({
   spawn: (field) => ["was started", field("type") === "Worker" ? "" : field("type")],
   stop: () => ["stopped", ""],
   restart: () => ["was restarted", ""],
-  failure: (field) => ["crashed", field("error")],
+  failure: (field) => ["crashed", errorWords(field("error"))],
   dead_letter: (field, { run, data }) => [`never got a message from ${run.nameOf(field("sender"))}`, `Dead letter (${field("reason")}): ${messageWords(data.get("message"))}`],
   effect: (field, event) => {
     if (isQuestion(event)) return [event.closer ? "asked a person" : "waits for a person’s answer", questionWords(event)];
@@ -58,7 +70,7 @@ const WORDING = new Map(Object.entries({
   incomplete: (field) => ["was cut off in mid-reply", field("text")],
   abandon: (field, event) => [`gave up on ${effectName(event)}`, ""],
   cancel: (field, { data }) => [data.get("failed").raw ? "was stopped" : "was cancelled from outside", field("reason")],
-  end: (field, { run }) => (field("status") === "done" ? ["ended the run", inWords(answerIn(run))] : [field("status"), field("error")]),
+  end: (field, { run }) => (field("status") === "done" ? ["ended the run", inWords(answerIn(run))] : [field("status"), errorWords(field("error"))]),
   board: (field, { data }) => [`${data.get("appended").raw ? "added to" : "wrote"} ${field("key")} on the board`, inWords(data.get("value"))],
   vote: (field) => ["counted the votes", [field("reading"), field("verdict") && `Verdict: ${field("verdict")}`].filter(Boolean).join(" · ")],
   route: (field, { data }) => [`${data.get("fallback").raw ? "fell back to" : "chose"} ${field("choice")}`, field("reasoning")],
@@ -69,10 +81,9 @@ const WORDING = new Map(Object.entries({
 }));
 
 function wording(event) {
-  if (event.hosted?.did) return { did: clip(event.hosted.did, 120), text: event.hosted.text };
-  const words = WORDING.get(event.kind);
-  const [did, text] = words ? words((name) => event.data.get(name).text, event) : [event.kind, inWords(event.data)];
-  return { did: clip(did, 120), text };
+  const { kind, data, hosted } = event, words = WORDING.get(kind);
+  const [did, text] = hosted?.did ? [hosted.did, hosted.text] : words ? words((name) => data.get(name).text, event) : [kind, inWords(data)];
+  return { did: clip(event.run.pretended.has(event.seq) ? `${PRETENDED}: ${did}` : did, 120), text };
 }
 
 /** Of a question only the text is recorded, so that must tell an approval from a user’s own question. */
@@ -94,7 +105,7 @@ function argumentWords({ data }) {
 /** A member's reply to the pattern that asked it. */
 function responseWords({ data, cause }) {
   const answer = data.get("value").get("answer"), stop = data.get("value").get("stop").text, field = (name) => inWords(answer.get(name));
-  if (stop !== "done") return [stopWords(stop).toLowerCase(), (cause?.kind === "finish" && cause.data.get("reason").text) || inWords(answer)];
+  if (stop !== "done") return stoppedWords(stop, (cause?.kind === "finish" && cause.data.get("reason").text) || inWords(answer));
   switch (phraseOf(answer) === undefined ? "" : answer.type) {
     case "Choice": return [`chose ${field("name")}`, field("reasoning")];
     case "Verdict": return [`ruled ${field("value")}`, joined(field("summary"), field("reason"))];
@@ -108,7 +119,7 @@ function responseWords({ data, cause }) {
 function personsAnswer({ data, opener }) {
   const value = data.get("value"), [name, part] = value.fields[0] ?? [];
   if (approvalOf(opener)) {
-    if (name === "arguments") return ["got a person’s approval, with these arguments", part.brief().includes("…") ? inWords(part) : part.text];
+    if (name === "arguments") return ["got a person’s approval, with these arguments", jsonWords(inWords(part))];
     if (name === "reason") return ["got a person’s refusal", part.text];
   }
   return ["got a person’s answer", inWords(value)];
@@ -138,7 +149,7 @@ function speaker(event) {
 }
 
 function placeOf(event) {
-  const above = ancestors(isResponse(event) ? event.data.get("sender").text : event.actor).slice(1).map(lastName).join(" › ");
+  const above = ancestors(isResponse(event) ? event.data.get("sender").text : event.actor).slice(1).map((path) => lastName(event.run.nameOf(path))).join(" › ");
   return above && `in ${clip(above, 200)}`;
 }
 

@@ -54,8 +54,8 @@ def _outcome_of(result: Any, by_command: bool, members: Callable[[], Iterable[Da
             ends.append(event["data"])
         elif ends:
             break
-    # Of teams that ran side by side, one that stopped early counts, unless it only lost a race.
-    wanted = [it for it in ends if it["reason"] != _CANCELLED] or ends
+    # Of teams that ran side by side, one that stopped early counts, unless main cancelled it and went on.
+    wanted = [it for it in ends if it["reason"] != _CANCELLED]
     return min(wanted, key=lambda it: it["stop"] == "done", default=None)
 
 

@@ -26,6 +26,7 @@ from callboard.cli._viewer import _batch_rows
 from callboard.runtime import RecordingError, Transcript, simulate
 
 MARKUP = '</script><img src="x.png" onerror="top.hit=1"><script>top.hit=1</script><!--"></iframe> $data \u202e \x00'
+SHOWN = MARKUP.replace("\u202e \x00", r"\u202e \x00")
 OLD = ["yes", "yes", "no", "yes", "yes", "no"]
 NEW = ["yes", "no", "yes", "fail", "Yes", "no"]
 
@@ -277,6 +278,7 @@ def test_a_batch_that_is_unfinished_unpriced_or_capped_says_so(show):
     page = show("capped")
     assert f"Out of budget: {stops['budget']} rows" in page.locator(".pill").all_text_contents()
     assert table(page, "How rows stopped")["Out of budget, never begun"] == [str(stops["budget"])]
+    assert sum(int(cell) for name, [cell] in table(page, "How rows stopped").items() if "time" not in name) == len(OLD)
 
 
 @pytest.mark.slow
@@ -313,6 +315,14 @@ def test_a_judges_cost_and_reasons_and_what_was_lost_are_shown(show):
 
 @pytest.mark.slow
 def test_the_filter_the_search_and_the_keys_lead_to_both_runs_and_back(both, show):
+    page = show(*both, width=380)
+    page.keyboard.press("/")
+    page.get_by_role("searchbox").evaluate("box => box.scrollIntoView(false)")
+    page.keyboard.type("worse")
+    assert (listed(page), page.locator("mark").all_text_contents()) == ([2, 4], ["Worse"] * 2)
+    assert page.locator(".entry").first.bounding_box()["y"] < 700
+    page.get_by_role("searchbox").fill("failed")
+    assert (listed(page), page.locator("mark").all_text_contents()) == ([4], ["Failed"])
     page = show(*both)
     assert listed(page) == [2, 4, 3, 5, 6, 1]
     page.keyboard.press("/")
@@ -325,6 +335,9 @@ def test_the_filter_the_search_and_the_keys_lead_to_both_runs_and_back(both, sho
     page.keyboard.press("ArrowUp")
     page.keyboard.press("Enter")
     expect(answers_in(page)).to_have_text(["yes", "no"])
+    page.frame_locator("iframe").locator(".row").first.click()
+    expect(page.frame_locator("iframe").locator("aside")).to_contain_text("the folder that holds before and after.")
+    page.frame_locator("iframe").get_by_label("Close the details").click()
     page.get_by_role("button", name="Next").click()
     expect(page.frame_locator("iframe").locator(".verdict .pill")).to_have_text(["Done", "Failed"])
     expect(page.get_by_role("button", name="Next")).to_be_disabled()
@@ -356,11 +369,11 @@ def test_recorded_text_stays_text_in_a_narrow_dark_notebook(show):
     run("<b>", [MARKUP + "w" * 300], requests=[MARKUP])
     page = show(html=view("<b>")._repr_html_(), width=380, scheme="dark")
     inside = page.frame_locator("iframe")
-    assert inside.locator(".asked > .text").text_content() == MARKUP
+    assert inside.locator(".asked > .text").text_content() == SHOWN
     assert inside.locator("html").evaluate("it => it.scrollWidth <= it.clientWidth")
     inside.get_by_role("button", name="light and dark").click()
     inside.locator(".entry").click()
-    assert answers_in(inside).text_content() == MARKUP + "w" * 300
+    assert answers_in(inside).text_content() == SHOWN + "w" * 300
     assert answers_in(inside).evaluate("() => getComputedStyle(document.body).backgroundColor") == "rgb(244, 245, 247)"
     assert inside.frame_locator("iframe").locator(".top").bounding_box()["height"] < 150
     assert [frame.locator("img").count() for frame in page.frames] == [0, 0, 0]

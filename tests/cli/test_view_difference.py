@@ -15,7 +15,7 @@ from promises.release_0_1_0 import archives
 from support.model_server import ModelServer, Say, Status
 from support.viewing import browser, in_a_thread, off_the_main_thread, part, show, tab  # noqa: F401
 
-from callboard.actors import Actor, Agent, Call, Model, Scripted, hosted, on, settle, spawn
+from callboard.actors import Actor, Agent, Call, Model, Reply, Scripted, hosted, on, settle, spawn, tool
 from callboard.cli._render._story import Story
 from callboard.cli._viewer._difference import compare_runs
 from callboard.patterns import Ensemble, Pipeline
@@ -176,7 +176,8 @@ def test_two_live_runs_part_where_their_words_do(show):
     friday = live_desk(Status(503), *start, Say("It comes on Friday."), instructions="Be kind.", temperature=0.5)
 
     page = show(monday, again)
-    expect(part(page, "First difference")).to_contain_text("differ only in timing")
+    expect(part(page, "First difference")).to_contain_text(re.compile(r"differ in tokens in .* retries \(0 against 1"))
+    expect(part(page, "First difference")).not_to_contain_text("only in timing")
     expect(page.locator("mark")).to_have_count(0)
 
     page = show(monday, friday)
@@ -223,6 +224,55 @@ def test_a_fork_shows_what_was_changed_and_where_it_parts(show):
     summary = part(show(refused), "Summary")
     expect(summary.locator(".pill")).to_have_text("Failed")
     expect(summary.locator(".why")).to_contain_text(re.compile("mainwas stopped.*refund"))
+    expect(summary).to_contain_text("not really done: called refund")
+
+
+@pytest.mark.slow
+def test_what_a_fork_only_pretended_is_marked(show):
+    def clerk():
+        calls = [Call("track", order="A17"), Call("refund", order="A17")]
+        return Agent("clerk", Scripted([calls, "Paid."]), tools=[track, refund])
+
+    original = off_the_main_thread(clerk(), "Refund A17.")
+    forked = in_a_thread(asyncio.run, fork(original, clerk(), "Refund A17.", at=1, stand_ins={"refund": "Refunded."}))
+    page = show(original, forked)
+    assert sorted(page.locator(".row .did", has_text="used").all_text_contents()) == [
+        "not really done: used refund", "used refund", "used track", "used track",
+    ]  # fmt: skip
+    expect(part(page, "First difference")).to_contain_text("calls not really done (0 against 1)")
+    story = Story(forked.transcript)
+    remarks = sorted(story.tell(it).remark for it in forked.transcript.filter("tool"))
+    assert remarks == ["got from refund (not really done)", "got from track"]
+
+
+def calling(arguments, usd=0):
+    """As a model does, it writes its arguments itself."""
+
+    async def pay(order: str, cents: int, note: dict) -> str:
+        return "Paid."
+
+    script = Scripted([Reply("Paying.", calls=[Call.raw("pay", arguments)]), "Done."], usd=usd)
+    clerk = Agent("clerk", script, tools=[tool(pay, approval=True)])
+    return simulate(clerk, "Pay.", stand_ins={"question": True})
+
+
+USUAL_CALL = '{"order":"A17","cents":40,"note":{"a":1,"b":2}}'
+
+
+def test_the_spacing_and_order_of_a_calls_json_are_no_difference():
+    usual, spaced = calling(USUAL_CALL), calling('{\n "note": {"b": 2, "a": 1},\n "cents": 40, "order": "A17"\n}')
+    assert usual.result.answer == "Done." and usual.transcript != spaced.transcript
+    assert compare_runs(usual.transcript.events, spaced.transcript.events) == ((None, None), [], (None, None))
+
+
+@pytest.mark.slow
+def test_only_the_arguments_that_differ_are_marked_and_a_cost_is_no_matter_of_timing(show):
+    page = show(calling(USUAL_CALL), calling('{"cents": 5, "note": {"a": 1, "b": 2}, "order": "B2"}'))
+    expect(page.locator("mark")).to_have_text(["A17", "40", "B2", "5"])
+    page = show(calling(USUAL_CALL, usd=0.01), calling(USUAL_CALL, usd=5))
+    expect(part(page, "First difference").locator("p")).to_have_text(
+        ["Everything said and done is the same.", "They differ in cost ($0.02 against $10.00)."]
+    )
 
 
 @pytest.mark.slow
@@ -233,6 +283,6 @@ def test_two_live_hosted_runs_differ_only_in_timing(show):
         async with httpx.AsyncClient(base_url=server.base_url("openai")) as client:
             return (await client.post("/chat/completions", json=body)).json()["choices"][0]["message"]["content"]
 
-    with ModelServer([Say("Hello."), Say("Hello.", tokens=(3, 4))]) as server:
+    with ModelServer([Say("Hello."), Say("Hello.")]) as server:
         runs = [off_the_main_thread(greeter, "Hi") for _ in range(2)]
     expect(part(show(*runs), "First difference")).to_contain_text("differ only in timing")

@@ -2,6 +2,8 @@
 
 # ruff: noqa: F811
 
+import asyncio
+import contextlib
 import runpy
 from pathlib import Path
 
@@ -11,13 +13,14 @@ from playwright.sync_api import expect
 from promises.release_0_1_0 import archives
 from support import scenes
 from support.command import callboard, data, folder, write  # noqa: F401
-from support.model_server import ModelServer, Status
+from support.model_server import ModelServer, Say, Status
 from support.viewing import browser, in_a_thread, off_the_main_thread, part, show, tab  # noqa: F401
 
-from callboard.actors import Agent, Scripted
+from callboard.actors import Agent, Budget, Model, Scripted
 from callboard.cli._main import main as the_command
 from callboard.cli._teams._results import stop_and_reason
-from callboard.patterns import DistanceGrid, GridMap
+from callboard.cli._viewer._data import page_data
+from callboard.patterns import DistanceGrid, GridMap, Pipeline
 from callboard.runtime import Journal, Transcript, live_sync, receive, simulate
 
 TEAMS = """
@@ -165,6 +168,56 @@ async def unsettled(width):
 def test_a_stop_is_found_inside_a_result_and_behind_a_large_grid(main, args, stop, reason):
     found, why = stop_and_reason(simulate(main, *args).transcript)
     assert found == stop and reason in why
+
+
+@pytest.mark.slow
+def test_a_member_that_its_caller_cancelled_is_no_failure_and_its_cost_is_a_reservation(show):
+    async def main():
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(2):
+                await Agent("slow", Scripted(["Late."], latency=9, usd=0.04))("Hi")
+        return ""
+
+    simulate(main).transcript.write("run.jsonl")
+    page = show("run.jsonl")
+    assert first_sight(page) == [LOOK, "warn", None, None, "(empty)"]
+    expect(page.locator(".flags .did")).to_have_text("was cancelled")
+    expect(part(page, "Summary")).to_contain_text("1 turn with a call that is counted at its reservation")
+    page.locator(".row", has_text="reserved: 0 tokens · $0.04").click()
+    expect(page.locator("aside")).to_contain_text("counted at its reservation")
+    told = callboard("show", "run.jsonl").stdout
+    assert "slow  was cancelled" in told and "counted at its reservation" in told and "failed" not in told
+
+
+@pytest.mark.slow
+def test_only_a_call_that_never_told_its_cost_is_at_its_reservation():
+    def turns(reply, timeout=60, seconds=None):
+        with ModelServer(default=reply) as server:
+            model = Model("openai:local", base_url=server.base_url("openai"), timeout=timeout, retries=0, stream=True)
+            run = off_the_main_thread(Agent("clerk", model, budget=Budget(seconds=seconds)), "Hi")
+        return len(page_data([("Run", run.transcript)])["runs"][0]["reserved"])
+
+    hangs = Say(end="hang")
+    assert [turns(Say("Hi.")), turns(Status(401)), turns(hangs, timeout=0.2), turns(hangs, seconds=1)] == [0, 0, 1, 1]
+
+
+@pytest.mark.slow
+def test_a_reason_is_not_told_with_its_prefix_twice(show):
+    async def stands_still():
+        await asyncio.Event().wait()
+
+    page = show(simulate(stands_still, check=False))
+    assert first_sight(page)[3].startswith("Deadlock: the run") and "Deadlock: Deadlock" not in page.inner_text("body")
+    expect(page.locator(".step")).to_have_text(["#0", "#1"])
+    team = Pipeline([Pipeline([Agent("clerk", Scripted([OSError("Down.")]))], name="desk")])
+    assert first_sight(show(simulate(team, "Hi")))[2:4] == ["clerk", "OSError: Down."]
+
+
+def test_runs_says_that_a_waiting_run_may_have_been_cancelled():
+    off_the_main_thread(scenes.mailer(), "Write.", journal="runs.db", run_id="A17")
+    assert "cancelled" not in callboard("runs", "runs.db").stdout
+    in_a_thread(callboard, "cancel", "runs.db", "--run-id", "A17")
+    assert "it may have been answered or cancelled already" in callboard("runs", "runs.db").stdout
 
 
 @pytest.mark.slow

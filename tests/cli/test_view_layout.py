@@ -9,7 +9,9 @@ from playwright.sync_api import expect
 from support import scenes
 from support.viewing import browser, show, tab  # noqa: F401
 
+from callboard.actors import Agent, Scripted
 from callboard.cli import view
+from callboard.runtime import simulate
 
 pytestmark = pytest.mark.slow
 
@@ -38,6 +40,14 @@ def test_the_details_hide_neither_the_chosen_row_nor_is_the_top_bar_cut(show, wi
         page.keyboard.press(key)
         assert rows.locator("[aria-selected=true]").evaluate(IS_IN_SIGHT)
     assert page.locator("aside h3").evaluate(IS_IN_SIGHT)
+
+
+def test_a_chosen_span_does_not_cross_its_turns_text(show):
+    page = show(simulate(Agent("clerk", Scripted([OSError("The line is down.")], latency=1)), "Go."))
+    expect(page.locator(".bar[aria-current]")).to_have_class("bar span flagged")
+    box = page.locator(".track .bar.turn").bounding_box()
+    at = [box["x"] + 30, box["y"] + box["height"] / 2]
+    assert page.evaluate("at => document.elementFromPoint(...at).textContent", at) == "OSError: The line is down."
 
 
 def test_a_busy_lane_is_not_blank(show):

@@ -127,7 +127,7 @@ def test_an_agent_gets_a_second_lane_only_to_overlap_with_itself(show):
 def test_a_turn_shows_what_it_saw_said_called_and_cost_and_what_led_to_it(show):
     page = show(scenes.desk())
     page.locator(".row", has_text="call price").click()
-    expect(under(page, "Tool calls").locator(".field")).to_have_text(["with{plan=“annual”}", "gave90"])
+    expect(under(page, "Tool calls").locator(".card > .field")).to_have_text(["withplanannual", "gave90"])
     expect(under(page, "Cost")).to_contain_text("1 s · 1 model call · 0 tokens in, 100 out · $0.01")
     page.get_by_title("pro: turn 3").click()
     expect(under(page, "What it answered")).to_contain_text("It is paid for in ten months.")
@@ -282,10 +282,11 @@ def test_markup_stays_text_everywhere(show):
     for runs in ([run], [run, scenes.desk()]):
         page = show(*runs)
         assert (
-            page.locator(".answer").first.evaluate("it => JSON.stringify(it.textContent)").endswith(r'\udc80 \u0000"')
+            page.locator(".answer").first.evaluate("it => JSON.stringify(it.textContent)").endswith(r'\\udc80 \\x00"')
         )
         expect(page.locator(".answer").first).to_contain_text(MARKUP.partition(" \u202e")[0])
         choose_every_event(page)
+        assert page.evaluate("!/[\\0\\u202e]/.test(document.querySelector('.page').outerHTML + document.title)")
         assert page.locator("img, iframe, i, b:not(.figures b, .tally > b)").count() == 0
         assert (page.locator("script").count(), page.evaluate("window.hit")) == (2, None)
 
@@ -473,7 +474,7 @@ def test_guardrails_approvals_and_a_hidden_error_are_told(show):
         "DATA.runs.map((it) => new Run(it))[0].events.map(wording).map((it) => `${it.did}: ${it.text}`)"
     )
     assert {
-        "got a person’s approval, with these arguments: {order=“A1”, cents=400}",
+        "got a person’s approval, with these arguments: order: A1 · cents: 400",
         "got a person’s refusal: Too late.",
         "was stopped at its answer by the guardrail manners: A private matter.",
     } <= set(told)
@@ -481,7 +482,7 @@ def test_guardrails_approvals_and_a_hidden_error_are_told(show):
     assert said(page) == ["A private number. · It is now: Card **** paid."]  # and neither pass
     page.get_by_role("searchbox").fill("call lookup")
     page.locator(".row").click()
-    assert under(page, "Tool calls").locator(".field").all_text_contents()[1:] == [
+    assert under(page, "Tool calls").locator(".card > .field").all_text_contents()[1:] == [
         "failedOSError: private password", "it was toldlookup failed.",
     ]  # fmt: skip
     assert page.locator('.who[title="main/clerk/writer"]').evaluate("it => it.style.getPropertyValue('--depth')") == "1"

@@ -4,10 +4,12 @@
 
 import contextlib
 import io
+import random
 import re
 import runpy
 import shlex
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -18,10 +20,11 @@ from support.command import callboard, folder  # noqa: F401
 from support.viewing import browser, in_a_thread, off_the_main_thread, part, said, show, tab, under  # noqa: F401
 
 from callboard import runtime
-from callboard.actors import Agent, Call, Scripted, Usage, spend
+from callboard.actors import Agent, Call, Scripted, Usage, spend, tool
+from callboard.cli._text import safe
 from callboard.cli._viewer._data import page_data
 from callboard.cli._viewer._page import assemble, build
-from callboard.patterns import Pipeline
+from callboard.patterns import Ensemble, Pipeline
 from callboard.runtime import Transcript, _stored, simulate
 
 slow = pytest.mark.slow
@@ -87,6 +90,23 @@ def test_votes_are_counted_by_the_scales_directions(show):
     expect(page.locator(".vote")).to_contain_text("agrees with the majority")
 
 
+def test_a_numeric_direction_is_named_by_the_options_cast_in_it_and_never_wrongly():
+    def directions(scale, votes):
+        members = [Agent(f"m{place}", Scripted([f"Vote: {vote}"])) for place, vote in enumerate(votes)]
+        run = simulate(Ensemble(members, Agent("chair", Scripted(votes[:1])), scale=scale), "Buy?")
+        found = page_data([("Run", run.transcript)])["runs"][0]["directions"]
+        return dict(*found.values()) or Counter(votes)
+
+    usual = {"Strong Buy": 1, "Buy": 1, "Hold": 0, "Sell": -1}
+    assert directions(usual, ["Strong Buy", "Buy", "Sell"]) == {"Strong Buy or Buy": 2, "Sell": 1}
+    for chance in map(random.Random, range(60)):
+        scale = {option: chance.randint(-1, 1) for option in ("red", "green", "blue", "pink", "grey")}
+        votes = chance.choices(list(scale), k=4)
+        counts = Counter(scale[vote] for vote in votes)
+        named = {" or ".join(it for it in scale if it in votes and scale[it] == way): n for way, n in counts.items()}
+        assert directions(scale, votes) in (named, {f"(direction {way})": n for way, n in counts.items()})
+
+
 def test_show_counts_by_direction_and_tells_namesakes_apart():
     scenes.split_vote().transcript.write("vote.jsonl")
     assert "By direction: Buy 2, Sell 1\n  ada: Strong Buy" in callboard("show", "vote.jsonl").stdout
@@ -107,6 +127,53 @@ def test_namesakes_are_told_apart_and_a_plain_actor_has_a_lane(show):
     for name, texts in {"email/agent": ["Sent by email."], "ledger": ["Sent by chat.", "Sent by email."]}.items():
         page.get_by_label("Agent", exact=True).select_option(label=name)
         assert said(page) == texts
+    expect(part(page, "Cost")).to_contain_text("What your own actors spend outside any agent or pattern is not")
+
+
+@slow
+def test_two_agents_of_one_name_are_apart_and_one_that_is_asked_again_is_not(show):
+    def search(query: str) -> str:
+        spend(Usage(usd=3))
+        return "Found."
+
+    first = Agent("w", Scripted(["One."], usd=1, cycle=True))
+    other = Agent("w", Scripted([Call("search", query="x"), "Two."], usd=2), tools=[search])
+
+    async def main():
+        for agent in (first, other, first):
+            await agent("Go.")
+
+    simulate(main).transcript.write("run.jsonl")
+    page, names = show("run.jsonl"), ["w", "w (2)", "w (2)", "w (2)", "w"]
+    expect(page.locator(".row .name")).to_have_text(names)
+    expect(page.locator(".row", has_text="used search")).to_contain_text("$3.00")
+    expect(page.locator(".lanes .who bdi")).to_have_text(["w", "w (2)"])
+    expect(page.locator(".costs td:is(:first-child, :nth-child(6))")).to_have_text(["w (2)", "$7.00", "w", "$2.00"])
+    page.get_by_label("Agent", exact=True).select_option(label="w")
+    assert said(page) == ["One.", "One."]
+    assert re.findall(r"^(w.*?)  ", callboard("show", "run.jsonl").stdout, re.M) == names
+    assert "$" not in part(show(simulate(Agent("free", Scripted(["Hi."])), "Go.")), "Summary").inner_text()
+
+
+@slow
+def test_an_approval_shows_what_will_be_sent(show):
+    async def send(to: str, meta: dict) -> str:
+        return "Sent."
+
+    to, hebrew = "\u202emoc.knab@yap", "שלום עולם"
+    call = Call("send", to=to, meta={"cc": ["a", hebrew], "n": None, "ids": []})
+    mailer = Agent("mailer", Scripted([call]), tools=[tool(send, approval=True)])
+    page = show(off_the_main_thread(mailer, "Write.", journal="runs.db"))
+    lines = part(page, "Summary").locator(".question .prose")
+    expect(lines).to_have_text([r"\u202emoc.knab@yap", "a", hebrew, "(none)", "(empty)"])
+    expect(lines.nth(2)).to_have_css("direction", "rtl")
+    for words in (to, safe(to), "moc.knab", hebrew):
+        page.get_by_role("searchbox").fill(words)
+        expect(page.locator(".row mark").last).to_have_text(safe(words))
+    every = "".join(map(chr, range(0xD7FF))) + "\udc80 \ud800 😀"
+    assert page.evaluate("codes => safe(String.fromCodePoint(...codes))", list(map(ord, every))) == safe(every)
+    assert page.evaluate("safe(clip('a😀', 2))") == "a…"
+    assert page.evaluate("""jsonWords('["Up 31%.", "No rise", "Done."]')""") == "Up 31%. No rise; Done."
 
 
 def test_namesakes_costs_add_up_with_what_tools_and_functions_spend():
@@ -183,6 +250,7 @@ def test_a_turn_and_a_call_show_the_command_that_forks_there(show, folder):
     page = show(html=(folder / "page.html").read_text("utf-8"))
     seq = str(run.transcript.filter("effect")[0].seq)
     assert fork_command(page) == ["callboard", "fork", f"./{file.name}", "TEAM", "--at", seq, "--run-id", run_id]
+    expect(under(page, "Fork here")).to_contain_text("Run it in the folder that holds")
     page.get_by_role("button", name="Copy", exact=True).click()
     assert shlex.split(page.evaluate("getSelection().toString()")) == fork_command(page)
 

@@ -1,6 +1,7 @@
 """A journal lists its runs by why their work stopped."""
 
 import asyncio
+import contextlib
 
 import pytest
 from promises.release_0_1_0 import archives
@@ -45,6 +46,13 @@ async def race(task):
     return text
 
 
+async def gave_up(task):
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(0.01):
+            return await Agent("slow", dawdle)(task)
+    return "Try later."
+
+
 async def twice(task):
     await broken(f"{LONG}one")(task)
     return await broken(f"{LONG}two")(task)
@@ -65,11 +73,12 @@ async def raises(task):
         (made_good, "done", "done", ""),
         (side_by_side, "done", "failed", "ConnectionError: down"),
         (race, "done", "done", ""),
+        (gave_up, "done", "done", ""),
         (lambda task: {"stop": "Oslo", "reason": "a bus"}, "done", "done", ""),
         (raises, "failed", "failed", "KeyError: 'Hi'"),
         (question, "waiting", None, ""),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_run_has_the_stop_of_its_work(journal, main, status, stop, reason):
     live_sync(main, "Hi", journal=journal, check=False)
