@@ -277,7 +277,9 @@ def test_markup_stays_text_everywhere(show):
         record("flag", text=text)
         raise ValueError(text)
 
-    agent = Agent("<b>x", Scripted([Call("echo", text=MARKUP), MARKUP]), tools=[echo], instructions=MARKUP)
+    agent = Agent(
+        "<b>x", Scripted([Call("echo", text=MARKUP), Call("\u202eon"), MARKUP]), tools=[echo], instructions=MARKUP
+    )
     run = simulate(Router(Agent("pick", Scripted(["<i>"])), routes={"<i>": agent, "b": str.upper}), MARKUP)
     for runs in ([run], [run, scenes.desk()]):
         page = show(*runs)
