@@ -16,9 +16,10 @@ _DUST = 1e-9  # what is left of a float when its parts are taken away
 Row = dict[str, Any]
 
 
-def costs(events: Sequence[Event], labels: Labels) -> list[Row]:
+def costs(events: Sequence[Event]) -> list[Row]:
     """A row for each agent, over all events. `usd` is what is known, and `unpriced` is set if that is not all."""
     rows = _summed(_spending(events))
+    labels = Labels(events)
     names = {label: name_of(path) for path in labels.members if (label := labels.of(path)) != name_of(path)}
     # A member's total goes by bare names. Namesakes' own shares come out of it, and the rest keeps the name.
     for label, own in _summed(_namesakes_spending(events, labels, names)).items():

@@ -91,7 +91,7 @@ def _run_data(transcript: Transcript, values: Values, marks: list[int], source: 
         "leftOut": list((Counter(event.kind for event in events) - Counter(event.kind for event in kept)).items()),
         "labels": list(labels.longer().items()),
         "variants": list(labels.numbered().items()),
-        "costs": costs(events, labels),
+        "costs": costs(events),
         "reserved": sorted(reservations.turns),
         "pretended": not_done,
         "directions": tallies.directions,
