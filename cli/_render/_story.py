@@ -13,7 +13,7 @@ from ...runtime import Event, Transcript
 from ...runtime._core import BY_HAND, Blob, advice, is_attachment, show
 from .._errors import BadInput, in_flags
 from .._hosted_calls import HostedCalls, in_words, went_wrong
-from .._teams._caveats import CANCELLED, Reservations, pretended
+from .._teams._caveats import Reservations, pretended
 from .._teams._labels import Labels, name_of
 from .._teams._results import as_words
 from .._teams._tallies import Tallies
@@ -92,7 +92,7 @@ def _vote(who: str, data: Data) -> Line:
 def _finish(who: str, data: Data) -> Line | None:
     if data["stop"] == "done":
         return None
-    if (data["stop"], data["reason"]) == ("failed", CANCELLED):
+    if (data["stop"], data["reason"]) == ("failed", advice.CANCELLED):
         return Line(who, "was cancelled", warns=True)
     return Line(who, f"stopped ({data['stop']})", in_flags(data["reason"]), warns=True)
 

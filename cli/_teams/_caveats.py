@@ -7,9 +7,8 @@ from itertools import islice
 from typing import Any
 
 from ...runtime import Event, RecordingError, Transcript
-from ...runtime._core import FORK
+from ...runtime._core import FORK, advice
 
-CANCELLED = "It was cancelled."  # the reason of a member, a turn or a tool that its caller no longer wanted
 _ODD = LookupError, TypeError, AttributeError, RecordingError  # a user's own event may have a kind of ours
 
 
@@ -33,7 +32,7 @@ class Reservations:
 def _never_told(turn: Event, ends: list[Event]) -> bool:
     calls = [it for it in ends if it.encoded["id"].rsplit(":", 2)[1] in ("model_call", "model", "external")]
     if not calls:  # a script's, or a policy's own
-        return bool(turn.encoded["error"] == CANCELLED)
+        return bool(turn.encoded["error"] == advice.CANCELLED)
     return any(it.kind == "abandon" or _timed_out(it.encoded.get("error", {})) for it in calls)
 
 

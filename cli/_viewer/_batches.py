@@ -125,5 +125,5 @@ def _report_data(batch: ViewedBatch, report: BatchReport, size: int | None) -> d
 
 
 def _comparison_data(comparison: BatchComparison) -> dict[str, Any]:
-    names = "verdict", "difference", "interval", "paired", "worse", "better", "changed"
+    names = "verdict", "difference", "interval", "paired", "worse", "better", "changed", "caution"
     return {"rows": comparison.first.rows, **{name: getattr(comparison, name) for name in names}}

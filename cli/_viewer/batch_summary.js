@@ -35,7 +35,7 @@ function batchScore(batch) {
     allDone && pill({ tone: "good", words: `All ${batchNoun()}s done` }));
 }
 
-function batchVerdict({ verdict, difference, interval, rows, paired, worse, better, changed }) {
+function batchVerdict({ verdict, difference, interval, rows, paired, worse, better, changed, caution }) {
   if (difference == null) return h("div.verdict", h("b.headline", DATA.scored ? "No row has a score in both" : "No scores"), `${number(changed)} of ${count(rows, "row")} changed.`);
   const [tone, words] = { worse: ["bad", "Worse"], better: ["good", "Better"], noise: ["warn", "Within noise"] }[verdict ?? "noise"];
   const moved = difference ? `The score ${difference < 0 ? "fell" : "rose"} by ${batchNumber(Math.abs(difference))}` : "The score is the same";
@@ -43,7 +43,8 @@ function batchVerdict({ verdict, difference, interval, rows, paired, worse, bett
   return h("div.stack",
     h("div.verdict", pill({ tone, words }), h("b.headline", `${moved}${noise}.`)),
     h("p", interval ? `The 95% interval of the difference is ${batchInterval(interval, batchSigned)}. ` : "There are too few rows for an interval. ",
-      `Of ${count(paired, "row")} scored in both, ${number(worse)} got worse and ${number(better)} got better.`));
+      `Of ${count(paired, "row")} scored in both, ${number(worse)} got worse and ${number(better)} got better.`),
+    caution && h("p.why.warn", caution));
 }
 
 /** All that the score alone would hide. */

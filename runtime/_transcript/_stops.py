@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
+from .._advice import CANCELLED
 from .._values import decode_loosely
 from ._transcript import Transcript, lines_of
 
 STOPS = ("done", "limit", "budget", "timeout", "stalled", "failed", "blocked")
 WINDOW = 1000  # a team that ended more events before its run did is not looked for, so that an ending stays cheap
 
-_CANCELLED = "It was cancelled."  # the reason of a member whose caller no longer wanted it
 _UNSETTLED = "The grid had not settled after max_ticks="  # its flag is all that such a grid records
 
 _OUTCOME = '"data":{"status":"done","result":{"$":"Outcome","answer":'
@@ -46,7 +46,7 @@ def _outcome_of(result: Any, by_command: bool, members: Callable[[], Iterable[Da
     if by_command and isinstance(result, dict) and result.get("stop", "done") != "done":
         return result  # the command says "done" of a function's text too
     for held in _outcomes_in(result):
-        if _stop(held) in STOPS[1:] and held["reason"] != _CANCELLED:
+        if _stop(held) in STOPS[1:] and held["reason"] != CANCELLED:
             return held
     ends = []
     for event in members():
@@ -55,7 +55,7 @@ def _outcome_of(result: Any, by_command: bool, members: Callable[[], Iterable[Da
         elif ends:
             break
     # Of teams that ran side by side, one that stopped early counts, unless main cancelled it and went on.
-    wanted = [it for it in ends if it["reason"] != _CANCELLED]
+    wanted = [it for it in ends if it["reason"] != CANCELLED]
     return min(wanted, key=lambda it: it["stop"] == "done", default=None)
 
 

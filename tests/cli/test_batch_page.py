@@ -70,6 +70,10 @@ def both():
     return run("before", OLD), run("after", NEW)
 
 
+def match(answer, row):
+    return 1
+
+
 def test_the_command_and_the_call_write_the_same_page_and_change_nothing(both, folder):
     kept = files_in("before") | files_in("after")
     assert data("view", "after")["page"] == "batch.html"
@@ -293,6 +297,8 @@ def test_two_batches_say_whether_the_difference_is_noise(both, show):
     run("good", ["yes"] * 12), run("poor", ["no"] * 11 + ["yes"])
     assert show("good", "poor").locator(".stack > .verdict .pill.bad").text_content() == "Worse"
     assert show("poor", "good").locator(".verdict .pill.good").text_content() == "Better"
+    batch(str.upper, ["a"], "one", score=lambda answer, row: 0), batch(str.upper, ["a"], "two", score=match)
+    assert "scored by <lambda>, and the other by match" in show("one", "two").locator("p.warn").text_content()
     cut("poor", 3)
     assert "Of 3 rows scored in both" in part(show("good", "poor"), "Summary").text_content()
     assert table(page, "Cost")["The team"] == ["$0.12", "over $0.03"]

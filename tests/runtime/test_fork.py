@@ -565,3 +565,23 @@ def test_the_world_sees_only_later_model_calls_and_allowed_acts(branches, latenc
                 break
     really = Counter(it[:2] for it in done)
     assert (run.status, really <= expected, stops or really == +expected) == ("failed" if stops else "done", True, True)
+
+
+@seeded(60)
+@given(programs, st.data())
+def test_down_a_line_of_forks_no_refund_is_paid_twice_and_none_that_is_allowed_is_only_pretended(branches, data):
+    main = program_of(branches)
+    run = live_sync(main, deps=(world := World(*"a" * 15)))
+    paid = Counter(it for it in world if it[0] == "refund")
+    for _ in range(4):
+        at = data.draw(st.integers(0, 60)) % len(run.transcript)  # live runs differ in length
+        options = data.draw(st.sampled_from([{}, {"allow": [refund]}, {"stand_ins": {refund: "pretended"}}]))
+        options = {**options, "allow": [look_up, *options.get("allow", ())]}
+        run, done = forked(run, main, *data.draw(st.sampled_from("ab")) * 15, at=at, check=False, **options)
+        paid.update(it for it in done if it[0] == "refund")
+        assert set(paid.values()) <= {1}
+        if refund in options["allow"] and run.status == "done" and at <= 1:
+            asked = {
+                it.data["arguments"]["order"] for it in run.transcript.filter("effect") if "refund" in it.data["id"]
+            }
+            assert asked <= {it[1] for it in paid}
