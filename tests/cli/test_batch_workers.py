@@ -18,6 +18,8 @@ from callboard.cli._batch._code import library, run_checked, team_code
 from callboard.cli._errors import BadInput
 from callboard.cli._teams._source import TeamSource
 
+pytestmark = pytest.mark.slow  # they start processes
+
 ACT = "batch", "teams:actor", "in.jsonl", "--out", "out"
 
 SEARCHED = """\
@@ -84,7 +86,6 @@ def test_an_effect_that_must_not_repeat_is_not_repeated_unless_that_is_asked_for
     callboard(*words, "--retry-failed")
 
 
-@pytest.mark.slow
 def test_a_row_that_kills_every_worker_fails_alone():
     write_requests(["a", "poison", "b"])
     report = data(*ACT, "--workers", "1", "--max-in-flight", "1", code=1)
@@ -106,14 +107,12 @@ def test_a_pool_that_loses_a_worker_gives_the_same_digests():
     assert digests("pool", workers=2) == alone and len(set(alone)) == 61
 
 
-@pytest.mark.slow
 def test_searches_give_the_same_reports_in_a_pool():
     explored, routed = searches()
     assert explored["runs"] > 101 and routed["correct"] == 125  # each is past a worker's first share
     assert searches("--workers", "2") == (explored, routed)
 
 
-@pytest.mark.slow
 def test_a_dask_cluster_gives_the_same_though_a_worker_is_killed_and_refuses_other_code():
     pytest.importorskip("distributed")
     with dask_cluster() as address:

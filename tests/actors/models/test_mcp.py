@@ -14,6 +14,8 @@ from support.models import run
 from callboard.actors import Agent, Call, MCPTools, Pattern, Scripted
 from callboard.runtime import Secret, live, replay, simulate
 
+pytestmark = pytest.mark.slow  # they start processes
+
 COMMAND = [sys.executable, Path(__file__).parents[2] / "support" / "mcp_server.py"]
 TOKEN = "shop-token-0123456789"
 
