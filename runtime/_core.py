@@ -2,13 +2,14 @@
 
 from . import _advice as advice
 from ._drivers._points import calls_by_turn, locate, turn_names
-from ._drivers._recorded import RecordedAnswers
+from ._drivers._recorded import RecordedAnswers, key_of
 from ._drivers._run import PerRun, Readings, live_host
 from ._effects._approvals import Approving
 from ._effects._body import effect_gate, paid_before
-from ._effects._effects import Traits, is_answered_by_hand, pay_again, stood_in
+from ._effects._effects import Traits, pay_again
 from ._effects._generated import generated
 from ._effects._secret import scrub
+from ._effects._substitutes import is_answered_by_hand, stood_in
 from ._errors import check_count, check_seconds, describe_error, is_fatal
 from ._frames import acting, author, callers, package_of, users_line
 from ._kernel._clock import duration
@@ -44,9 +45,9 @@ __all__ = [
     "attachment", "attachment_label", "author", "callers", "calls_by_turn", "check_count", "check_recordable",
     "check_records", "check_seconds", "choose", "current_guest", "current_kernel", "describe_error", "duration",
     "effect_gate", "encode_result", "fail_run", "field_annotations", "generated", "hints_in", "is_answered_by_hand",
-    "is_attachment", "is_fatal", "is_field", "is_model", "label_and_digest", "later_fields", "life", "live_host",
-    "local_names", "locate", "on_first_use", "package_of", "paid_before", "pay_again", "plain_collection", "printable",
-    "record_event", "run_at_once", "run_variable", "running_kernel", "scrub", "shape_of", "show", "snapshot",
-    "state_of", "stood_in", "stop_in", "stored_name", "turn_names", "type_hints", "unwrapped", "users_line",
+    "is_attachment", "is_fatal", "is_field", "is_model", "key_of", "label_and_digest", "later_fields", "life",
+    "live_host", "local_names", "locate", "on_first_use", "package_of", "paid_before", "pay_again", "plain_collection",
+    "printable", "record_event", "run_at_once", "run_variable", "running_kernel", "scrub", "shape_of", "show",
+    "snapshot", "state_of", "stood_in", "stop_in", "stored_name", "turn_names", "type_hints", "unwrapped", "users_line",
     "values_in", "warn", "with_digests", "with_instances",
 ]  # fmt: skip

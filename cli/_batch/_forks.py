@@ -13,11 +13,10 @@ from .._teams._forks import Forks
 from .._teams._recordings import check_record
 from .._teams._results import ending_in, question_data, request_in
 from ._matching import match
+from ._report import Line
 from ._scorers import FinishedRun, Scorer
 from ._scoring import score_run
 from ._statistics import passes
-
-Line = dict[str, Any]
 
 _AT_ONCE = 8
 

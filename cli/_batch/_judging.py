@@ -26,9 +26,9 @@ from ...runtime import (
     replay,
     simulate,
 )
-from ...runtime._core import RecordedAnswers, calls_by_turn, effect_gate, paid_before
+from ...runtime._core import RecordedAnswers, effect_gate, key_of, paid_before
 from .._errors import BadInput
-from .._teams._results import UsageTally, result_in
+from .._teams._results import result_in, usage_of_turns
 from .._teams._source import TeamSource
 from ._code import team_code
 from ._folder import TICK, BatchFolder, Unwritable
@@ -251,10 +251,10 @@ class JudgeRuns:
 
 def _cost_of(calls: Collection[tuple[str, int]], transcript: Transcript) -> Decimal:
     """Of the turns that made only such calls."""
-    events = transcript.events if calls else ()
-    made = {seq: [(it.data["id"], it.data["attempt"]) for it in own] for seq, own in calls_by_turn(events).items()}
-    turns = (events[seq - 1] for seq, keys in made.items() if keys and all(key in calls for key in keys))
-    return Decimal(str(UsageTally(turns).totals["usd"] or 0))
+    if not calls:
+        return Decimal(0)
+    usage = usage_of_turns(transcript, lambda made: bool(made) and all(key_of(it) in calls for it in made))
+    return Decimal(str(usage["usd"] or 0))
 
 
 def _code_of(module: str) -> dict[str, str]:

@@ -51,6 +51,10 @@ class NoScore(Exception):
     """Its message is the run's `score_error`."""
 
 
+def no_ruling(stop: str, reason: str) -> NoScore:
+    return NoScore(f"The judge ended {stop}, with no ruling. {reason}".strip())
+
+
 class Scorer:
     """A judge, or a function of the answer and the row. Further parameters without defaults are filled by name."""
 
@@ -154,7 +158,7 @@ def score_in(value: Any, judged: bool) -> dict[str, Any]:
     reason = ""
     if isinstance(value, Outcome):
         if not value.done or value.answer is None:  # its best work so far is no ruling
-            raise NoScore(f"The judge ended {value.stop.value}, with no ruling. {value.reason}".strip())
+            raise no_ruling(value.stop.value, value.reason)
         value, judged = value.answer, True
     if isinstance(value, Review):
         value, reason = value.approved, value.feedback

@@ -21,7 +21,7 @@ from .._stored import totals
 from ._chunk import SLOTS, own_runner
 from ._folder import TICK, BatchFolder, Unwritable, judges_recording_of
 from ._judging import JudgeRun, JudgeRuns, Later
-from ._scorers import FinishedRun, NoScore, Scorer, score_in
+from ._scorers import FinishedRun, NoScore, Scorer, no_ruling, score_in
 from ._trials import seed_of
 
 Scored = dict[str, Any]  # the fields that a result gains
@@ -149,9 +149,10 @@ def _score_of(run: Run[Any], judge: JudgeRun) -> Scored:
 def _check_rulings(run: Run[Any], judge: JudgeRun) -> None:
     """A function would take a failed judge's None for no opinion, or for a no."""
     ends = (it.data for it in run.transcript.filter("finish") if it.actor.count("/") == 1)
-    for end in (it for it in ends if it.get("stop", "done") != "done" and it.get("reason") != advice.CANCELLED):
-        judge.stopped = True
-        raise NoScore(f"The judge ended {end['stop']}, with no ruling. {end.get('reason', '')}".strip())
+    for end in ends:
+        if end.get("stop", "done") != "done" and end.get("reason") != advice.CANCELLED:
+            judge.stopped = True
+            raise no_ruling(end["stop"], end.get("reason", ""))
 
 
 @contextmanager

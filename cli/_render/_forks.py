@@ -5,8 +5,8 @@ import shlex
 from collections.abc import Sequence
 from functools import partial
 
-from .._batch._forks import ForkTrials, Line
-from .._batch._report import in_words
+from .._batch._forks import ForkTrials
+from .._batch._report import Line, in_words
 from .._text import answer_text, count, dollars, indented, shortened, spent
 from ._screen import screen_for
 from ._terminal import progress_bar, say, say_prose

@@ -14,15 +14,15 @@ from attrs import asdict, evolve
 
 from ...actors import Outcome
 from ...patterns import parse_script
-from ...runtime import Question, Run, Transcript, fork
-from ...runtime._core import BY_HAND, Readings, calls_by_turn, locate
+from ...runtime import Event, Question, Run, Transcript, fork
+from ...runtime._core import BY_HAND, Readings, key_of, locate
 from .._errors import BadInput
 from .._stored import RunSettings, recorded_settings
 from ._answers import read_answer
 from ._launch import recorded_call
 from ._program import OnWarning, TeamProgram, new_settings
 from ._recordings import check_record, is_journal
-from ._results import UsageTally, attachments_in, request_in
+from ._results import attachments_in, request_in, usage_of_turns
 from ._source import TeamSource
 
 _MERGED = ("variables", "environment", "waive")
@@ -83,13 +83,11 @@ class Forks:
 
     def paid_for(self, transcript: Transcript) -> Any:
         """The usage of a fork's turns that made a call which the recording did not answer."""
-        events, kept = transcript.events, self.point.kept
-        new = (
-            events[seq - 1]
-            for seq, calls in calls_by_turn(events).items()
-            if any((it.data["id"], it.data["attempt"]) not in kept and it.data["name"] != BY_HAND for it in calls)
-        )
-        return UsageTally(new).totals
+
+        def is_new(call: Event) -> bool:
+            return key_of(call) not in self.point.kept and call.data["name"] != BY_HAND
+
+        return usage_of_turns(transcript, lambda calls: any(map(is_new, calls)))
 
 
 def _settings(args: Sequence[Any], given: RunSettings, source: TeamSource) -> RunSettings | None:

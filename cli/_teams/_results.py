@@ -2,14 +2,23 @@
 
 import datetime as dt
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from decimal import Decimal
 from typing import Any, NamedTuple
 
 from ...actors import Attachment
 from ...runtime import Difference, Event, Question, RecordingError, StoredRun, Transcript, decode
-from ...runtime._core import describe_error, is_attachment, label_and_digest, show, stop_in, values_in, with_digests
+from ...runtime._core import (
+    calls_by_turn,
+    describe_error,
+    is_attachment,
+    label_and_digest,
+    show,
+    stop_in,
+    values_in,
+    with_digests,
+)
 from .._stored import RunResult, recorded_settings
 from .._text import answer_text
 
@@ -43,6 +52,12 @@ class UsageTally:
     def totals(self) -> Any:
         tokens = self._sums["input_tokens"] + self._sums["output_tokens"]
         return {**self._sums, "tokens": tokens, "usd": None if self._usd is None else float(self._usd)}
+
+
+def usage_of_turns(transcript: Transcript, wanted: Callable[[list[Event]], bool]) -> Any:
+    """The totals of the turns whose `effect` events are `wanted`."""
+    events = transcript.events
+    return UsageTally(events[seq - 1] for seq, calls in calls_by_turn(events).items() if wanted(calls)).totals
 
 
 @contextmanager

@@ -11,9 +11,8 @@ from attrs import frozen
 from .. import _stored as stored
 from .._effects import Key
 from .._transcript import Event, printable
-from ._recorded import Attempt, attempts_in, key_of
+from ._recorded import OF_A_CALL, Attempt, attempts_in, key_of, unnumbered
 
-_NUMBER = re.compile(r"#\d+")
 _BETWEEN_TURNS = ("start", "turn", "tool", "guardrail", "finish")
 
 
@@ -67,7 +66,7 @@ def _answerable(events: Sequence[Event], attempts: dict[Key, Attempt], at: int) 
             printable(f"Event {at} is a call of the tool {name}, which has no effect of its name just before it. ")
             + "Fork at the effect that it made, or give the tool a stand-in."
         )
-    call = attempts.get(key_of(event)) if event and event.kind in ("effect", "chunk", "result", "abandon") else None
+    call = attempts.get(key_of(event)) if event and event.kind in OF_A_CALL else None
     if event is None or call is None:
         raise ValueError(f"Event {at} is no turn, effect or question, so it takes no answer. Name one of those.")
     if call.name not in stored.OF_A_POLICY:
@@ -123,7 +122,7 @@ def _turns_by_path(events: Sequence[Event]) -> dict[str, list[Event]]:
     """A member that is asked anew has a new actor, so the actors' numbers are left out."""
     turns: dict[str, list[Event]] = {}
     for event in filter(_is_turn, events):
-        path, agent = _NUMBER.sub("", event.actor), str(event.encoded["agent"])
+        path, agent = unnumbered(event.actor), str(event.encoded["agent"])
         turns.setdefault(path if path.endswith(f"/{agent}") else f"{path}/{agent}", []).append(event)
     return turns
 
@@ -139,8 +138,10 @@ def _named_turn(events: Sequence[Event], name: str) -> Event:
     paths = [who] if who in turns else [path for path in turns if who in _endings(path)]
     if len(paths) == 1:
         own = turns[paths[0]]
-        if 1 <= (1 if number is None and len(own) == 1 else number or 0) <= len(own):
-            return own[(number or 1) - 1]
+        if number is None and len(own) == 1:
+            return own[0]
+        if number and number <= len(own):
+            return own[number - 1]
         problem = f"{who} took {len(own)} turn{'s' * (len(own) > 1)}. Name one, from {who}:1 to {who}:{len(own)}."
     elif not turns:
         problem = f"The recording has no turns, and so none named {name!r}. Give an event's number."

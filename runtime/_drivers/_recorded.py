@@ -20,6 +20,7 @@ from ._run import Run
 
 Recording = Run[Any] | Transcript | str | os.PathLike[str]
 Reuse = Recording | Iterable[Recording]
+OF_A_CALL = ("effect", "chunk", "result", "abandon")  # the kinds of its events
 _NUMBER = re.compile(r"#\d+")
 
 
@@ -209,11 +210,15 @@ class RecordedAnswers:
         if nearest is None:
             return f"The recording has no finished call of {name}."
         lines = nearest.changes(arguments)[:5] if nearest.arguments != arguments else []
-        if _NUMBER.sub("", nearest.start.actor) != key[0]:
+        if unnumbered(nearest.start.actor) != key[0]:
             lines.insert(0, f"caller: {nearest.start.actor} != {caller}")
         heading = f"The nearest is event {nearest.start.seq}, which differs (recorded != new):"
         return "\n  ".join([heading, *map(printable, lines)])
 
 
+def unnumbered(path: str) -> str:
+    return _NUMBER.sub("", path)
+
+
 def _key(caller: str, name: str, arguments: Any) -> tuple[str, str, str]:
-    return _NUMBER.sub("", caller), name, json.dumps(arguments, sort_keys=True)
+    return unnumbered(caller), name, json.dumps(arguments, sort_keys=True)

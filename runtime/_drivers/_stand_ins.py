@@ -43,7 +43,7 @@ class Simulator(Driver):
     ) -> None:
         if stand_ins is not None and not isinstance(stand_ins, Mapping):
             raise TypeError("stand_ins maps effects, tools or their names to answers, as in {charge: 'ok'}.")
-        self._stand_ins = {stand_in_name(key): _as_stand_in(value) for key, value in (stand_ins or {}).items()}
+        self._stand_ins = {stand_in_name(key): as_stand_in(value) for key, value in (stand_ins or {}).items()}
         self._recorded, self._otherwise, self._deps, self._allowed = recorded, otherwise, deps, allowed
         self._unused, self._ran = dict.fromkeys(self._stand_ins), dict[str, None]()
         self._coming: dict[EffectRequest, list[Callable[[], object]]] = {}  # how to call off each answer
@@ -92,7 +92,7 @@ class Simulator(Driver):
 
     def stand_in(self, request: EffectRequest, given: Any) -> None:
         """In place of `begin`, with what a user has given."""
-        stand_in, adapts = _as_stand_in(given), request.traits.adapts
+        stand_in, adapts = as_stand_in(given), request.traits.adapts
         self._unused.pop(request.effect.name, None)
         self._open(request)
         self._stand_in(request, evolve(stand_in, answer=adapts(stand_in.answer)) if adapts else stand_in)
@@ -239,7 +239,7 @@ class Simulator(Driver):
         return advice.with_fields(error, did=did)
 
 
-def _as_stand_in(given: Any) -> StandIn:
+def as_stand_in(given: Any) -> StandIn:
     return given if isinstance(given, StandIn) else StandIn(given)
 
 

@@ -18,7 +18,7 @@ from attrs import field, frozen
 from .. import _advice as advice
 from .. import _stored as stored
 from .._errors import AnswerError, CallboardError, RecordingError, Unrecordable, check_count, check_seconds
-from .._kernel import KernelAPI, current_kernel, running_kernel
+from .._kernel import current_kernel
 from .._transcript import show
 from .._values import (
     adapter_of,
@@ -219,25 +219,6 @@ def _classes(option: str, given: Exceptions) -> tuple[type[Exception], ...]:
     if not all(isinstance(cls, type) and issubclass(cls, Exception) for cls in classes):
         raise TypeError(f"{option} takes an exception class or a tuple of them, not {given!r}.")
     return classes
-
-
-def stood_in(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
-    """What to call for the tool `name`: its function, or an effect in its place if the run has a stand-in for it."""
-    kernel = running_kernel()
-    if kernel is None or (isinstance(function, Effect) and function.name == name):
-        return function
-    if not kernel.local(Boundary).driver.stands_in(name, kernel.current.path):
-        return function
-    if not isinstance(function, Effect):
-        return Effect(function, name=name)
-    renamed = copy.copy(function)
-    renamed.name = name
-    return renamed
-
-
-def is_answered_by_hand(kernel: KernelAPI, turn: int) -> bool:
-    """Asked at the start of each of an agent's turns."""
-    return kernel.local(Boundary).driver.answers_turn(kernel.current.path, turn)
 
 
 class _Decorator(Protocol):

@@ -14,9 +14,9 @@ from ..._kernel import Kernel, Step, nanoseconds
 from ..._transcript import Transcript, printable
 from ..._values import convert
 from .._points import Point
-from .._recorded import Attempt, key_of
+from .._recorded import OF_A_CALL, Attempt, key_of
 from .._run import Readings
-from .._stand_ins import Simulator, StandIn
+from .._stand_ins import Simulator, StandIn, as_stand_in
 from ._matching import Asked
 from ._past import Past, RecordedCall, as_attempt
 from ._recorded_acts import RecordedActs, done_and_pretended, lineage, whereabouts, with_those_of
@@ -27,7 +27,6 @@ from ._stood_in import tools_stood_in
 
 _NEVER = 2**63
 _NO_ACTS = (*stored.LOOK_UPS, stored.HOSTED_MODEL, stored.BY_HAND)
-_OF_A_CALL = ("effect", "chunk", "result", "abandon")
 
 
 class Forking(Recovery):
@@ -46,7 +45,7 @@ class Forking(Recovery):
         others: Sequence[Transcript],
     ) -> None:
         events = recording.events
-        super().__init__(Past([[it for it in events if it.kind in _OF_A_CALL and key_of(it) in point.kept]]))
+        super().__init__(Past([[it for it in events if it.kind in OF_A_CALL and key_of(it) in point.kept]]))
         self._point, self._simulator, self.allowed = point, simulator, allowed
         self.answer = answer  # until it is used
         self.stopped_by: dict[str, None] = {}  # the reasons for which it may have ended the run
@@ -86,7 +85,8 @@ class Forking(Recovery):
         if (kept := self._point.kept.get(request.key)) is not None:
             for recorded in self._acts, self._pretences:
                 recorded.spend(kept)
-            self._pretend(request, kept in self._was_pretended)
+            if kept in self._was_pretended:
+                self._pretended[request.key] = None
             return super().answers(request)
         if self._is_for_the_hand(request):
             self._answer_by_hand(request)
@@ -112,11 +112,11 @@ class Forking(Recovery):
         if request.acts and request.effect.repeatable:  # any other stays, so that a second try does not do it again
             self._acts.take(request)
         is_value = not (callable(answer) or isinstance(answer, (Exception, StandIn, Readings)))
-        given = Readings(lambda _: [answer]) if is_value else answer
-        self._give(request, given if isinstance(given, StandIn) else StandIn(given), "The answer by hand")
+        self._give(request, as_stand_in(Readings(lambda _: [answer]) if is_value else answer), "The answer by hand")
 
     def _give(self, request: EffectRequest, stand_in: StandIn, what: str) -> None:
-        self._pretend(request, not request.effect.repeatable)
+        if not request.effect.repeatable:
+            self._pretended[request.key] = None
         if isinstance(stand_in.answer, Readings):
             try:
                 stand_in = StandIn(_fitting(request, stand_in.answer))
@@ -133,7 +133,7 @@ class Forking(Recovery):
         if allowed and (recorded is None or effect.repeatable):
             return False
         if recorded is None and (recorded := self._pretences.take(request)):
-            self._pretend(request, True)
+            self._pretended[request.key] = None
         if recorded is not None and recorded.result is not None:
             self._repeat(request, recorded, recorded.result)
         elif isinstance(effect, Sleeping):
@@ -158,7 +158,7 @@ class Forking(Recovery):
         name, wants = request.effect.name, f"The fork stopped before {request.owner.path} did {as_attempt(request)}."
         fix = advice.ALLOW_OR_STAND_IN.format(name)
         if recorded is None:
-            self._pretend(request, True)
+            self._pretended[request.key] = None
             return self._stop(request, f"{wants} {self._acts.explain(request)} {fix}")
         if not request.effect.repeatable:
             fix = f"It may have been done, and is unsafe to repeat. {advice.STAND_IN.format(name)}"
@@ -173,10 +173,6 @@ class Forking(Recovery):
 
     def _after(self, delay: int, request: EffectRequest, step: Step | None, seq: int = _NEVER) -> None:
         self._expect(request.owner.kernel.now + delay, (0, seq), request, step)
-
-    def _pretend(self, request: EffectRequest, is_pretence: bool) -> None:
-        if is_pretence:
-            self._pretended[request.key] = None
 
     def lineage(self) -> dict[str, Any] | None:
         """As it stands now."""

@@ -65,6 +65,8 @@ def done_and_pretended(recording: Transcript, attempts: dict[Key, Attempt]) -> t
 
 def with_those_of(done: list[Attempt], others: Sequence[Transcript]) -> list[Attempt]:
     """Recordings of one family share acts, so each is taken as often as the one that has most of it."""
+    if not others:  # counting would write out every request, prompts too
+        return done
     done, counts = list(done), Counter(map(_request_in, done))
     for other in others:
         own = Counter[str]()
