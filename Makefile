@@ -172,7 +172,7 @@ $(VENV)/.dev: $(VENV)/.core
 
 .venv-bench/.peers: pyproject.toml benchmarks/peers.txt
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/python -m pip install --quiet --requirement benchmarks/peers.txt --editable ".[postgres]"
+	$(@D)/bin/python -m pip install --quiet --requirement benchmarks/peers.txt --editable ".[openai,postgres]"
 	touch $@
 
 $(PYRIGHT):

@@ -46,6 +46,14 @@ OTHERS = {
     "timers plain 100000": ["simpy 100000"],
     "team plain 500": ["autogen 200"],
 }
+PYDANTIC_AI = "Pydantic AI", "pydantic-ai"
+CHATS = [  # the aim is the most CPU time that ours may take, as a share of the peer's
+    Row("An agent", "callboard", "OpenAI Agents SDK", "agents-sdk", 1),
+    Row("An agent", "callboard", "The bare OpenAI SDK", "sdk", None),
+    Row("An agent, with a journal", "callboard-journal", *PYDANTIC_AI, 0.8),
+    Row("Pydantic AI, hosted with a journal: a run for each chat", "hosted-chats", *PYDANTIC_AI, 1.3),
+    Row("Pydantic AI, hosted with a journal: a run for each message", "hosted-messages", *PYDANTIC_AI, 1.3),
+]
 GROWTH = {
     "Messages": ("growth messages", 100_000),
     "Actors": ("growth actors", 100_000),
@@ -101,6 +109,17 @@ def against_peers() -> None:
         line(row.name, f"{rate:,.0f}", row.peer_name, f"{theirs['per_s']:,.0f}", ratio, aim)
 
 
+def chats(rows: list[Row]) -> None:
+    players = list(dict.fromkeys(player for row in rows for player in (row.ours, row.peer)))
+    results = dict(zip(players, measure(*(f"chats.py {player} 19" for player in players)), strict=True))
+    source = "τ-bench's airline conversations" if results[players[0]]["recorded"] else "seeded conversations"
+    table(f"A model call, in {source}", "Ours, CPU ms", "Peer", "Peer's, CPU ms", "Ours to the peer's", "At most")
+    for row in rows:
+        ours, theirs = (1000 / results[player]["per_s"] for player in (row.ours, row.peer))
+        aim = f"{row.aim:g}x" if row.aim else "none"
+        line(row.name, f"{ours:.1f}", row.peer_name, f"{theirs:.1f}", f"{ours / theirs:.2f}x", aim)
+
+
 def against_others() -> None:
     table("Workload", "Peer", "Peer's, a second", "Ours to the peer's")
     for command, peers in OTHERS.items():
@@ -134,6 +153,8 @@ def growth() -> None:
 if __name__ == "__main__":
     print(f"Python {platform.python_version()}, {platform.system()} {platform.machine()}, {os.cpu_count()} cores.")
     against_peers()
+    if rows := [row for row in CHATS if wanted("chats", row.name)]:
+        chats(rows)
     if wanted("others"):
         against_others()
     if wanted("alone"):

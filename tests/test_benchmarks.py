@@ -1,6 +1,9 @@
 """The benchmarks' actors get no special treatment, and every workload runs and checks its result."""
 
 import asyncio
+import json
+import random
+import subprocess
 import sys
 from pathlib import Path
 
@@ -109,3 +112,22 @@ def test_each_of_our_engines_reports_a_rate(address, monkeypatch):
     for engine in ("ours_live", "ours_served", "ours_served_apart"):
         assert asyncio.run(service_engines.measure(engine, address))[2]["per_s"] > 0
     assert {run.status for run in Journal(address).runs()} == {"done"}
+
+
+def test_the_chats_model_refuses_a_request_without_an_earlier_result():
+    import chat_scripts
+
+    script = chat_scripts.made_up(random.Random(0))
+    whole = script.messages[:-1]
+    assert chat_scripts.respond(script, whole)[0] == 200
+    for lost in (message for message in whole if message["role"] == "tool"):
+        assert chat_scripts.respond(script, [it for it in whole if it is not lost])[0] == 400
+    assert script.calls
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("player", ["callboard", "callboard-journal", "hosted-messages", "hosted-chats"])
+def test_chats_are_played_whole_and_report_a_rate(player):
+    pytest.importorskip("pydantic_ai")
+    printed = subprocess.check_output([sys.executable, Path(ours.__file__).with_name("chats.py"), player, "1"])
+    assert json.loads(printed)["per_s"] > 0
