@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, cached_property
 from typing import Any
 
 from attrs import frozen
@@ -96,6 +96,18 @@ def with_plain_seed(header: dict[str, Any]) -> dict[str, Any]:
     return header | {"seed": decode_loosely(header["seed"])} if type(header.get("seed")) is dict else header
 
 
+def _may_share(line: str) -> bool:
+    return "$text" in line or "$seq" in line or BLOB in line or "\\u" in line  # an escape could spell those
+
+
+@cache
+def _quick_parser() -> Callable[[str], Any]:
+    """It has no hook for objects, but is several times as fast, and gives all events the same strings as keys."""
+    import msgspec
+
+    return msgspec.json.Decoder().decode
+
+
 class EventReader:
     """Reads the lines of one transcript, in order, and resolves what they share."""
 
@@ -110,12 +122,18 @@ class EventReader:
         self._parse = json.JSONDecoder(object_hook=self._resolve).decode
 
     def read(self, line: str) -> Event:
-        raw = self._parse(line)
+        raw = self._parse(line) if _may_share(line) else self._parse_plain(line)
         event = Event(raw["seq"], raw["time"], raw["actor"], raw["kind"], raw["cause"], raw["data"])
-        found = map(type, (event.seq, event.time_ns, event.actor, event.kind, event.cause or 0, event.encoded))
-        if tuple(found) != (int, int, str, str, int, dict):
+        numbers = type(event.seq) is type(event.time_ns) is type(event.cause or 0) is int
+        if not (numbers and type(event.actor) is type(event.kind) is str and type(event.encoded) is dict):
             raise ValueError("a field has the wrong type")
         return event
+
+    def _parse_plain(self, line: str) -> Any:
+        try:
+            return _quick_parser()(line)
+        except (ValueError, RecursionError):  # Python's own takes more, such as NaN, and has the last word
+            return self._parse(line)
 
     def _resolve(self, data: dict[str, Any]) -> Any:
         if "$text" in data:

@@ -242,7 +242,8 @@ class Recorder:
         self.entries: list[Any] = []
         self.streams = keep != "memory"
         self.seed, self._args = seed, [snapshot_or_opaque(arg) for arg in args]
-        self.lineage: dict[str, Any] | None = None  # of a fork, encoded
+        self.lineage: dict[str, Any] | None = None  # of a fork, encoded; it is replaced, and never changed
+        self._header: tuple[object, str] = None, ""  # with the seed and the lineage that it holds
         self._written = 0
         self._lines: list[str] = []
         self._encoder = SharingEncoder()
@@ -254,19 +255,23 @@ class Recorder:
 
     @property
     def header(self) -> str:
-        more = {} if self.lineage is None else {stored.FORK: verbatim(self.lineage)}
-        return BlobEncoder(set()).write(stored.header(self.seed, self._args) | more)
+        if self._header[0] != (holds := (self.seed, self.lineage)):
+            more = {} if self.lineage is None else {stored.FORK: verbatim(self.lineage)}
+            self._header = holds, BlobEncoder(set()).write(stored.header(self.seed, self._args) | more)
+        return self._header[1]
 
     def drain(self) -> list[str]:
         """The lines of the events since the last drain."""
-        write, templates, lines = self._encoder.write, self._templates, []
-        if not self._written:  # events refer to the header's blobs
+        if not self.entries:
+            return []
+        each, templates, lines = self._encoder.each, self._templates, []
+        if not self._written and stored.BLOB in self.header:  # events refer to the header's blobs
             self._encoder.apart(self._args)
         items = iter(self.entries)
         for seq, time, actor, fields, cause in zip(count(self._written + 1), items, items, items, items, strict=False):
             values = islice(items, len(fields) - 1)
             template = templates.get(fields) or templates.setdefault(fields, stored.line_template(fields))
-            lines.append(template % (seq, time, quote(actor), cause or "null", *map(write, values)))
+            lines.append(template % (seq, time, quote(actor), cause or "null", *each(values)))
         self._written += len(lines)
         self.entries.clear()
         if self.streams:

@@ -17,6 +17,10 @@ from ._shapes import shape_of
 from ._wrappers import well_known, wrapper_of
 
 _ROOTS = ("typing", "typing_extensions", "abc")  # Generic, Protocol and ABC lead everywhere
+_MOST_HINTS = 1024
+
+# By the hint's identity, since unions in different orders are equal. It is held, so that its place is not reused.
+_outright: dict[int, tuple[Any, dict[str, type]]] = {}
 
 
 class Beside(NamedTuple):
@@ -124,6 +128,15 @@ def _other_hints(cls: Any) -> Iterator[Any]:
             for it in vars(base).values():
                 if isinstance(it, cached_property):
                     yield from hints_of(it.func).values()
+
+
+def named_outright(hint: Any) -> dict[str, type]:
+    """The classes with which `classes_named` begins, by name. No later import can put another ahead of them."""
+    if (known := _outright.get(key := object.__hash__(hint))) is None:
+        if len(_outright) >= _MOST_HINTS:
+            _outright.clear()
+        known = _outright[key] = hint, {stored_name(it): it for it in [*named_by(hint)][::-1] if _has_fields(it)}
+    return known[1]
 
 
 def classes_named(name: str, *hints: Any) -> Iterator[type]:

@@ -6,7 +6,7 @@ import math
 import re
 from base64 import b64encode
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
 from enum import Enum
 from json.encoder import encode_basestring as quote
@@ -27,6 +27,7 @@ _LONG_OPENING = 1000
 _LONG_SEQUENCE = 4
 _REMEMBERED = 20_000  # bounds the memory of a streamed run; past it, things are written anew
 _RIVALS = 8  # sequences with the same first item that can grow side by side
+_EXACT = 2**53  # other JSON readers round an integer past it
 _SURROGATE = re.compile("([\ud800-\udfff])")
 
 
@@ -36,11 +37,14 @@ class Encoder:
     def write(self, value: Any) -> str:
         return _WRITERS[type(value)](self, value)
 
+    def each(self, values: Iterable[Any]) -> list[str]:
+        return [_WRITERS[type(value)](self, value) for value in values]
+
     def long_text(self, value: str) -> str:
         return _text(value)
 
     def sequence(self, items: Sequence[Any]) -> str:
-        return f"[{','.join([_WRITERS[type(item)](self, item) for item in items])}]"
+        return f"[{','.join(self.each(items))}]" if items else "[]"
 
     def blob(self, value: Blob) -> str:
         return f'{{"{BLOB}":"{value.digest}"}}'
@@ -110,7 +114,7 @@ class SharingEncoder(BlobEncoder):
 
     def sequence(self, items: Sequence[Any]) -> str:
         if len(items) < _LONG_SEQUENCE or type(items[0]) in (int, float, bool, type(None)):
-            return super().sequence(items)
+            return Encoder.sequence(self, items)
         rivals = self._sequences.setdefault(plain(items[0]), [])
         kept, base = max(((_common(items, known), number) for number, known in rivals), default=(0, 0))
         rest = super().sequence(items[kept:])
@@ -122,14 +126,34 @@ class SharingEncoder(BlobEncoder):
 
 def _common(ours: Sequence[Any], theirs: Sequence[Any]) -> int:
     for index, (mine, other) in enumerate(zip(ours, theirs, strict=False)):
-        if mine is not other and plain(mine) != plain(other):
+        if mine is not other and not _same(mine, other):
             return index
     return min(len(ours), len(theirs))
 
 
+def _same(one: Any, other: Any) -> bool:
+    """Whether their plain texts are equal. A history is compared at every turn, so it is not written out for that."""
+    if one is other:
+        return True
+    if (cls := type(one)) is type(other):
+        if cls is str:
+            return one == other  # type: ignore[no-any-return]
+        if split := _PARTS.get(cls):
+            ours, theirs = split(one), split(other)
+            return len(ours) == len(theirs) and all(map(_same, ours, theirs))
+    return plain(one) == plain(other)
+
+
+def is_own_data(value: object) -> bool:
+    """Whether it is a scalar that is encoded as itself."""
+    if type(value) is str:
+        return value.isascii() or not _SURROGATE.search(value)
+    return value is None or type(value) is bool or (type(value) is int and -_EXACT < value < _EXACT)
+
+
 def encode(value: object) -> Any:
     """The value as JSON data, in the recording's encoding. `decode` is the way back."""
-    return with_text(snapshot(value))[0]
+    return value if is_own_data(value) else with_text(snapshot(value))[0]
 
 
 def with_text(value: Any) -> tuple[Any, str]:
@@ -162,15 +186,22 @@ def _text(value: str) -> str:
     return f'{{"$str":[{",".join(str(ord(p)) if i % 2 else quote(p) for i, p in enumerate(parts))}]}}'
 
 
+def _write_text(encoder: Encoder, value: str) -> str:
+    if len(value) >= _LONG_TEXT:
+        return encoder.long_text(value)
+    return quote(value) if value.isascii() else _text(value)
+
+
 def _write_dict(encoder: Encoder, value: dict[Any, Any]) -> str:
-    write = encoder.write
-    if all(type(key) is str and key[:1] != "$" and (key.isascii() or not _SURROGATE.search(key)) for key in value):
-        return f"{{{','.join([f'{quote(key)}:{write(item)}' for key, item in value.items()])}}}"
-    return f'{{"$dict":[{",".join([f"[{write(key)},{write(item)}]" for key, item in value.items()])}]}}'
+    for key in value:
+        if type(key) is not str or key[:1] == "$" or (not key.isascii() and _SURROGATE.search(key)):
+            return f'{{"$dict":[{",".join(["[{},{}]".format(*encoder.each(pair)) for pair in value.items()])}]}}'
+    return _write_object(encoder, value)
 
 
-def _write_verbatim(encoder: Encoder, value: _Verbatim) -> str:
-    return f"{{{','.join([f'{quote(key)}:{encoder.write(item)}' for key, item in value.items()])}}}"
+def _write_object(encoder: Encoder, value: dict[str, Any]) -> str:
+    fields = [f"{quote(key)}:{_WRITERS[type(item)](encoder, item)}" for key, item in value.items()]
+    return f"{{{','.join(fields)}}}"
 
 
 def _write_set(encoder: Encoder, value: set[Any] | frozenset[Any]) -> str:
@@ -196,21 +227,23 @@ def _record_writer(cls: type) -> Writer:
         form = None  # it gives only the name
     names, defaults = form.layout(cls) if form else (shape.fields, later_fields(cls))
     opening, split = f'{{"$":{quote(stored_name(cls))}', getter(names) if form else shape.split
-    template = opening.replace("%", "%%") + "".join(f",{quote(name)}:%s" for name in names) + "}"
+    fields = [(index, f",{quote(name)}:", defaults.get(name, _REQUIRED)) for index, name in enumerate(names)]
+    _PARTS[cls] = split
 
     def write(encoder: Encoder, value: Any) -> str:
-        return template % tuple([_WRITERS[type(part)](encoder, part) for part in split(value)])
+        text, parts = opening, split(value)
+        for index, label, default in fields:
+            part = parts[index]
+            if default is _REQUIRED or not (part is default or _same(part, default)):
+                text += label + _WRITERS[type(part)](encoder, part)
+        return text + "}"
 
-    def write_without_defaults(encoder: Encoder, value: Any) -> str:
-        fields = zip(names, split(value), strict=True)
-        kept = [(name, part) for name, part in fields if name not in defaults or not _same(part, defaults[name])]
-        return opening + "".join(f",{quote(name)}:{encoder.write(part)}" for name, part in kept) + "}"
-
-    return write_without_defaults if defaults else write
+    return write
 
 
-def _same(part: Any, default: Any) -> bool:
-    return part is default or plain(part) == plain(default)
+_REQUIRED = object()
+# What is written of a value, for the classes whose text follows from that. Records join when first written.
+_PARTS: dict[type, Callable[[Any], Sequence[Any]]] = {list: tuple, tuple: tuple, dict: lambda it: (*it, *it.values())}
 
 
 class _Writers(dict[type, Writer]):
@@ -237,17 +270,16 @@ _WRITERS = _Writers(
     {
         type(None): lambda _, it: "null",
         bool: lambda _, it: "true" if it else "false",
-        # Other JSON readers round an integer past 2**53.
-        int: lambda _, it: str(it) if -(2**53) < it < 2**53 else _tagged("int", hex(it)),
+        int: lambda _, it: str(it) if -_EXACT < it < _EXACT else _tagged("int", hex(it)),
         float: lambda _, it: repr(it) if math.isfinite(it) else _tagged("float", repr(it)),
-        str: lambda encoder, it: _text(it) if len(it) < _LONG_TEXT else encoder.long_text(it),
+        str: _write_text,
         bytes: lambda _, it: _tagged("bytes", b64encode(it).decode()),
         Blob: lambda encoder, it: encoder.blob(it),
         bytearray: lambda _, it: _tagged("bytearray", b64encode(it).decode()),
         list: lambda encoder, it: encoder.sequence(it),
         tuple: lambda encoder, it: f'{{"$tuple":{encoder.sequence(it) if it else "[]"}}}',
         dict: _write_dict,
-        _Verbatim: _write_verbatim,
+        _Verbatim: _write_object,
         set: _write_set,
         frozenset: _write_set,
         Decimal: lambda _, it: _tagged("decimal", str(it)),

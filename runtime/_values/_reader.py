@@ -14,17 +14,19 @@ from uuid import UUID
 from .._errors import RecordingError
 from .._stored import BLOB, attachment
 from ._blobs import is_attachment, read_blob
-from ._classes import beside, classes_named, field_hints, labelled, named_by
+from ._classes import beside, classes_named, field_hints, labelled, named_by, named_outright
 from ._codec import plain
 from ._shapes import Shape, shape_of
 from ._snapshot import joined_as_is, snapshot
 from ._state import Lost, set_state
 from ._wrappers import wrapper_of
 
+NESTED = frozenset({list, dict})  # all other data stands for itself
+
 
 def decode(data: Any, annotation: Any = Any) -> Any:
     """The value that `encode` turned into `data`. `annotation` must lead to every class in it."""
-    return Reader(annotation).whole(data, annotation)
+    return Reader(annotation).whole(data, annotation) if type(data) in NESTED else data
 
 
 def decode_as(data: Any, annotation: Any) -> Any:
@@ -38,7 +40,7 @@ def decode_as(data: Any, annotation: Any) -> Any:
 
 def decode_loosely(data: Any) -> Any:
     """As `decode`, with no classes: a record is a dict with its name under "$", an enum its value."""
-    return _Loose().whole(data, None)
+    return _Loose().whole(data, None) if type(data) in NESTED else data
 
 
 def _moment(cls: Any, text: str) -> Any:
@@ -90,7 +92,7 @@ class _Loose:
         if "$" in data:
             return self.record(data, hint)
         if tag[:1] != "$":
-            return {key: self.read(item, hint) for key, item in data.items()}
+            return {key: self.read(item, hint) if type(item) in NESTED else item for key, item in data.items()}
         if tag in _SCALARS:
             return _SCALARS[tag](data[tag])
         body = self.read(data[tag], hint)
@@ -128,6 +130,8 @@ class Reader(_Loose):
         return cls(items)
 
     def find(self, name: str, hint: Any, which: str = "") -> Any:
+        if not which and (outright := named_outright(hint).get(name)):
+            return outright
         if (key := (name, which, id(hint))) not in self._found:
             rivals = classes_named(name, hint, self.annotation)
             if (cls := labelled(which, rivals) if which else next(rivals, None)) is None:
@@ -157,7 +161,11 @@ class Reader(_Loose):
 
     def _joined(self, cls: Any, shape: Shape, data: dict[str, Any]) -> Any:
         hints = field_hints(cls)
-        fields = {key: self.read(item, hints.get(key, Any)) for key, item in data.items() if key[:1] != "$"}
+        fields = {
+            key: self.read(item, hints.get(key, Any)) if type(item) in NESTED else item
+            for key, item in data.items()
+            if key[:1] != "$"
+        }
         if fields.keys() == set(shape.fields):
             parts = [fields[name] for name in shape.fields]
             return joined_as_is(cls, shape, parts) if "$as_is" in data else shape.join(parts)

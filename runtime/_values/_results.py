@@ -16,9 +16,9 @@ from typing import Any, NamedTuple
 from .._errors import RecordingError, Unrecordable
 from .._stored import form_of, stored_name
 from ._blobs import is_attachment
-from ._classes import beside, classes_named, field_hints, is_near, label
-from ._codec import encode, plain, verbatim, with_text
-from ._reader import Reader, parts_of, path_class, unnamed
+from ._classes import beside, classes_named, field_hints, is_near, label, named_outright
+from ._codec import encode, is_own_data, plain, verbatim, with_text
+from ._reader import NESTED, Reader, parts_of, path_class, unnamed
 from ._shapes import Token, shape_of
 from ._snapshot import ATOMS, relinked, snapshot
 from ._state import Lost, state_of, state_reader
@@ -33,11 +33,13 @@ _ABSENT = object()
 
 def encode_result(value: object, annotation: Any) -> Any:
     """Raises `Unrecordable` or `RecordingError` if `decode` could not give the value back."""
-    return _Marker(annotation).encoded(snapshot(value), annotation)
+    return value if is_own_data(value) else _Marker(annotation).encoded(snapshot(value), annotation)
 
 
 def read_result(data: Any, annotation: Any) -> tuple[Any, Any]:
     """The value, and what to put in the transcript for it."""
+    if type(data) not in NESTED:
+        return data, data
     reader = Reader(annotation)
     value = reader.whole(data, annotation)
     return value, verbatim(data) if reader.marked else snapshot(value)
@@ -65,14 +67,13 @@ def _nodes(value: Any, data: Any, hint: Any, path: str = "") -> Iterator[_Visit]
     yield _Visit(path, value, data, hint)
     if type(data) is dict and "$" in data:
         hints = {"$value": hint} if "$value" in data else field_hints(type(value))
-        parts = [(step, it, data.get(step), hints.get(step, Any)) for step, it in parts_of(value).items()]
-    elif type(value) in _CONTAINERS and (items := _items(data)) and any(type(it) in (list, dict) for it in items):
-        parts = [(step, it, item, hint) for (step, it), item in zip(parts_of(value).items(), items, strict=False)]
-    else:
-        return
-    for step, part, item, inner in parts:
-        if type(item) in (list, dict):
-            yield from _nodes(part, item, inner, f"{path}/{step}")
+        for step, part in parts_of(value).items():
+            if type(item := data.get(step)) in NESTED:
+                yield from _nodes(part, item, hints.get(step, Any), f"{path}/{step}")
+    elif type(value) in _CONTAINERS and not NESTED.isdisjoint(map(type, items := _items(data))):
+        for (step, part), item in zip(parts_of(value).items(), items, strict=False):
+            if type(item) in NESTED:
+                yield from _nodes(part, item, hint, f"{path}/{step}")
 
 
 def _items(data: Any) -> list[Any]:
@@ -130,6 +131,8 @@ class _Marker:
     def _label(self, cls: type, hint: Any) -> str:
         """Empty if the name alone finds the class, whatever else may be imported by then."""
         name, hints = stored_name(cls), (hint, self.annotation)
+        if named_outright(hint).get(name) is cls:
+            return ""
         if next(classes_named(name, *hints), None) is cls and (cls is well_known(name) or is_near(cls, *hints)):
             return ""
         if cls in classes_named(name, *hints):
