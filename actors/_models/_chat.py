@@ -13,7 +13,7 @@ from ._api import Emit, Meter, Query, Tally
 from ._billing import charged
 from ._errors import checked_text, from_server, malformed
 from ._prompt import Completion, Message, ToolCall, object_in, size
-from ._sdk import Extras
+from ._sdk import Extras, is_unwrapped
 from ._secrets import encodable
 from ._strict import rooted, strict
 
@@ -25,8 +25,12 @@ class ChatApi:
         self._client = client
 
     async def complete(self, query: Query, emit: Emit) -> tuple[Completion, Tally]:
-        sent = {"extra_body": Extras(query.settings, query.parameters).as_body(), "extra_headers": query.headers}
-        reply = await self._client.chat.completions.create(**encodable(_body(query) | sent), timeout=query.timeout)
+        create, body = self._client.chat.completions.create, encodable(_body(query))
+        extra = Extras(query.settings, query.parameters).as_body()
+        if is_unwrapped(create):  # it would walk these by their types, which takes longer than all else that it does
+            for name in body.keys() & {"messages", "tools"}:
+                body[name], extra[name] = [], body[name]
+        reply = await create(**body, extra_body=extra, extra_headers=encodable(query.headers), timeout=query.timeout)
         if query.stream:
             async with reply:
                 data = await _assemble(reply, emit, query.meter)

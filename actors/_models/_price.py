@@ -5,7 +5,7 @@ from decimal import Decimal
 from functools import cache
 from typing import Any
 
-from attrs import field, frozen
+from attrs import Factory, field, frozen
 
 from .. import _stored as stored
 from .._agent._budget import Usage, dollars
@@ -71,6 +71,7 @@ class Listing:
     model: str
     url: str
     context: Mapping[str, str]  # what else decides the price, such as the service tier
+    unlisted: set[tuple[str, str]] = Factory(set)  # kept, since genai-prices would search for these each time
 
     def tiers(self, hourly: bool, searching: bool) -> Tiers:
         """The rates for a cache of an hour and for searches are left out unless needed, as the first release did."""
@@ -96,10 +97,13 @@ class Listing:
             import genai_prices
 
             provider = _company(self.url) or self.provider
-            usage, context = genai_prices.Usage(**counts), dict(self.context)
-            return genai_prices.calc_price(usage, self.model, provider_id=provider, price_context=context)
-        except (ImportError, LookupError, ValueError):  # the last, for counts that contradict each other
-            return None
+            if (provider, self.model) not in self.unlisted:
+                usage, context = genai_prices.Usage(**counts), dict(self.context)
+                return genai_prices.calc_price(usage, self.model, provider_id=provider, price_context=context)
+        except (ImportError, LookupError, ValueError) as error:  # the last, for counts that contradict each other
+            if type(error) is LookupError:
+                self.unlisted.add((provider, self.model))
+        return None
 
 
 @cache

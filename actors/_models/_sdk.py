@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from functools import partial
+from types import FunctionType, MethodType
 from typing import Any
 
 from attrs import Factory, define
@@ -24,6 +25,12 @@ def as_we_need(client: Any, own_account: bool = True) -> Any:
 
 def is_ours(client: Any) -> bool:
     return getattr(getattr(client, "post", None), "func", None) is _post
+
+
+def is_unwrapped(method: Any) -> bool:
+    """False if a tracer or a mock stands before one of OpenAI's methods, and so may read its arguments."""
+    function = method.__func__ if type(method) is MethodType else None
+    return type(function) is FunctionType and str(function.__globals__.get("__name__")).startswith("openai.")
 
 
 @define
