@@ -96,7 +96,13 @@ def scrub(data: Any, secrets: Sequence[str]) -> Any:
 
     A number, a UUID or a date that gives one away is replaced by the blank as a whole.
     """
+    if type(data) is str:  # a hosted request has hundreds, and a scrubber is dear to make
+        return _blanked(data, [form for secret in secrets for form in _forms(secret) if form in data])
     return _Scrubber(secrets).scrub(data) if secrets else data
+
+
+def _blanked(text: str, found: list[str]) -> str:
+    return re.sub("|".join(map(re.escape, _longest_first(found))), _BLANK, text) if found else text
 
 
 class _Scrubber:
@@ -108,8 +114,7 @@ class _Scrubber:
 
     def scrub(self, data: Any) -> Any:
         if isinstance(data, str):
-            found = _longest_first([form for form in self._forms if form in data])
-            return re.sub("|".join(map(re.escape, found)), _BLANK, data) if found else data
+            return _blanked(data, [form for form in self._forms if form in data])
         if type(data) in (int, float):
             return _BLANK if self._gives_away(data, f"${type(data).__name__}") else data
         if isinstance(data, list):

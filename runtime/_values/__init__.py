@@ -4,7 +4,7 @@ from ._adapters import adapter_of
 from ._annotations import check_recordable
 from ._blobs import Blob, BlobReader, EncodedBlob, attachment_label, by_digest, is_attachment
 from ._classes import beside, label, labelled
-from ._codec import BlobEncoder, SharingEncoder, encode, plain, verbatim
+from ._codec import BlobEncoder, SharingEncoder, encode, plain, sealed, verbatim
 from ._convert import convert
 from ._defaults import blank, is_as_recorded, put_back
 from ._ending import recorded_result, result_if_altered
@@ -19,5 +19,5 @@ __all__ = [
     "annotated_part", "attachment_label", "beside", "blank", "by_digest", "check_recordable", "convert", "decode",
     "decode_as", "decode_loosely", "encode", "encode_result", "forget_measures", "is_as_recorded", "is_attachment",
     "label", "labelled", "local_names", "plain", "put_back", "read_result", "recorded_result", "result_if_altered",
-    "set_state", "shape_of", "snapshot", "snapshot_or_opaque", "state_of", "type_hints", "verbatim",
+    "sealed", "set_state", "shape_of", "snapshot", "snapshot_or_opaque", "state_of", "type_hints", "verbatim",
 ]  # fmt: skip

@@ -1,6 +1,7 @@
 """Values as canonical JSON text. docs/formats.md specifies the tags."""
 
 import datetime as dt
+import gc
 import json
 import math
 import re
@@ -17,7 +18,7 @@ from uuid import UUID
 from .._stored import BLOB, form_of, later_fields, stored_name
 from ._blobs import Blob, BlobReader, EncodedBlob, read_blob
 from ._shapes import Token, getter, shape_of
-from ._snapshot import snapshot
+from ._snapshot import ATOMS, MAX_DEPTH, MAX_PARTS, snapshot
 from ._wrappers import wrapper_of
 
 Writer = Callable[["Encoder", Any], str]
@@ -175,6 +176,23 @@ def verbatim(data: Any) -> Any:
     return list(map(verbatim, data)) if type(data) is list else data
 
 
+class _Sealed(dict[str, Any]):
+    """An object of JSON data that nobody changes, so that `snapshot` need not copy it."""
+
+
+ATOMS.add(_Sealed)
+
+
+def sealed(data: dict[str, Any]) -> dict[str, Any]:
+    """For parsed JSON that no user's code can reach. Near a snapshot's limits, it is left to be copied and checked."""
+    level, parts = [data], 0
+    for _ in range(MAX_DEPTH // 2):
+        parts += len(level := gc.get_referents(*level))  # the items of all its lists and dicts at the next depth
+        if not level:
+            return _Sealed(data) if parts < MAX_PARTS // 4 else data
+    return data
+
+
 def _tagged(tag: str, text: str) -> str:
     return f'{{"${tag}":{_text(text)}}}'
 
@@ -279,6 +297,7 @@ _WRITERS = _Writers(
         list: lambda encoder, it: encoder.sequence(it),
         tuple: lambda encoder, it: f'{{"$tuple":{encoder.sequence(it) if it else "[]"}}}',
         dict: _write_dict,
+        _Sealed: _write_dict,
         _Verbatim: _write_object,
         set: _write_set,
         frozenset: _write_set,

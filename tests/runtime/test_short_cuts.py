@@ -2,15 +2,18 @@
 
 import json
 import random
+import re
 import typing
 from decimal import Decimal
 
 import attrs
 import pytest
 
-from callboard.runtime import Transcript, decode, encode
+from callboard.runtime import Transcript, Unrecordable, decode, encode
+from callboard.runtime._core import scrub
+from callboard.runtime._journal import _packs
 from callboard.runtime._transcript import EventReader, Recorder
-from callboard.runtime._values import _classes, _codec, encode_result, read_result
+from callboard.runtime._values import SharingEncoder, _classes, _codec, encode_result, read_result, sealed, snapshot
 
 
 @attrs.frozen
@@ -101,3 +104,46 @@ def test_a_header_that_has_been_read_follows_the_seed_and_the_lineage():
     assert Transcript.from_jsonl(recorder.header).header["seed"] == 2
     recorder.lineage = {"done": []}
     assert Transcript.from_jsonl(recorder.header).header["fork"] == {"done": []}
+
+
+def json_from(chance, depth):
+    if not depth:
+        return chance.choice([None, True, 1, 1.0, 2**60, "a", "\ud83d", "long " * 20])
+    parts = [json_from(chance, chance.randrange(depth)) for _ in range(chance.randrange(6))]
+    return parts if chance.random() < 0.5 else {chance.choice(["a", "b", "$", "$seq"]): part for part in parts}
+
+
+def test_sealed_data_is_recorded_as_any_other_and_is_not_copied():
+    chance, encoders = random.Random(0), (SharingEncoder(), SharingEncoder())
+    for _ in range(500):
+        data = {chance.choice(["a", "$"]): json_from(chance, 4)}
+        assert snapshot(kept := sealed(data)) is kept
+        assert encoders[0].write(snapshot({"body": kept})) == encoders[1].write(snapshot({"body": data}))
+
+
+def test_data_that_is_too_deep_to_record_cannot_be_sealed():
+    chance, data = random.Random(0), 1
+    for _ in range(100):
+        data = chance.choice([[0, data], {"a": data}])
+    with pytest.raises(Unrecordable, match="nested"):
+        snapshot(sealed({"body": data}))
+
+
+def test_a_text_is_scrubbed_as_it_is_in_a_list():
+    chance, words = random.Random(0), ["a b", "a+b", "a%20b", "a b/c", "é", "\\u00e9", "secret", "x"]
+    for _ in range(1000):
+        text, secrets = "".join(chance.choices(words, k=4)), chance.sample(words, chance.randrange(4))
+        assert [scrub(text, secrets)] == scrub([text], secrets)
+
+
+def test_a_pack_keeps_apart_the_long_strings_that_a_scan_of_all_would_find():
+    chance = random.Random(0)
+
+    def part():
+        ends = chance.choices(["", '"', "\\", '\\"', "\n", "é"], k=2)
+        return chance.choice([("x" * chance.randrange(390, 400)).join(ends), "".join(ends), [0] * 200])
+
+    for _ in range(500):
+        text = json.dumps([part() for _ in range(8)], ensure_ascii=False)
+        long = [it for it in re.findall(r'"(?:[^"\\]|\\.)*"', text) if len(it) >= 400]
+        assert _packs._cut_at_long_strings(text)[1::2] == long
