@@ -49,7 +49,12 @@ def looks_random(word: str) -> bool:
 
 
 def in_environment() -> set[str]:
-    return {os.environ[name] for name in os.environ if suspicion(name) == "sure" or name.endswith(("_KEY", "_TOKEN"))}
+    return {os.environ[name] for name in _suspects_among(tuple(os.environ))}
+
+
+@lru_cache(1)
+def _suspects_among(variables: tuple[str, ...]) -> list[str]:
+    return [name for name in variables if suspicion(name) == "sure" or name.endswith(("_KEY", "_TOKEN"))]
 
 
 def in_headers(headers: Any) -> Iterator[tuple[str, str]]:

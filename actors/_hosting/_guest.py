@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import inspect
 import os
 import re
 import sys
@@ -85,7 +86,7 @@ class Guest:
             return
         parent = self.family.branch
         # Neither a task that only some runs have, nor one that the collector makes, may shift the others.
-        stray = task.hidden or any(it.f_code.co_name == "__del__" for it in callers(sys._getframe()))
+        stray = task.hidden or _is_finalising()
         self.family.branches[task] = parent if stray else parent.fork(task)
 
     def excuses(self, error: BaseException) -> bool:
@@ -103,6 +104,14 @@ class Guest:
         )
         fail_run(error)  # a framework would hand it to its model as a tool's error, and go on
         raise error
+
+
+def _is_finalising() -> bool:
+    """A `__del__` cannot await, so the search ends at the first coroutine. A framework's stack of them is deep."""
+    for frame in callers(sys._getframe(2)):
+        if (code := frame.f_code).co_name == "__del__" or code.co_flags & inspect.CO_COROUTINE:
+            return code.co_name == "__del__"
+    return False
 
 
 def guest_here() -> Guest | None:

@@ -14,6 +14,7 @@ from ...runtime import CallboardError, decode, now
 from ...runtime._core import Traits, current_kernel, describe_error, fail_run, record_event
 from .. import _stored as stored
 from .._agent._budget import FREE, SCOPE, Account, Bill, BudgetExceeded, Usage, reserving
+from .._agent._view import View
 from .._models._api import Tally
 from .._models._billing import with_counts
 from .._models._price import Listing, Price, Tiers, cost
@@ -50,6 +51,10 @@ class _KnownPrices(dict[tuple[str, str, bool], Tiers]):
     """By actor and model, so that who looks one up does not depend on who comes first."""
 
 
+class _Unlisted(set[tuple[str, str]]):
+    """The providers' models that this run has not found in the list of prices."""
+
+
 class _Histories(dict[int, tuple[object, Any]]):
     """Of recorded requests, by their `id`. A resume compares each with many new ones."""
 
@@ -71,17 +76,21 @@ class ModelCall(HTTPCall):
     ) -> None:
         super().__init__(guest, httpx, transport, request)
         self.protocol, self.model, self.stream, self.body = protocol, model, stream, self.redactor.data(body)
-        self.prompt = protocol.prompt(self.body)
-        self.view = view_of(guest.agent, self.prompt)
+        self.agent, self.prompt = guest.agent, protocol.prompt(self.body)
         self.price = guest.function.prices.get(model) or guest.function.prices.get(None)
         self._longest = protocol.longest_reply(self.body, _LONGEST_REPLY)
         self._hourly = b'"1h"' in request.content
         self._tiers: Tiers = ()
+        self._unlisted = current_kernel("A hosted function").local(_Unlisted)
         self._heard: list[str] = []  # of a stream
         self._stand_in = StandInModel(self)
 
+    @cached_property
+    def view(self) -> View:
+        return view_of(self.agent, self.prompt)
+
     async def run(self, on_chunk: OnChunk) -> HTTPResponse:
-        scope, agent, started = SCOPE.get(), self.view.agent, now()
+        scope, agent, started = SCOPE.get(), self.agent, now()
         account = Account(scope.account)
         SCOPE.set(scope._replace(name=agent, account=account))  # in a task of its own
         try:
@@ -103,7 +112,7 @@ class ModelCall(HTTPCall):
     async def _paid_for(self, account: Account, on_chunk: OnChunk) -> tuple[HTTPResponse, Completion]:
         """An attempt that fails is a model call, and no turn. One that is cancelled costs all that was reserved."""
         estimate = await self._reservation(account)
-        turn = account.reserve(self.view.agent, Usage(turns=1))
+        turn = account.reserve(self.agent, Usage(turns=1))
         try:
             async with reserving(estimate) as bill:
                 self.guest.over_budget = None
@@ -151,9 +160,9 @@ class ModelCall(HTTPCall):
         return self.protocol.history(self.body)
 
     def _record(self, started: float, reply: str | None, error: str | None, account: Account) -> None:
-        view = self.view
-        earlier, since = (tuple(evolve(it, value=None) for it in notes) for notes in (view.conversation, view.history))
-        tools, usage = tuple(tool.name for tool in view.tools), evolve(account.usage, agents=())
+        view = view_of(self.agent, self.prompt, bare=True)
+        earlier, since = view.conversation, view.history
+        tools, usage = tuple(tool.name for tool in self.prompt.tools), evolve(account.usage, agents=())
         values = view.agent, view.turn, started, view.persona, earlier, view.task, "", (), since, "str", (), tools
         if not current_kernel("A hosted function").ended:
             record_event(stored.TURN, *values, reply, error, usage)
@@ -208,9 +217,8 @@ class ModelCall(HTTPCall):
     def _listing(self, service_tier: str | None = None) -> Listing:
         context = {name: it for name in ("service_tier", "speed") if isinstance(it := self.body.get(name), str)}
         url = str(self.request.url.copy_with(userinfo=b"", query=None))
-        return Listing(
-            self.protocol.provider, self.model, url, context | ({"service_tier": service_tier} if service_tier else {})
-        )
+        context |= {"service_tier": service_tier} if service_tier else {}
+        return Listing(self.protocol.provider, self.model, url, context, self._unlisted)
 
     # The far side.
 

@@ -60,15 +60,13 @@ class Redactor:
         return f"[{len(content)} bytes, {hashlib.sha256(content).hexdigest()[:16]}]"
 
     def data(self, data: Any, name: str = "") -> Any:
+        if isinstance(data, str):
+            if suspicion(name) == "sure" or (name == "token" and (looks_random(data) or looks_like_a_key(data))):
+                return self._value(name, data)
+            return self.in_url(data) if data[:4] == "http" and _URL.fullmatch(data) else self.text(data)
         if isinstance(data, dict):
             return {key: self.data(part, key) for key, part in data.items()}
-        if isinstance(data, list):
-            return [self.data(part) for part in data]
-        if not isinstance(data, str):
-            return data
-        if suspicion(name) == "sure" or (name == "token" and (looks_random(data) or looks_like_a_key(data))):
-            return self._value(name, data)
-        return self.in_url(data) if _URL.fullmatch(data) else self.text(data)
+        return [self.data(part) for part in data] if isinstance(data, list) else data
 
     def text(self, text: str) -> str:
         return scrub(text, self._secrets) if self._secrets else text
@@ -94,9 +92,10 @@ class Redactor:
         changed = {"set-cookie", *(name for name, value in recorded.items() if value != headers[name])}
         if self._request.method == "HEAD" and "content-length" in headers:
             recorded["content-length"] = headers["content-length"]
-        with suppress(ValueError):  # a client would compare a date with the wall clock, also in a replay
-            wait = parsedate_to_datetime(recorded.get("retry-after", "")).timestamp() - time.time()
-            recorded["retry-after"] = str(max(0, round(wait)))
+        if "retry-after" in recorded:
+            with suppress(ValueError):  # a client would compare a date with the wall clock, also in a replay
+                wait = parsedate_to_datetime(recorded["retry-after"]).timestamp() - time.time()
+                recorded["retry-after"] = str(max(0, round(wait)))
         return recorded, [it for it in headers.multi_items() if it[0] in changed]
 
     def in_url(self, url: str) -> str:

@@ -73,7 +73,7 @@ class StandInModel:
         """A mapping has one for each hosted function."""
         if not isinstance(given, Mapping):
             return given
-        agent, name = self._call.view.agent, self._call.guest.name
+        agent, name = self._call.agent, self._call.guest.name
         if agent not in given and name not in given:
             error = MissingStandIn(f"The stand-in for 'model' has no entry for {name}. It has {list(given)}.")
             fail_run(error)
@@ -82,7 +82,7 @@ class StandInModel:
 
     def _begin(self, policy: Any) -> asyncio.Task[Answer]:
         call, kernel = self._call, self._kernel
-        self._key = digest(kernel.current.path, call.view.agent, json.dumps(call.body))
+        self._key = digest(kernel.current.path, call.agent, json.dumps(call.body))
         asked, unheard = kernel.local(_Answered), kernel.local(_Unheard).pop(self._key, None)
         asked[key := (self._key, call.caller)] += unheard is None
         self._number = digest(key, asked[key])[:12]

@@ -14,13 +14,15 @@ _HANDOFF = "transfer_to_"  # as the Agents SDK, AutoGen and LangGraph's librarie
 _OUTPUT_TOOL = "final_result"  # Pydantic AI's, for a typed answer
 
 
-def view_of(agent: str, prompt: Prompt) -> View:
+def view_of(agent: str, prompt: Prompt, bare: bool = False) -> View:
+    """A `bare` one has only what a turn's event holds of it: no values in its notes, and no tools."""
+    offered = () if bare else prompt.tools
     tools = {call.id: call.name for message in prompt.messages for call in message.calls}
 
     def note(message: Message) -> Note:
         if message.role == "assistant":
             reply = _reply(message.text, message.calls)
-            return Note(agent, "reply", in_words(reply), reply if reply.calls else None)
+            return Note(agent, "reply", in_words(reply), reply if reply.calls and not bare else None)
         if message.role == "user":
             return Note("user", "task", message.text)
         return Note(tools.get(message.call_id, "tool"), message.role, message.text, call_id=message.call_id)
@@ -31,8 +33,8 @@ def view_of(agent: str, prompt: Prompt) -> View:
         persona=prompt.system,
         history=tuple(map(note, prompt.since)),
         conversation=tuple(map(note, prompt.earlier)),
-        handoffs=tuple(it.name.removeprefix(_HANDOFF) for it in prompt.tools if it.name.startswith(_HANDOFF)),
-        tools=tuple(Tool(it.name, it.description, object_in(it.schema), _not_ours) for it in prompt.tools),
+        handoffs=tuple(it.name.removeprefix(_HANDOFF) for it in offered if it.name.startswith(_HANDOFF)),
+        tools=tuple(Tool(it.name, it.description, object_in(it.schema), _not_ours) for it in offered),
         turn=1 + sum(message.role == "assistant" for message in prompt.since),
     )
 

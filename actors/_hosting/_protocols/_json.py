@@ -7,6 +7,7 @@ from typing import Any
 from ._protocol import Json
 
 MOST = 10**15  # more is no count, and would overflow a float or a database's integer
+_as_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def at(value: Any, *path: str) -> Any:
@@ -44,6 +45,6 @@ def json_at(value: Any, *path: str) -> str:
     if (found := at(value, *path)) is None or isinstance(found, str):
         return found or ""
     try:
-        return json.dumps(found, ensure_ascii=False)
+        return _as_json(found)
     except RecursionError:
         return ""
