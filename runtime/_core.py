@@ -15,7 +15,7 @@ from ._frames import acting, author, callers, package_of, users_line
 from ._kernel._clock import duration
 from ._kernel._guests import REFUSED_TO_GUESTS, as_guest, current_guest
 from ._kernel._inside import choose, fail_run, record_event, warn
-from ._kernel._interface import Owner, Step
+from ._kernel._interface import KernelAPI, Owner, Step
 from ._kernel._internals import anyio_threads
 from ._kernel._kernel import current_kernel, running_kernel
 from ._kernel._loop import run_at_once
@@ -30,6 +30,7 @@ from ._transcript._stops import stop_in
 from ._values._adapters import CONTAINERS, Adapter, adapter_of, check_records, values_in
 from ._values._annotations import check_recordable
 from ._values._blobs import Blob, EncodedBlob, attachment_label, is_attachment
+from ._values._codec import sealed
 from ._values._constraints import Need
 from ._values._convert import plain_collection, with_instances
 from ._values._hints import field_annotations, hints_in, is_field, is_model, unwrapped
@@ -40,14 +41,14 @@ from ._values._state import state_of
 
 __all__ = [
     "Adapter", "Approving", "BIRTHS", "BLOB", "BY_HAND", "Blob", "CONTAINERS", "Changes", "EncodedBlob", "FORK", "Form",
-    "Need", "Owner", "PerRun", "REFUSED_TO_GUESTS", "Readings", "Reads", "RecordedAnswers", "Step", "Task", "Token",
-    "Traits", "Updates", "Wait", "WaitsFor", "acting", "adapter_of", "advice", "anyio_threads", "as_guest",
+    "KernelAPI", "Need", "Owner", "PerRun", "REFUSED_TO_GUESTS", "Readings", "Reads", "RecordedAnswers", "Step", "Task",
+    "Token", "Traits", "Updates", "Wait", "WaitsFor", "acting", "adapter_of", "advice", "anyio_threads", "as_guest",
     "attachment", "attachment_label", "author", "callers", "calls_by_turn", "check_count", "check_recordable",
     "check_records", "check_seconds", "choose", "current_guest", "current_kernel", "describe_error", "duration",
     "effect_gate", "encode_result", "fail_run", "field_annotations", "generated", "hints_in", "is_answered_by_hand",
     "is_attachment", "is_fatal", "is_field", "is_model", "key_of", "label_and_digest", "later_fields", "life",
     "live_host", "local_names", "locate", "on_first_use", "package_of", "paid_before", "pay_again", "plain_collection",
-    "printable", "record_event", "run_at_once", "run_variable", "running_kernel", "scrub", "shape_of", "show",
+    "printable", "record_event", "run_at_once", "run_variable", "running_kernel", "scrub", "sealed", "shape_of", "show",
     "snapshot", "state_of", "stood_in", "stop_in", "stored_name", "turn_names", "type_hints", "unwrapped", "users_line",
     "values_in", "warn", "with_digests", "with_instances",
 ]  # fmt: skip

@@ -3,7 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import Hashable
-from contextvars import copy_context
+from contextvars import Context, copy_context
 from types import CoroutineType
 from typing import Any
 
@@ -15,6 +15,8 @@ from .. import _stored as stored
 from ._handlers import Exceptions, Handlers, is_of_library
 from ._options import ActorFailed, Mailbox, MailboxFull, Restart, Unhandled
 from ._ref import Envelope, Ref, TimerEnvelope
+
+_NO_CONTEXT = Context()
 
 
 @stored.stopped
@@ -371,6 +373,7 @@ class ActorCell(Owner):
         for envelope in self.delayed or ():
             envelope.release()
         self.constructor = self.stash = self.mailbox = self.waiting = self.delayed = None
+        self.context = _NO_CONTEXT  # its own leads back to it, and would leave all of its work to the collector
         for watcher in self.watchers or ():
             self._notify(watcher)
 

@@ -8,14 +8,13 @@ from typing import Any
 from attrs import evolve, field, frozen
 from typing_extensions import TypeForm
 
-from ...runtime import now
 from ...runtime._core import advice, check_count, describe_error, is_answered_by_hand, snapshot
 from .. import _stored as stored
 from .._replies._actions import Call, Citation, Handoff, Reply, as_text, reply_in
 from .._replies._reader import read_reply, reply_schema
 from .._replies._schemas import type_name
 from .._replies._text import Unreadable
-from ._budget import SCOPE, Budget, BudgetExceeded, Scope, Usage, check_budget
+from ._budget import ONE_TURN, SCOPE, Budget, BudgetExceeded, Scope, Usage, check_budget
 from ._by_hand import by_hand
 from ._calls import Caller, Calls
 from ._conversation import call_ids, seen_by, unused, with_id
@@ -29,8 +28,6 @@ from ._view import Note, View
 from ._worker import Worker
 
 Policy = Callable[[View], Any]
-
-_ONE_TURN = Usage(turns=1)
 
 
 def _policy(policy: Policy | str) -> Policy:
@@ -104,12 +101,11 @@ class AgentWorker(Worker):
     async def run(self, job: Job) -> Outcome:
         agent, history, since, reasks = self.member, self._history, len(self._history), 0
         job.detail = lambda: tuple(history[since:])
-        said = agent.instructions() if callable(agent.instructions) else agent.instructions
-        instructions = await said if inspect.isawaitable(said) else said
+        instructions = agent.instructions if type(agent.instructions) is str else await _said(agent.instructions)
         tools = await self._find_tools() if agent.tools or self.lent_tools else {}
         caller = Caller(job, history, self._join_conversation(job), self.record)
         for turns_left in reversed(range(agent.max_turns)):
-            if any_outdated(tools):
+            if tools and any_outdated(tools):
                 tools = await self._find_tools()
             reply, value = await self._turn(job, with_servers(instructions, tools), tools, since)
             if not reply.complete:
@@ -165,6 +161,8 @@ class AgentWorker(Worker):
     def _join_conversation(self, job: Job) -> list[Note]:
         """Gives the list in which to keep what this agent is to be shown again in the next task."""
         scope, inputs = SCOPE.get(), job.request.inputs
+        if not (scope.conversation or scope.kept_work):
+            return []
         path = "/".join(scope.path[1:] or scope.path)
         self._conversation = seen_by(path, scope.conversation)
         kept = scope.kept_work.work_of(path) if scope.kept_work else []
@@ -184,14 +182,14 @@ class AgentWorker(Worker):
 
     async def _turn(self, job: Job, instructions: str, tools: dict[str, Tool], since: int) -> tuple[Reply, Any]:
         """Uses the policy once. Gives its reply, and the text or value in it."""
-        agent, request, account, started = self.member, job.request, job.account, now()
-        first_bill = len(account.bills)
-        bill = account.reserve(job.name, _ONE_TURN)
+        agent, request, account, kernel = self.member, job.request, job.account, self.cell.kernel
+        started, first_bill = kernel.now / 1e9, len(account.bills)
+        bill = account.reserve(job.name, ONE_TURN)
         self._turns += 1
         view = View(
             agent=agent.name,
             task=request.task,
-            persona="\n".join(filter(None, [agent.role and f"Your role: {agent.role}", instructions])),
+            persona=_persona(agent.role, instructions),
             instruction=request.instruction,
             inputs=request.inputs,
             history=tuple(self._history),
@@ -207,7 +205,7 @@ class AgentWorker(Worker):
         text, error, refused = None, None, False
         citations: tuple[Citation, ...] = ()
         try:
-            policy = by_hand if is_answered_by_hand(kernel := self.cell.kernel, view.turn) else agent.policy
+            policy = by_hand if is_answered_by_hand(kernel, view.turn) else agent.policy
             action = (kernel.explored and self._injected_fault(job, view)) or policy(view)
             reply, value = self._as_reply(await action if inspect.isawaitable(action) else action)
             text = in_words(reply)
@@ -227,7 +225,8 @@ class AgentWorker(Worker):
             else:
                 # Without the values behind the texts, which would be copied again in every turn.
                 recorded = self._recorded
-                recorded += [it if it.value is None else evolve(it, value=None) for it in view.history[len(recorded) :]]
+                for note in view.history[len(recorded) :]:
+                    recorded.append(note if note.value is None else evolve(note, value=None))
                 values = (
                     job.name, view.turn, started, view.persona, snapshot(view.conversation), view.task,
                     view.instruction, snapshot(view.inputs), tuple(recorded), type_name(view.expects), view.options,
@@ -253,6 +252,15 @@ class AgentWorker(Worker):
         if (reply := reply_in(action)) is not None:
             return evolve(reply, calls=_numbered(reply.calls, self._turns, call_ids(self._conversation))), reply.text
         return Reply(as_text(action)), action
+
+
+async def _said(instructions: Any) -> Any:
+    said = instructions() if callable(instructions) else instructions
+    return await said if inspect.isawaitable(said) else said
+
+
+def _persona(role: str, instructions: str) -> str:
+    return "\n".join(filter(None, [role and f"Your role: {role}", instructions])) if role or instructions else ""
 
 
 def _handoff_in(reply: Reply, job: Job) -> Handoff | None:

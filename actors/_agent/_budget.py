@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequenc
 from contextlib import asynccontextmanager, contextmanager, suppress
 from contextvars import ContextVar
 from decimal import Decimal, InvalidOperation
-from functools import partial
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from attrs import field, fields, frozen
@@ -24,9 +24,9 @@ from ...runtime._core import (
     snapshot,
 )
 from .. import _stored as stored
+from .._replies._attachments import Attachment, unique
 
 if TYPE_CHECKING:
-    from .._replies._attachments import Attachment
     from ._conversation import KeptWork
     from ._guardrails import Guardrail
     from ._job import Job
@@ -36,8 +36,8 @@ FREE = Decimal(0)
 
 
 def dollars(amount: Decimal | float | str | None) -> Decimal | None:
-    if amount is None:
-        return None
+    if amount is None or amount is FREE:
+        return amount
     try:
         exact = amount if isinstance(amount, Decimal) else Decimal(str(amount))
     except InvalidOperation:
@@ -48,7 +48,7 @@ def dollars(amount: Decimal | float | str | None) -> Decimal | None:
 
 
 @stored.usage
-@frozen(repr=False)
+@frozen(repr=False, slots=False)
 class Usage:
     """What a piece of work used.
 
@@ -93,7 +93,8 @@ def total(parts: Sequence[Usage], agents: tuple[tuple[str, Usage], ...] = ()) ->
         written += part.output_tokens
         cached += part.cached_tokens
         reasoning += part.reasoning_tokens
-        usd = None if usd is None or part.usd is None else usd + part.usd
+        if part.usd is not FREE:
+            usd = None if usd is None or part.usd is None else usd + part.usd
     return Usage(turns, calls, read, written, cached, reasoning, usd, agents)
 
 
@@ -102,7 +103,7 @@ def shares(parts: Iterable[tuple[str, Usage]]) -> tuple[tuple[str, Usage], ...]:
     grouped: dict[str, list[Usage]] = {}
     for agent, part in parts:
         grouped.setdefault(agent, []).append(part)
-    return tuple([(agent, total(own)) for agent, own in sorted(grouped.items())])
+    return tuple([(agent, total(grouped[agent])) for agent in sorted(grouped)])
 
 
 class BudgetExceeded(CallboardError):
@@ -137,10 +138,11 @@ def check_budget(budget: Budget | None) -> Budget | None:
 class Bill:
     """One reservation. It counts as spent from the start, so a call that never reports back is paid for."""
 
-    __slots__ = ("_accounts", "agent", "job", "usage")
+    __slots__ = ("_accounts", "agent", "own", "usage")
 
     def __init__(self, agent: str, accounts: list["Account"]) -> None:
-        self.agent, self._accounts, self.usage, self.job = agent, accounts, _NOTHING, SCOPE.get().job
+        self.agent, self._accounts, self.usage = agent, accounts, _NOTHING
+        self.own = (job := SCOPE.get().job) and job.account  # not the job, which would wait for the collector
 
     @property
     def is_capped(self) -> bool:
@@ -176,6 +178,13 @@ def _checked(usage: Usage) -> Usage:
 
 
 _NOTHING = Usage()
+ONE_TURN = Usage(turns=1)
+
+
+@lru_cache(maxsize=1024)
+def _one_turn_of(agent: str) -> Usage:
+    """What most jobs of a scripted team use."""
+    return total([ONE_TURN], ((agent, ONE_TURN),))
 
 
 class Account:
@@ -189,15 +198,18 @@ class Account:
         self.closed = False  # whether an outcome has reported it
         self.refusal = ""  # why a budget here or above turned down something below
         self.spent: dict[str, Decimal | int] = {}
-        self.in_flight: list[Bill] = []  # estimates under a cap here, for calls that have not ended
-        self.waiting: list[asyncio.Event] = []  # calls that lack room until one of those ends
         if budget is not None:
+            self.in_flight: list[Bill] = []  # estimates under a cap here, for calls that have not ended
+            self.waiting: list[asyncio.Event] = []  # calls that lack room until one of those ends
             caps = ("turns", "model_calls", "tokens", "usd")
             self.spent = {cap: FREE if cap == "usd" else 0 for cap in caps if getattr(budget, cap) is not None}
 
     @property
     def usage(self) -> Usage:
-        agents = shares([(bill.agent, bill.usage) for bill in self.bills if bill.usage.turns or bill.usage != _NOTHING])
+        spent = [(bill.agent, bill.usage) for bill in self.bills if bill.usage.turns or bill.usage != _NOTHING]
+        if len(spent) == 1 and spent[0][1] is ONE_TURN:
+            return _one_turn_of(spent[0][0])
+        agents = shares(spent)
         return total([usage for _, usage in agents], agents)
 
     def close(self) -> Usage:
@@ -316,16 +328,21 @@ class Scope(NamedTuple):
     name: str = "main"
     account: "Account | None" = None
     job: "Job | None" = None
+    attachments: tuple["Attachment", ...] = ()
+    path: tuple[str, ...] = ()  # the members from the team that was given the conversation down to here
     allowed: frozenset[str] | None = None  # the tools that may be used; None for all
     conversation: tuple["Note", ...] = ()
     deadline: float = math.inf
-    attachments: tuple["Attachment", ...] = ()
     kept_work: "KeptWork | None" = None  # if the conversation keeps all
-    path: tuple[str, ...] = ()  # the members from the team that was given that conversation down to here
     guardrails: tuple["Guardrail", ...] = ()  # of the patterns above
     checked_task: str | None = None  # one that those have passed
     invoked: tuple[set[str], ...] = ()  # for each agent above that is a tool, the tools that have run below it
     muted: bool = False  # whether a model's text must not be streamed
+
+    def of_job(self, job: "Job") -> "Scope":
+        attachments = unique(self.attachments + given) if (given := job.request.attachments) else self.attachments
+        path = (*self.path, job.name) if self.kept_work else ()
+        return Scope(job.name, job.account, job, attachments, path, *self[5:])
 
 
 SCOPE: ContextVar[Scope] = run_variable("scope", Scope())

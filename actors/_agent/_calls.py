@@ -10,7 +10,7 @@ from typing import Any
 from attrs import define, evolve
 
 from ...runtime import now
-from ...runtime._core import Approving, current_kernel, describe_error, fail_run, is_fatal, record_event, snapshot
+from ...runtime._core import Approving, describe_error, fail_run, is_fatal, record_event, snapshot
 from .. import _stored as stored
 from .._replies._actions import Call, Handoff, Reply, as_text, shown_in
 from .._replies._attachments import Attachment, unique
@@ -62,7 +62,7 @@ class Caller:
     def __init__(self, job: Job, history: list[Note], kept: list[Note], record: Callable[..., None]) -> None:
         self._job, self._history, self._kept, self._record = job, history, kept, record
         self._findings: list[list[Note]] = []  # a list for each call, which holds its result once it has one
-        self._kernel = current_kernel("A tool")
+        self._kernel = job.kernel
         self._calls: list[_Pending] = []  # of the latest turn
         self.final: Note | None = None
         self.ends_team = False  # whether that is the whole team's answer

@@ -5,8 +5,7 @@ from typing import Any
 
 from attrs import astuple, frozen
 
-from ...runtime import now
-from ...runtime._core import describe_error, fail_run, is_fatal, snapshot
+from ...runtime._core import KernelAPI, describe_error, fail_run, is_fatal, snapshot
 from .. import _stored as stored
 from .._actor._ref import Carrier, Ref
 from .._replies._actions import Citation, Handoff
@@ -19,7 +18,7 @@ from ._view import Note
 
 
 @stored.request
-@frozen
+@frozen(slots=False)
 class Request:
     task: str
     instruction: str = ""
@@ -35,17 +34,25 @@ class Job(Carrier):
     """One request to one member, and the work so far, which its asker can read if it has to cut it short."""
 
     __slots__ = (
-        "_children", "_cited", "_cited_below", "_interrupted", "_parent", "_started", "account", "called",
-        "calls_tools", "detail", "ended_from_below", "expects", "guard", "held", "kept", "name", "outcome",
-        "provenance", "worker",
+        "_children", "_cited", "_cited_below", "_interrupted", "_parent", "_started", "account",
+        "called", "calls_tools", "detail", "ended_from_below", "expects", "guard", "held", "kept", "kernel", "name",
+        "outcome", "provenance", "worker",
     )  # fmt: skip
 
     request: Request
 
     def __init__(
-        self, name: str, request: Request, expects: Any, account: Account, parent: "Job | None", provenance: Provenance
+        self,
+        kernel: KernelAPI,
+        name: str,
+        request: Request,
+        expects: Any,
+        account: Account,
+        parent: "Job | None",
+        provenance: Provenance,
     ) -> None:
-        self.name, self.request, self.account, self._parent, self._started = name, request, account, parent, now()
+        self.kernel, self._started = kernel, kernel.now / 1e9
+        self.name, self.request, self.account, self._parent = name, request, account, parent
         self.expects = expects  # None leaves it to the member
         self.kept: Any = None  # this and `detail` may be functions that build them
         self.detail: Any = None
@@ -65,7 +72,7 @@ class Job(Carrier):
 
     def own_share(self, bills: list[Bill]) -> Usage:
         """Without what a team that was called from here spent, since its own turns record that."""
-        return total([bill.usage for bill in bills if bill.job is self])
+        return total([bill.usage for bill in bills if bill.own is self.account])
 
     def cite(self, citations: tuple[Citation, ...]) -> None:
         """The jobs above hear at once, since one may be cut short before this ends."""
@@ -99,9 +106,10 @@ class Job(Carrier):
                 reason = f"{reason} What {self.name} kept is lost. {describe_error(error)}".lstrip()
             if result.citations:
                 self.cite(snapshot(result.citations))
-            usage, citations = self.account.close(), self._citations()
+            usage, ended = self.account.close(), self.kernel.now / 1e9
+            citations = self._citations() if self._cited or self._cited_below else ()
             self.outcome = Outcome(
-                answer, stop, reason, detail, usage, self.name, self._started, now(), None, citations
+                answer, stop, reason, detail, usage, self.name, self._started, ended, None, citations
             )
             self.kept = self.detail = None  # they hold the member's whole state
             self._children.clear()

@@ -25,6 +25,10 @@ class Stop(StrEnum):
     BLOCKED = "blocked"  # by a guardrail
 
 
+def _as_stop(stop: Stop | str) -> Stop:
+    return stop if type(stop) is Stop else Stop(stop)
+
+
 @stored.outcome
 @frozen
 class Outcome(Generic[A, D]):
@@ -35,7 +39,7 @@ class Outcome(Generic[A, D]):
 
     answer: A = field(converter=or_none)
     """Look at `done` first: only then is it sure to have its type, the first in `Outcome[Report, Detail]`."""
-    stop: Stop = field(default=Stop.DONE, converter=Stop)
+    stop: Stop = field(default=Stop.DONE, converter=_as_stop)
     reason: str = ""
     detail: D = field(default=None, converter=or_none)
     """A pattern's own record, or an agent's notes. It is None if the member stopped before it began."""
@@ -53,12 +57,15 @@ class Outcome(Generic[A, D]):
 
     @property
     def text(self) -> str:
-        return "" if self.answer is None else as_text(self.answer)
+        answer: object = self.answer
+        return answer if type(answer) is str else "" if answer is None else as_text(answer)
 
     def note(self, kind: str) -> Note:
         """The answer, as an input for another member."""
-        text, value = self.text, None if isinstance(self.answer, str) else self.answer
-        return Note(self.member, kind, text, value, attachments=shown_in(text, value))
+        text, answer = self.text, self.answer
+        if isinstance(answer, str):
+            return Note(self.member, kind, text)
+        return Note(self.member, kind, text, answer, attachments=shown_in(text, answer))
 
 
 CANCELLED = Outcome(None, Stop.FAILED, "It was cancelled.")

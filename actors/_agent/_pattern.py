@@ -368,13 +368,13 @@ class Context:
         """
         if refusal := self._job.account.refusal:
             raise BudgetExceeded(refusal)
-        text, attachments = split_task(task, getattr(member, "name", "a member"))
+        text, attachments = (task, ()) if type(task) is str else split_task(task, getattr(member, "name", "a member"))
         if timeout is not None:
             check_seconds("timeout", timeout)
         notes = tuple(inputs)
-        for cls in dict.fromkeys(map(type, notes)):
-            if not issubclass(cls, Note):
-                raise TypeError(f"An input must be a Note, not {cls.__name__}. An outcome has .note(kind).")
+        for note in notes:
+            if not isinstance(note, Note):
+                raise TypeError(f"An input must be a Note, not {type(note).__name__}. An outcome has .note(kind).")
         if not isinstance(member, Seat):
             if id(member) not in self._seats:
                 self._seats[id(member)] = member, self.spawn(member)

@@ -76,7 +76,8 @@ class Scripted:
     async def __call__(self, view: View) -> Any:
         kernel = current_kernel("A script")
         places, key = kernel.local(_Places), (self, view.agent)
-        kernel.touch(key)
+        if kernel.explored:
+            kernel.touch(key)
         own = places.get(key, 0)
         used = own + kernel.local(PassedOver).get(view.agent, 0)
         if used >= len(self.replies) and not (self._cycle and self.replies):

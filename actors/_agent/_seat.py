@@ -132,7 +132,7 @@ class Seat(Erased[A, D]):
         budget = self._member.budget
         if budget is not None and budget.seconds is not None:
             timeout = min(timeout, budget.seconds)
-        job = Job(self.name, request, expects, Account(self._account), self._scope.job, self._provenance)
+        job = Job(self._kernel, self.name, request, expects, Account(self._account), self._scope.job, self._provenance)
         worker = self._free_worker(remember)
         job.worker, job.called = worker, self._called
         try:

@@ -99,6 +99,8 @@ def any_outdated(tools: dict[str, Tool]) -> bool:
 
 def with_servers(instructions: str, tools: dict[str, Tool]) -> str:
     """An agent's instructions, and those of the servers whose tools it has."""
+    if not tools:
+        return instructions
     theirs = dict.fromkeys(getattr(tool.invoke, "server_says", "") for tool in tools.values())
     return "\n\n".join(filter(None, [instructions, *theirs])) if any(theirs) else instructions
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 @stored.note
-@frozen
+@frozen(slots=False)
 class Note:
     """Something that was said. `value` is the typed thing behind `text`, where there is one."""
 
@@ -30,7 +30,7 @@ class Note:
 
 
 @stored.view
-@frozen(kw_only=True)
+@frozen(kw_only=True, slots=False)
 class View:
     """What an agent knows when it takes a turn.
 

@@ -12,7 +12,7 @@ from .. import _stored as stored
 from .._actor._actor import Actor
 from .._actor._handlers import on
 from .._replies._actions import Citation, as_text, shown_in
-from .._replies._attachments import Attachment, unique
+from .._replies._attachments import Attachment
 from .._replies._reader import read_reply
 from ._budget import SCOPE, BudgetExceeded, Scope
 from ._guardrails import Checked, guard_of
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 
 @stored.response
-@frozen
+@frozen(slots=False)
 class Response:
     """The asker takes the rest of the outcome from the job, or each level would record all those below it again."""
 
@@ -48,14 +48,14 @@ class Worker(Actor):
     @stored.work
     async def work(self, job: Job) -> Response:
         cell, scope = self.cell, self.scope
-        attachments = unique(scope.attachments + given) if (given := job.request.attachments) else scope.attachments
-        path = (*scope.path, job.name) if scope.kept_work else ()
-        SCOPE.set(scope._replace(name=job.name, account=job.account, job=job, attachments=attachments, path=path))
+        SCOPE.set(scope.of_job(job))
         cell.kernel.record(cell, stored.START, cell.cause, (job.name, stored_name(type(self.member)).lstrip("_")))
         try:
             guarded = self.member.guardrails or scope.guardrails
             outcome = job.finish((guarded and await self._admit(job)) or await self.run(job))
-            response = snapshot(Response(outcome.answer, outcome.stop))
+            response = Response(outcome.answer, outcome.stop)
+            if type(outcome.answer) is not str:
+                response = snapshot(response)
         except asyncio.CancelledError:
             self._record_finish(job.interrupt())
             raise
@@ -95,9 +95,9 @@ class Worker(Actor):
         return await job.check("answer", note := note_of(answer), reread, job.guard.on_answer(expects))
 
     def _record_finish(self, outcome: Outcome) -> None:
-        reason, text = snapshot(outcome.reason), outcome.text
-        values = outcome.member, str(outcome.stop), reason, text, outcome.usage
-        self.record(stored.FINISH, values, shown_in(text, outcome.answer), outcome.citations)
+        text, answer = outcome.text, outcome.answer
+        values = outcome.member, str(outcome.stop), snapshot(outcome.reason), text, outcome.usage
+        self.record(stored.FINISH, values, () if text is answer else shown_in(text, answer), outcome.citations)
 
     def record(
         self,
@@ -111,7 +111,8 @@ class Worker(Actor):
             fields, values = (*fields, stored.ATTACHMENTS), (*values, snapshot(attachments))
         if citations:
             fields, values = (*fields, stored.CITATIONS), (*values, citations)
-        self.cell.record(fields, *values)
+        cell = self.cell
+        cell.cause = cell.kernel.record(cell, fields, cell.cause, values)
 
 
 def _task_note(text: Any) -> Note:

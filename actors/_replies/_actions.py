@@ -75,7 +75,7 @@ def as_citations(citations: Iterable[Citation]) -> tuple[Citation, ...]:
 
 
 @stored.reply
-@frozen
+@frozen(slots=False)
 class Reply:
     """All that came in one turn. `opaque` is the provider's own, and goes back to it unchanged."""
 
@@ -158,7 +158,11 @@ def as_text(value: object, annotation: Any = Any, *, whole: bool = False) -> str
     data = _as_json(value, whole)
     if isinstance(data, list) and isinstance(value, (list, tuple)) and _is_message(value):
         return _message_text(value)
-    return data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)
+    return data if isinstance(data, str) else _json_text(data)
+
+
+_PLAIN = {type(None), bool, int, float, str}
+_json_text = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def _is_message(parts: Sequence[object]) -> bool:
@@ -183,9 +187,11 @@ def shown_in(text: str, value: object) -> tuple[Attachment, ...]:
 
 
 def _as_json(value: Any, whole: bool = False) -> Any:
+    if type(value) in _PLAIN:
+        return value
     if isinstance(value, Enum):
         return _as_json(value.value, whole)
-    if value is None or isinstance(value, (str, int, float)):
+    if isinstance(value, (str, int, float)):
         return value
     if isinstance(value, Attachment):
         return str(value)

@@ -40,6 +40,12 @@ def read_reply(reply: Any, expects: Any, options: Sequence[str] = ()) -> Any:
     """
     if expects is str:
         return reply
+    if type(reply) is str and len(reply) <= _SHORT and type(options) is tuple and expects in _FORMS:
+        return _read_short(reply, expects, options)
+    return _read(reply, expects, options)
+
+
+def _read(reply: Any, expects: Any, options: Sequence[str]) -> Any:
     thought = ""
     if type(reply) is str:
         reply = reply.lstrip("\ufeff").strip()
@@ -49,6 +55,11 @@ def read_reply(reply: Any, expects: Any, options: Sequence[str] = ()) -> Any:
         return _read_own_type(reply, expects)
     value = _FORMS[expects](reply, options)
     return evolve(value, reasoning=thought) if expects is Choice and not value.reasoning else value
+
+
+# Tests and searches read the same few decisions in every run, and what these forms give cannot be changed.
+_SHORT = 200
+_read_short = lru_cache(maxsize=1024)(_read)
 
 
 def _is_json(text: str) -> bool:

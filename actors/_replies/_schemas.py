@@ -38,7 +38,7 @@ _KEPT = (bytes, bytearray, dt.datetime, dt.date, dt.time, dt.timedelta, Decimal,
 
 def type_name(annotation: Any) -> str:
     """The same on every version of Python."""
-    cls = typing.get_origin(annotation) or annotation
+    cls = annotation if type(annotation) is type else typing.get_origin(annotation) or annotation
     return cls.__name__ if isinstance(cls, type) and cls is not UnionType else "value"
 
 

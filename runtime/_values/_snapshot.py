@@ -38,11 +38,14 @@ class Opaque(Token):
 def snapshot(value: T) -> T:
     """The value as it is now: itself if it is immutable all the way down, or else a copy."""
     cls = type(value)
-    if cls in ATOMS:
+    if cls in ATOMS or value is _EMPTY:
         return value
+    plain: Any = value
+    if cls is dict and len(plain) < _LONG and all_atoms(map(type, [*plain, *plain.values()])):
+        return dict(plain)  # type: ignore[return-value]
     try:
         if split := SPLITS[cls]:
-            if len(parts := split(value)) < 16 and all_atoms(map(type, parts)):
+            if len(parts := split(value)) < _LONG and all_atoms(map(type, parts)):
                 return value
             if (found := measure(value)) and found[0] <= MAX_DEPTH and found[1] <= MAX_PARTS:
                 return value
@@ -244,6 +247,8 @@ ATOMS: set[type] = {type(None), bool, int, float, str, bytes, Blob, Decimal, UUI
 ATOMS |= {dt.date, dt.time, dt.datetime, dt.timedelta}
 all_atoms = ATOMS.issuperset
 
+_EMPTY = ()  # most fields of the library's messages hold this
+_NO_PARTS = 1, 0, _EMPTY
 _LONG = 16
 _REMEMBERED = 20_000
 
@@ -270,7 +275,7 @@ def measure(value: Any) -> Measure | None:
     size += len(parts)
     for part in parts:
         if type(part) not in ATOMS:
-            if (inner := _known.get(_id(part)) or measure(part)) is None:
+            if (inner := _NO_PARTS if part is _EMPTY else measure(part)) is None:
                 return None
             size += inner[1]
             if inner[0] >= height:
