@@ -5,10 +5,12 @@ Recording is on throughout, and every workload checks its result.
 
 import asyncio
 import json
+import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from peers import RESULT, sleep_plans, sleeper, timed
@@ -16,7 +18,9 @@ from players import TURNS, Adder, AsyncPlayer, Increment, Player, Sink, WaitingP
 
 from callboard.actors import Agent, Outcome, Scripted, View, settle, spawn
 from callboard.patterns import Blackboard, Debate, DistanceGrid, Ensemble, GridMap
-from callboard.runtime import Journal, effect, explore, live, now, replay, simulate
+from callboard.runtime import Journal, effect, explore, live, live_sync, now, question, replay, simulate
+
+BRANCHES = 100  # of the long run, so that its recording shares commits
 
 
 def pingpong(n: int, player: type[Player] = Player, record: str = "memory") -> None:
@@ -90,10 +94,13 @@ def through_an_effect(script: Scripted) -> Callable[[View], Any]:
     return policy
 
 
-def team_journal(n: int) -> None:
-    async def runs(journal: Journal) -> None:
-        for i in range(n):
+def team_journal(n: int, at_once: int = 1) -> None:
+    async def in_turn(journal: Journal, first: int) -> None:
+        for i in range(first, n, at_once):
             check_team((await live(members, "task", journal=journal, run_id=str(i))).result)
+
+    async def runs(journal: Journal) -> None:
+        await asyncio.gather(*(in_turn(journal, first) for first in range(at_once)))
 
     members = ten_turns(through_an_effect)
     # As for the peer, the file is created and opened before the clock starts.
@@ -117,6 +124,42 @@ def team_explore(n: int) -> None:
     with timed(n):
         report = explore(main, runs=n)
     assert report.runs == n
+
+
+@effect
+async def step(number: int) -> int:
+    return number + 1
+
+
+@effect
+async def audit() -> None: ...
+
+
+async def long_run(n: int, audited: bool = False) -> int:
+    """With `audited`, a deploy has put an act ahead of all the recorded ones, so a resume must rehearse it."""
+    if audited:
+        await audit()
+
+    async def steps(first: int) -> int:
+        return sum([await step(number) for number in range(first, n, BRANCHES)])
+
+    total = sum(await asyncio.gather(*map(steps, range(BRANCHES))))
+    return total if await question("Go on?", bool) else 0
+
+
+def resume(n: int, changed: bool = False) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        journal = f"{folder}/runs.db"
+        record = f"import ours; ours.record_long_run({n}, {journal!r})"  # apart, so that its memory is not counted
+        subprocess.run([sys.executable, "-c", record], cwd=Path(__file__).parent, check=True)
+        with timed(n):
+            main = partial(long_run, audited=changed)
+            run = live_sync(main, n, journal=journal, run_id="long", answers={"main:question:1": True})
+    assert run.result == n * (n + 1) // 2
+
+
+def record_long_run(n: int, journal: str) -> None:
+    assert live_sync(long_run, n, journal=journal, run_id="long").status == "waiting"
 
 
 def grid(width: int) -> None:
@@ -207,8 +250,11 @@ CASES: dict[tuple[str, str], Callable[[int], None]] = {
     ("timers", "plain"): timers,
     ("team", "plain"): team,
     ("team", "journal"): team_journal,
+    ("team", "journal-100"): partial(team_journal, at_once=100),
     ("team", "replay"): team_replay,
     ("team", "explore"): team_explore,
+    ("resume", "plain"): resume,
+    ("resume", "changed"): partial(resume, changed=True),
     ("grid", "plain"): grid,
     **{("growth", main.__name__): partial(growth, main) for main in GROWING},
 }

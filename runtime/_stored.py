@@ -132,8 +132,15 @@ def header(seed: int, args: list[Any]) -> dict[str, Any]:
     return {"callboard": "transcript", "format": FORMAT, "behaviour": BEHAVIOUR, "seed": seed, "args": args}
 
 
+@lru_cache(maxsize=256)
 def line_template(fields: Fields) -> str:
     """An event's line, with a place for its seq, time, actor and cause, and for each of its data."""
     kind, *names = (quote(name).replace("%", "%%") for name in fields)
     data = ",".join(f"{name}:%s" for name in names)
     return f'{{"seq":%d,"time":%d,"actor":%s,"kind":{kind},"cause":%s,"data":{{{data}}}}}'
+
+
+def time_in(line: str) -> int:
+    """Of a line that `line_template` made."""
+    start = line.index('"time":') + len('"time":')
+    return int(line[start : line.index(",", start)])

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import Any, cast
 
-from attrs import Factory, define
+from attrs import define
 
 from .._effects import Boundary, Cancellation, EffectRequest, Input, Key
 from .._errors import RecordingError
@@ -27,10 +27,10 @@ _NUMBER = re.compile(r"#\d+")
 @define(eq=False)
 class Attempt:
     start: Event
-    chunks: list[Event] = Factory(list)
+    chunks: Sequence[Event] = ()
     end: Event | None = None  # its result, or its abandoning
     result: dict[str, Any] | None = None
-    unseen: list[dict[str, Any]] = Factory(list)  # further chunks, which are not events in its transcript
+    unseen: Sequence[dict[str, Any]] = ()  # further chunks, which are not events in its transcript
 
     @property
     def finished(self) -> bool:
@@ -48,7 +48,8 @@ class Attempt:
 
     @property
     def name(self) -> str:
-        return str(decode_loosely(self.start.encoded["name"]))
+        name = self.start.encoded["name"]
+        return name if type(name) is str else str(decode_loosely(name))
 
     @property
     def arguments(self) -> dict[str, Any]:
@@ -74,14 +75,16 @@ class Attempt:
 
 def attempts_in(events: Iterable[Event]) -> dict[Key, Attempt]:
     attempts: dict[Key, Attempt] = {}
+    chunks: dict[Attempt, list[Event]] = {}
     for event in events:
         if event.kind == "effect":
-            if not {"name", "arguments"} <= event.encoded.keys():
+            if "name" not in event.encoded or "arguments" not in event.encoded:
                 raise RecordingError(f"The recording is damaged: event {event.seq} names no effect.")
             attempts[key_of(event)] = Attempt(event)
         elif event.kind in ("chunk", "result", "abandon") and (attempt := attempts.get(key_of(event))):
             if event.kind == "chunk":
-                attempt.chunks.append(event)
+                attempt.chunks = streamed = chunks.setdefault(attempt, [])
+                streamed.append(event)
             else:
                 attempt.end, attempt.result = event, event.encoded if event.kind == "result" else None
     return attempts
@@ -116,7 +119,7 @@ def recorded_input(boundary: Boundary, event: Event, lost: bool = False) -> Step
 
 def adopt_generated(request: EffectRequest, recorded: dict[str, Any]) -> None:
     """Gives a request the generated defaults that it had when it was recorded."""
-    for path in sorted(request.made_up, key=repr):
+    for path in sorted(made_up, key=repr) if (made_up := request.made_up) else ():
         put_back(request.arguments, recorded, path)
 
 

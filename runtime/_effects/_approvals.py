@@ -46,5 +46,5 @@ class Approving(Asking):
         while isinstance(call, functools.partial):
             args, kwargs, call = (*call.args, *args), call.keywords | kwargs, call.func
         if isinstance(call, Effect):
-            [identity] = call._identity_of(call._signature.bind(*args, **kwargs).arguments)
+            [identity] = call._identity_of(call._signature.named(args, kwargs))
             self.identity = lambda _: identity

@@ -8,6 +8,7 @@ import traceback
 from collections.abc import Callable, Hashable
 from contextlib import AbstractAsyncContextManager, nullcontext
 from contextvars import ContextVar
+from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from attrs import field, frozen
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _PATIENCE = 30.0  # seconds that a resource gets to close
+_UNGATED = nullcontext()
 _LONGEST_KEY = 200  # payment services take 255 characters
 
 
@@ -85,7 +87,7 @@ class Resources:
         return errors
 
 
-@frozen
+@frozen(slots=False)
 class EffectCall:
     """What a body can know of its call. `key` is the same on every attempt, also after a crash."""
 
@@ -168,7 +170,7 @@ class BodyRunner:
         paid_before.set(None)
         gate = effect_gate.get()
         effect_gate.set(None)  # a run that the body starts is part of this call
-        async with gate(request.effect) if gate else nullcontext():
+        async with gate(request.effect) if gate else _UNGATED:
             if self._ownership is not None:  # last of all, since the gate may take long
                 await self._ownership.confirm()
             arrive(await self.perform(request, arrive))
@@ -236,8 +238,8 @@ def _key(run_id: str, effect_id: str) -> str:
 
 
 async def run_body(effect: "Effect[..., Any]", arguments: dict[str, Any]) -> Any:
-    bound = inspect.BoundArguments(effect._signature, arguments)
+    call = effect._signature.call
     if inspect.iscoroutinefunction(effect.body):
-        return await effect.body(*bound.args, **bound.kwargs)
-    result = await in_thread(lambda: effect.body(*bound.args, **bound.kwargs))
+        return await call(effect.body, arguments)
+    result = await in_thread(partial(call, effect.body, arguments))
     return await result if inspect.isawaitable(result) else result

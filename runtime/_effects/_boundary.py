@@ -80,7 +80,7 @@ class EffectRequest:
 
     @property
     def bound(self) -> inspect.BoundArguments:
-        return inspect.BoundArguments(self.effect._signature, self.arguments)
+        return self.effect._signature.bound(self.arguments)
 
     @property
     def traits(self) -> "Traits":
@@ -88,9 +88,10 @@ class EffectRequest:
 
     def check_returns(self) -> None:
         """Before the body runs. A stand-in is free to give something else, and so is a decorator."""
-        if not (self.effect._can_return or hasattr(self.effect.body, "__wrapped__")):
+        signature = self.effect._signature
+        if not (signature.can_return or hasattr(self.effect.body, "__wrapped__")):
             check_recordable(self.returns, f"{self.effect.name} was not run, since what it returns", read_back=True)
-            self.effect._can_return = True
+            signature.can_return = True
 
     def success(self, value: object, secrets: Sequence[str]) -> "Input":
         """Raises `Unrecordable` or `RecordingError` if the value cannot make the trip through the recording."""
@@ -150,16 +151,17 @@ class Boundary:
         if kernel.ended:
             raise CallboardError(f"The run is over, so {name} was not called.")
         request.id = request.id or self._new_id(request)
-        values = *request.key, snapshot(name), snapshot(request.arguments), *request.identity
+        key = request.key
+        values = *key, snapshot(name), snapshot(request.arguments), *request.identity
         fields = (*stored.EFFECT, stored.IDENTITY) if request.identity else stored.EFFECT
         request.seq = kernel.record(owner, fields, owner.cause, values)
-        self.open[request.key] = request
+        self.open[key] = request
         try:
             self.driver.begin(request)
             return await request.future
         finally:
-            if self.open.pop(request.key, None):
-                kernel.record(owner, stored.ABANDON, owner.cause, request.key)
+            if self.open.pop(key, None):
+                kernel.record(owner, stored.ABANDON, owner.cause, key)
                 self.driver.abandon(request)
 
     def admit(self, step: Step, time: int) -> None:

@@ -20,21 +20,12 @@ from .. import _stored as stored
 from .._errors import AnswerError, CallboardError, RecordingError, Unrecordable, check_count, check_seconds
 from .._kernel import current_kernel
 from .._transcript import show
-from .._values import (
-    adapter_of,
-    annotated_part,
-    convert,
-    decode_loosely,
-    encode,
-    encode_result,
-    local_names,
-    snapshot,
-    type_hints,
-)
+from .._values import adapter_of, convert, decode_loosely, encode, encode_result, local_names, snapshot
 from ._body import in_body, run_body
 from ._boundary import Boundary, EffectRequest, Input, Kind
 from ._exceptions import RunInterrupted
 from ._retries import is_final
+from ._signature import Signature
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -71,7 +62,6 @@ class Effect(Generic[P, T]):
     """A function marked with `@effect`. Await it inside a run; `body` is the function itself."""
 
     _traits = Traits()
-    _can_return = False  # known to, so its annotation need not be checked again
 
     def __init__(
         self,
@@ -105,8 +95,7 @@ class Effect(Generic[P, T]):
         self.identity = identity
         self.timeout, self.retries, self.backoff = timeout, retries, backoff
         self.repeatable, self.model_call = repeatable, model_call
-        self._signature = inspect.signature(body)
-        self._names = local_names(body)
+        self._signature = Signature(body, local_names(body))
 
     @property
     def _kind(self) -> Kind:
@@ -114,7 +103,7 @@ class Effect(Generic[P, T]):
 
     @functools.cached_property
     def _returns(self) -> Any:
-        return type_hints(annotated_part(self.body), self._names, only="return").get("return", Any)
+        return self._signature.returns
 
     def __get__(self, instance: object, cls: type | None = None) -> "Effect[..., T]":
         """On a method, `self` stays outside the recording."""
@@ -122,7 +111,7 @@ class Effect(Generic[P, T]):
             return self
         bound = copy.copy(self)
         vars(bound)["__wrapped__"] = bound.body = self.body.__get__(instance, cls)
-        bound._signature = inspect.signature(bound.body)
+        bound._signature = self._signature.as_method(bound.body)
         return bound
 
     async def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> T:
@@ -143,7 +132,7 @@ class Effect(Generic[P, T]):
 
     @stored.effect_call
     async def _call(self, on_chunk: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> T:
-        arguments = dict(self._signature.bind(*args, **kwargs).arguments)
+        arguments = self._signature.named(args, kwargs)
         if in_body():  # part of the outer effect
             return await run_body(self, arguments)  # type: ignore[no-any-return]
         kernel = current_kernel(f"The effect {self.name}")
@@ -153,7 +142,7 @@ class Effect(Generic[P, T]):
         except Unrecordable as error:
             raise Unrecordable(f"An argument of {self.name}: {error} A client or connection goes in deps.") from None
         _ = self._returns  # an annotation that cannot be resolved must fail before the body acts
-        identity = self._identity_of(arguments)
+        identity = () if self.identity is None else self._identity_of(arguments)
         if payer := self.model_call and pay_again.get():
             pay_again.set(None)
         effect_id, failures = "", 0
@@ -185,7 +174,7 @@ class Effect(Generic[P, T]):
         """Empty, or the value of `identity`."""
         if self.identity is None:
             return ()
-        bound = inspect.BoundArguments(self._signature, snapshot(arguments))
+        bound = self._signature.bound(snapshot(arguments))
         bound.apply_defaults()
         instance = (self.body.__self__,) if inspect.ismethod(self.body) else ()
         try:

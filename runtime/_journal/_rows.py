@@ -135,7 +135,7 @@ class RunRows:
             for revision, _, _, line in self.events:
                 revisions[revision - 1].append(put_back(line))
             walls = [wall for revision, _, wall, _ in self.events if revision == row.revision]
-            results = [json.loads(put_back(_checked(crc, line))) for _, crc, line in sorted(self._results)]
+            results = json.loads(f"[{put_back(','.join([_checked(*row[1:]) for row in sorted(self._results)]))}]")
             waits = tuple(json.loads(row.waits or "{}").items())
             source = f"The run {row.id!r} in {self._journal}"
             transcripts = [Transcript(lines.copy, source=source) for lines in revisions]

@@ -25,10 +25,17 @@ from ._tasks import Task
 from ._waits import standstill, step_limit
 
 T = TypeVar("T")
+More = Callable[[], float | None]
 
 MAX_STEPS = 2_000_000
 _SLICE = 2048  # steps in one pump, after which the driver gets a turn
 _ROUNDS = 50  # rounds of callbacks after which tasks that only spin let a message through
+
+
+class _Locals(dict[type, Any]):
+    def __missing__(self, cls: type) -> Any:
+        local = self[cls] = cls()
+        return local
 
 
 class Kernel:
@@ -53,7 +60,8 @@ class Kernel:
         self.settling: list[tuple[Owner, asyncio.Future[None]]] = []
         self._scheduler: Scheduler | None = None
         self.invariants: list[Callable[[], None]] = []  # each is called after every step
-        self._locals: dict[type, Any] = {}
+        self._locals = _Locals()
+        self.local: Callable[[type[T]], T] = self._locals.__getitem__
         self.running = self.closing = self.ended = self.explored = self._dropped = False
         self.result: Any = None
         self.error: BaseException | None = None
@@ -84,11 +92,21 @@ class Kernel:
     def provide(self, local: object) -> None:
         self._locals[type(local)] = local
 
-    def pump(self, until: float = math.inf) -> bool:
-        """Runs what is due up to the time `until`. False means that it only paused, and must be pumped again."""
-        return self.loop.call_inside(self._pump, until)
+    def pump(self, until: float = math.inf, more: More | None = None) -> bool:
+        """Runs what is due up to the time `until`. False means that it only paused, and must be pumped again.
 
-    def _pump(self, until: float) -> bool:
+        Whenever it is idle it calls `more`, which may let an input in, and gives the next `until`, or None to stop.
+        """
+        return self.loop.call_inside(self._pump, until, more)
+
+    def has_work(self, until: float) -> bool:
+        """False if a pump would do nothing, which is quicker to learn than to find out."""
+        clock = self.clock
+        if self.loop.ready or self.pending or clock.due or clock.inputs or self.closing or self.settling:
+            return True
+        return (due := clock.next_time()) is not None and due <= until
+
+    def _pump(self, until: float, more: More | None) -> bool:
         loop, clock, ready, pending, due = self.loop, self.clock, self.loop.ready, self.pending, self.clock.due
         scheduler, invariants, pause = self._scheduler, self.invariants, min(self.steps + _SLICE, self.max_steps)
         while self.steps < pause:
@@ -122,7 +140,9 @@ class Kernel:
                 if loop.resting:
                     loop.wake_resting()
             elif not (ready or clock.jump(until)):
-                return True
+                if more is None or (later := more()) is None:
+                    return True
+                until = later
         if self.steps >= self.max_steps:
             self._exceed_limit()
         if self.recorder.streams:
@@ -276,11 +296,6 @@ class Kernel:
         self.entries += (self.clock.now, owner.path, fields, cause) + values  # noqa: RUF005 (unpacking is slower)
         self.seq = seq = self.seq + 1
         return seq
-
-    def local(self, cls: type[T]) -> T:
-        if cls not in self._locals:
-            self._locals[cls] = cls()
-        return self._locals[cls]  # type: ignore[no-any-return]
 
     def choose(self, label: str, count: int) -> int:
         return 0 if self._scheduler is None else self._scheduler.choose(label, count)

@@ -20,7 +20,7 @@ from .._transcript import Recorder
 from ._clock import Clock
 from ._interface import Owner, Step
 from ._internals import errors_in
-from ._kernel import Kernel
+from ._kernel import Kernel, More
 from ._loop import Callback
 from ._tasks import Task
 
@@ -65,10 +65,10 @@ class LiveKernel(Kernel):
             # Raising here could leave asyncio or anyio halfway through something.
             self.loop.ready.appendleft(Callback(_raise, (found,), Context(), self.root, None))
 
-    def pump(self, until: float = math.inf) -> bool:
+    def pump(self, until: float = math.inf, more: More | None = None) -> bool:
         if (handled := sys.exception()) is not None:
             self._callers[id(handled)] = handled
-        idle = super().pump(until)
+        idle = super().pump(until, more)
         errors = [error for task in self._woken.values() for error in errors_in(task)]
         self._woken = {n: task for n, task in self._woken.items() if not task.done()} if self.loop.ready else {}
         if found := self._exit or self._exit_in(*errors, self.error):

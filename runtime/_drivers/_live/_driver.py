@@ -200,7 +200,8 @@ class LiveDriver(Driver):
         while not idle:
             if self._inbox.cancelling:
                 self._arrive(self._inbox.cancellation(kernel))
-            if not kernel.pump(arrivals[0].time if arrivals else self._elapsed()):
+            until = arrivals[0].time if arrivals else self._elapsed()
+            if kernel.has_work(until) and not kernel.pump(until):
                 break
             if kernel.ended or (arrivals and not arrivals[0].durable):
                 idle = True  # the clock waits for the journal, so that a slow commit trips no timeout

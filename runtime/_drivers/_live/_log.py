@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from ..._effects import Input, Key, Question
 from ..._journal import FINAL, Claim, Ending, EventBatch, History, RunState, Waits
-from ..._stored import NOTE
+from ..._stored import NOTE, time_in
 from ..._transcript import Event, EventReader, Recorder, TranscriptFile, as_bytes, identity_of, lines_of, stop_of
 from ..._values import encode, result_if_altered
 
@@ -83,13 +83,13 @@ class EventLog:
             self._seq, self._known, self._unwritten = len(before), lines[: len(before)], lines[len(before) :]
             return True
         self._revision += 1
-        times, read = [event.time_ns for event in before], EventReader(self._state.header).read
-        events = [read(line) for line in lines]
-        places = (bisect_left(times, event.time_ns) for event in events)
+        times = [event.time_ns for event in before]
+        places = (bisect_left(times, time_in(line)) for line in lines)
         self._earlier_walls = [history.walls[place] for place in places if place < len(times)]
-        self._shown_before = Counter(identity_of(event) for event in before if event.kind != "end")
-        if rewound:  # the turn that ends now is not the one that failed
-            self._shown_before &= Counter(map(identity_of, events))
+        if self._followers:
+            self._shown_before = Counter(identity_of(event) for event in before if event.kind != "end")
+            if rewound:  # the turn that ends now is not the one that failed
+                self._shown_before &= Counter(map(identity_of, map(EventReader(self._state.header).read, lines)))
         return False
 
     def start(self) -> None:

@@ -1,6 +1,6 @@
 """Which recorded call a request is. docs/production.md has the rules."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Collection, Iterable, Iterator
 from itertools import chain
 
@@ -19,7 +19,7 @@ class Matcher:
 
     def __init__(self, past: Past, accepted: Collection[str]) -> None:
         self._past, self._accepted = past, accepted
-        self._left: dict[tuple[str, str], deque[RecordedCall]] = {}  # by caller and effect
+        self._left = defaultdict[tuple[str, str], deque[RecordedCall]](deque)  # by caller and effect
         for call in (past.due | past.calls).values():
             self.add(call)
         self._discarded: dict[tuple[str, str], dict[RecordedCall, None]] = {}
@@ -33,7 +33,7 @@ class Matcher:
         self.first_new_question = ""  # to a model, in words: whatever follows its answer may differ too
 
     def add(self, call: RecordedCall) -> None:
-        self._left.setdefault((call.request.start.actor, call.request.name), deque()).append(call)
+        self._left[call.request.start.actor, call.request.name].append(call)
 
     def discard(self, calls: Iterable[RecordedCall]) -> None:
         """A model call that failed and was left out is really made if it is wanted again. An act's error stands."""
@@ -42,7 +42,7 @@ class Matcher:
 
     def match(self, request: EffectRequest) -> RecordedCall | None:
         caller, key = request.owner.path, (request.owner.path, request.effect.name)
-        if not request.acts and (discarded := self._discarded.pop(key, None)):
+        if self._discarded and not request.acts and (discarded := self._discarded.pop(key, None)):
             self._left[key] = deque(call for call in self._left[key] if call not in discarded)
         if not (left := self._left.get(key)):
             return None
@@ -65,6 +65,9 @@ class Matcher:
         return call
 
     def _same(self, asked: "Asked", left: deque[RecordedCall]) -> RecordedCall | None:
+        if (first := left[0]).request is first.original and asked.is_exactly(first.request):  # as unchanged code asks
+            return first
+
         def is_same(call: RecordedCall) -> bool:
             was_lent = call.request is not call.original and not (call.id in self._accepted and asked.is_model_call)
             same = (was_lent and asked.is_same(call.request)) or asked.is_same(call.original)
@@ -127,6 +130,9 @@ class Asked:
         self.request, self.is_model_call = request, request.kind == "model_call"
         plain = all(map(_is_own_encoding, request.arguments.values()))
         self.encoded = request.arguments if plain else encode(request.arguments)
+
+    def is_exactly(self, recorded: Attempt) -> bool:
+        return self.encoded == recorded.arguments and not (self.request.identity or recorded.identity)
 
     def is_same(self, recorded: Attempt) -> bool:
         return (self.encoded == recorded.arguments or self._only_gained(recorded)) and self.has_identity_of(recorded)

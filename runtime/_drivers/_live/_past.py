@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from attrs import Factory, define
+from attrs import define
 
 from ... import _stored as stored
 from ..._effects import EffectRequest, Key
@@ -23,7 +23,8 @@ class RecordedCall:
     id: str
     request: Attempt
     original: Attempt
-    attempts: dict[int, Attempt] = Factory(dict)
+    attempts: dict[int, Attempt]
+    part: int = 1  # of its places
 
     @property
     def last(self) -> Attempt:
@@ -84,6 +85,9 @@ class Past:
             self.latest = attempts_in(events)
             for key, attempt in self.latest.items():
                 self._add(key, attempt, self._results.get(key)).request = attempt
+        for name, number in self.latest:
+            if number == 1:
+                self.calls[name].part = 0
         self.due = {name: self.calls[name] for name in (*(key[0] for key in self.latest), *self.owed)}
 
     def with_revision(self, events: Sequence[Event]) -> "Past":
@@ -92,11 +96,12 @@ class Past:
     def _add(self, key: Key, attempt: Attempt, arrived: dict[str, Any] | None) -> RecordedCall:
         name, number = key
         if (call := self.calls.get(name)) is None:
-            call = self.calls[name] = RecordedCall(name, attempt, attempt)
+            call = self.calls[name] = RecordedCall(name, attempt, attempt, {})
             stem, _, occurrence = name.rpartition(":")
-            self.highest[stem] = max(self.highest.get(stem, 0), int(occurrence) if occurrence.isdecimal() else 0)
+            if occurrence.isdecimal() and int(occurrence) > self.highest.get(stem, 0):
+                self.highest[stem] = int(occurrence)
         earlier = call.attempts.get(number)
-        if earlier is None and number > max(call.attempts, default=0):
+        if earlier is None and call.attempts and number > max(call.attempts):
             call.original = attempt
         if attempt.result is None and arrived is not None:
             attempt.result = {field: it for field, it in arrived.items() if field != "chunks"}
@@ -123,7 +128,7 @@ class Past:
         return not self.model_calls.get(call.request.name)
 
     def place(self, call: RecordedCall, event: Event) -> Place:
-        return int((call.id, 1) not in self.latest), event.seq
+        return call.part, event.seq
 
     def frontier(self) -> set[Key]:
         """The recording's end: the attempts that were open there, or else the last to get a result."""

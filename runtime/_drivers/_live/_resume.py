@@ -17,6 +17,8 @@ from ._matching import Asked, Matcher
 from ._past import Past, Place, RecordedCall
 from ._refusals import Refusal
 
+_MOVES = 32  # inputs and timers in one pump, since entering the run costs as much as one of them
+
 
 class Due(NamedTuple):
     time: int
@@ -83,18 +85,17 @@ class Recovery(Driver):
 
     def answers(self, request: EffectRequest) -> bool:
         """False if the request is the driver's to answer."""
-        if (attempt := self.past.attempt(request.key)) is None:
+        if (attempt := self.past.attempt(key := request.key)) is None:
             self.new.add(request)
             return False
-        self.unreached.pop(request.key, None)
-        self.reached[request.key] = None
+        self.unreached.pop(key, None)
+        self.reached[key] = None
         call, end, result = self.past.calls[request.id], attempt.end, attempt.result
-        start, now, withheld = attempt.start.time_ns, request.owner.kernel.now, request.key in self.withheld
+        start, now, withheld = attempt.start.time_ns, request.owner.kernel.now, key in self.withheld
 
         def send(time: int, seq: int, step: Input | None) -> None:
             """Code that is early waits as long as the old did, and code that is late does not wait."""
-            place = self.past.place(call, attempt.start)[0], seq
-            due = Due(min(time, now + time - start), place, next(self._ties), request, step)
+            due = Due(min(time, now + time - start), (call.part, seq), next(self._ties), request, step)
             heappush(self._inputs, self._timed(due, now))
 
         # A rehearsal judges the code, so it sees the chunks that the old code saw.
@@ -161,24 +162,33 @@ class Recovery(Driver):
 
     def catch_up(self, boundary: Boundary) -> Iterator[None]:
         """Runs to the recording's end, or until the clock would move past a new request. It yields often."""
-        kernel, until = boundary.kernel, 0
-        while not kernel.ended:
-            idle = kernel.pump(until)
-            if self.refusal is not None:
-                raise self.refusal
-            yield
-            if not idle or kernel.ended:
-                continue
-            due, timer = self.next_time(), kernel.clock.next_time()
-            limit = kernel.now if self.new else self._horizon(kernel.now) if due is None else due
+        kernel, until, moves = boundary.kernel, 0, 0
+
+        def move_on() -> int | None:
+            nonlocal until, moves
+            if self.refusal is not None or moves == _MOVES:
+                return None
+            due, timer, now = self.next_time(), kernel.clock.next_time(), kernel.clock.now
+            limit = now if self.new else self._horizon(now) if due is None else due
             if timer is not None and timer <= limit:
                 until = timer
             elif due is not None and due <= limit:
                 self.feed(boundary)
-            elif boundary.nothing_can_come():
-                kernel.stand_still()
             else:
-                return
+                return None
+            moves += 1
+            return until
+
+        while not kernel.ended:
+            moves = 0
+            idle = kernel.pump(until, move_on)
+            if self.refusal is not None:
+                raise self.refusal
+            yield
+            if idle and moves < _MOVES and not kernel.ended:
+                if not boundary.nothing_can_come():
+                    return
+                kernel.stand_still()
 
     def _horizon(self, now: int) -> int:
         """How far timers may move the clock, while no recorded input is due."""

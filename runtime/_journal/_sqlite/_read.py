@@ -6,6 +6,7 @@ step, and a busy event loop takes 5 ms to hand it back.
 
 import re
 import time
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from .._database import Rows, Sql, damaged, listed
@@ -49,6 +50,8 @@ class FileReading:
             _INDEXES_AGREE, {"id": run_id, "number": number}
         ).fetchall():
             raise damaged(self._path, f"its indexes disagree about the run {run_id!r}")
+        if number is None:
+            return [*found, [], []]
         try:
             events = self._rows("events", "printf('%d %d %.6f %d ', revision, seq, wall, crc)", number, 4)
             results = self._rows("results", "rowid || ' ' || crc || ' '", number, 2)
@@ -60,7 +63,7 @@ class FileReading:
         except (ValueError, TypeError):
             raise damaged(self._path, f"an event of the run {run_id!r} fails its checksum") from None
 
-    def _rows(self, table: str, prefix: str, number: int | None, numbers: int) -> list[Any]:
+    def _rows(self, table: str, prefix: str, number: int | None, numbers: int) -> Iterator[Any]:
         """They come in one step if SQLite can hold them in one text, of 1 GB."""
         import sqlite3
 
@@ -71,4 +74,4 @@ class FileReading:
             rows = text.split("\n") if text else []
         except sqlite3.DataError:
             rows = [start + line for start, line in self._db.execute(f"SELECT {prefix}, line {source}", (number,))]
-        return [row.split(" ", numbers) for row in rows]
+        return (row.split(" ", numbers) for row in rows)
