@@ -23,10 +23,13 @@ class Siblings:
     _running: list[Sibling] = Factory(list)
 
     def add(self, sibling: Sibling) -> None:
-        while self._running and self._running[-1].done():
-            self._running.pop()
+        self.let_go()
         self.born, self.abreast = self.born + 1, self.abreast + 1 if self._running else 1
         self._running.append(sibling)
+
+    def let_go(self) -> None:
+        while self._running and self._running[-1].done():
+            self._running.pop()
 
 
 @define(eq=False)
@@ -56,6 +59,12 @@ class Family:
 
     def done(self) -> bool:
         return self.ended
+
+    def end(self) -> None:
+        """A finished task still holds its context, and with that much of a framework's state."""
+        self.ended = True
+        for branch in list(self.branches.values()):
+            branch.children.let_go()
 
     @property
     def branch(self) -> Branch:

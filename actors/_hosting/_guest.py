@@ -143,7 +143,7 @@ async def admitted(function: Hosted, arguments: tuple[Any, ...]) -> AsyncIterato
             family.branches[task] = Branch()
         yield Guest(function, kernel.loop, family)
     finally:
-        family.ended = True
+        family.end()
 
 
 def digest(*parts: object) -> str:

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 
 from attrs import evolve
 
-from ...runtime import Effect, current_effect
+from ...runtime import Effect, current_effect, effect
 from ...runtime._core import Traits, current_kernel, fail_run
 from .. import _stored as stored
 from ._blanks import Blanks
@@ -22,6 +22,8 @@ from ._redaction import Redactor
 from ._responses import HTTPResponse, RequestFailed
 
 OnChunk = Callable[[Any], None]
+Sending = Effect[..., HTTPResponse | None]
+Lends = Callable[[Any, Any], bool]
 Faults = dict[str, dict[str, Callable[..., Any]]]
 
 _IDEMPOTENT = ("GET", "HEAD", "OPTIONS", "TRACE", "QUERY", "PUT", "DELETE")
@@ -33,6 +35,10 @@ _STREAMS = re.compile(r"event-stream|ndjson|jsonl|json-seq")
 _LAST_WORDS = 0.25  # seconds for a stream to end after its last event, so that its connection can be used again
 _REPORT = ' A result is as in {"status": 200, "body": {"id": 7}}, and True stands for a 200 whose body is {}.'
 _ADVICE = "It makes an HTTP request: run it with live(), reuse a recording, or give stand_ins={'http': function}."
+
+
+def caller_of(call: "HTTPCall", *_: Any) -> str:
+    return call.caller
 
 
 class HTTPCall:
@@ -51,28 +57,31 @@ class HTTPCall:
         self.unrecorded: list[tuple[str, str]] = []  # headers that only the process which was sent them can pass on
 
     async def run(self, on_chunk: OnChunk) -> HTTPResponse:
-        async def perform(method: str, url: str, body: Any = None, idempotency_key: str = "") -> HTTPResponse | None:
-            return await self.really()
-
         request, redactor = self.request, self.redactor
         repeatable = request.method in _IDEMPOTENT or bool(self.key or _ONLY_COMPUTES.search(request.url.path))
         arguments = {"body": redactor.body()} if request.content else {}
         if self.key:  # so that a resume notices a key that is made anew, with which it would act twice
             arguments["idempotency_key"] = digest(self.key)[:12]
-        effect = self.effect(perform, repeatable, Traits(advice=_ADVICE))
-        return whole(await effect.stream(on_chunk, request.method, redactor.url(), **arguments))
+        send = self.fitted(self._send, repeatable, _ADVICE)
+        return whole(await send.stream(on_chunk, request.method, redactor.url(), **arguments))
 
-    def effect(self, body: Callable[..., Any], repeatable: bool, traits: Traits) -> Effect[..., HTTPResponse | None]:
-        effect: Effect[..., HTTPResponse | None] = Effect(
-            body,
-            name=self.name,
-            raises=RequestFailed,
-            repeatable=repeatable if (said := self._users_word()) is None else said,
-            model_call=self.calls_a_model,
-            identity=lambda *_: self.caller,
+    @effect(name=name, raises=RequestFailed, identity=caller_of)
+    async def _send(self, method: str, url: str, body: Any = None, idempotency_key: str = "") -> HTTPResponse | None:
+        return await self.really()
+
+    def fitted(self, bound: Sending, repeatable: bool, advice: str, lends: Lends | None = None) -> Sending:
+        """An effect that is bound to an object is a copy, and so can be given what holds only for this request."""
+        bound.repeatable = repeatable if (said := self._users_word()) is None else said
+        traits = Traits(
+            advice=advice,
+            lends=lends,
+            adapts=self._adapted,
+            faults=self.faults(),
+            patience=self.timeout,
+            loose_identity=True,
+            report=_REPORT,
         )
-        more = {"adapts": self._adapted, "faults": self.faults(), "patience": self.timeout, "report": _REPORT}
-        return evolve(traits, loose_identity=True, **more)(effect)  # type: ignore[arg-type]
+        return traits(bound)
 
     def _users_word(self) -> bool | None:
         try:

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import weakref
 from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property
@@ -10,8 +11,8 @@ from typing import Any
 
 from attrs import evolve
 
-from ...runtime import CallboardError, decode, now
-from ...runtime._core import Traits, current_kernel, describe_error, fail_run, record_event
+from ...runtime import CallboardError, decode, effect, now
+from ...runtime._core import current_kernel, describe_error, fail_run, record_event, sealed
 from .. import _stored as stored
 from .._agent._budget import FREE, SCOPE, Account, Bill, BudgetExceeded, Usage, reserving
 from .._agent._view import View
@@ -21,7 +22,7 @@ from .._models._price import Listing, Price, Tiers, cost
 from .._models._prompt import Completion, size, tokens_in
 from .._models._reservation import reservation
 from ._guest import Guest, local_effect
-from ._http_call import Faults, HTTPCall, OnChunk, whole
+from ._http_call import Faults, HTTPCall, OnChunk, caller_of, whole
 from ._protocols import PROTOCOLS, ModelProtocol, events_in
 from ._protocols._protocol import Json, Stage
 from ._responses import HTTPResponse, RequestFailed
@@ -75,7 +76,8 @@ class ModelCall(HTTPCall):
         body: Json,
     ) -> None:
         super().__init__(guest, httpx, transport, request)
-        self.protocol, self.model, self.stream, self.body = protocol, model, stream, self.redactor.data(body)
+        self.protocol, self.model, self.stream = protocol, model, stream
+        self.body = sealed(self.redactor.data(body))
         self.agent, self.prompt = guest.agent, protocol.prompt(self.body)
         self.price = guest.function.prices.get(model) or guest.function.prices.get(None)
         self._longest = protocol.longest_reply(self.body, _LONGEST_REPLY)
@@ -83,7 +85,7 @@ class ModelCall(HTTPCall):
         self._tiers: Tiers = ()
         self._unlisted = current_kernel("A hosted function").local(_Unlisted)
         self._heard: list[str] = []  # of a stream
-        self._stand_in = StandInModel(self)
+        self._stand_in = StandInModel(weakref.proxy(self))  # or each request would wait for the collector
 
     @cached_property
     def view(self) -> View:
@@ -131,21 +133,22 @@ class ModelCall(HTTPCall):
         return response, completion
 
     async def _call(self, on_chunk: OnChunk) -> HTTPResponse:
-        async def perform(protocol: str, model: str, stream: bool, body: Any) -> HTTPResponse | None:
-            return await self.really()
-
         def hear(chunk: Any) -> None:
             self._heard += [chunk] if isinstance(chunk, str) else []
             on_chunk(chunk)
 
-        effect = self.effect(perform, True, Traits(advice=_ADVICE, lends=self._asks_the_same))
+        ask = self.fitted(self._call_model, True, _ADVICE, self._asks_the_same)
         try:
-            return whole(await effect.stream(hear, self.protocol.name, self.model, self.stream, self.body))
+            return whole(await ask.stream(hear, self.protocol.name, self.model, self.stream, self.body))
         except (asyncio.CancelledError, TimeoutError) as error:
             self._stand_in.went_unheard(hung_up=bool(self._heard) and not isinstance(error, TimeoutError))
             raise
         finally:
             self._stand_in.close()
+
+    @effect(name=name, raises=RequestFailed, model_call=True, identity=caller_of)
+    async def _call_model(self, protocol: str, model: str, stream: bool, body: Any) -> HTTPResponse | None:
+        return await self.really()
 
     def _asks_the_same(self, recorded: dict[str, Any], new: dict[str, Any]) -> bool:
         if "body" not in recorded or any(recorded.get(name) != new[name] for name in ("protocol", "stream")):

@@ -39,6 +39,7 @@ class Download:
         self._queue: asyncio.Queue[Any] = asyncio.Queue()
         self._given: list[str] | None = None  # None until the head has come
         self._to_skip = ""
+        self._task: asyncio.Task[HTTPResponse] | None  # None once it has ended, since it points back here
         self._task = kernel.start_task(call.run(self._on_chunk), kernel.current, copy_context(), self._ended)
 
     def _on_chunk(self, chunk: dict[str, Any] | str) -> None:
@@ -55,11 +56,11 @@ class Download:
         seen, self._to_skip = self._to_skip[: len(text)], self._to_skip[len(text) :]
         if not text.startswith(seen):
             self._queue.put_nowait(self._error(LOST))
-            self._task.cancel()
+            self._hang_up()
         return text[len(seen) :]
 
     def _ended(self, task: asyncio.Task[HTTPResponse]) -> None:
-        error = LOST if task.cancelled() else task.exception()
+        self._task, error = None, LOST if task.cancelled() else task.exception()
         if error is None:
             self._finish(task.result())
         elif not isinstance(error, RequestFailed):
@@ -110,7 +111,7 @@ class Download:
         self._hang_up()
 
     def _hang_up(self) -> None:
-        if not self._task.get_loop().is_closed():
+        if self._task is not None and not self._task.get_loop().is_closed():
             self._task.cancel()
 
 
