@@ -82,6 +82,8 @@ class Secret(Token):
 
 def existing_secrets(after: int) -> dict[int, Secret]:
     """The process's secrets by their numbers, which rise with each that is made."""
+    if not _existing:
+        return {}
     references: list[Any] = _existing.valuerefs()
     del references[: bisect_right(references, after, key=attrgetter("key"))]
     return {it.key: secret for it in references if (secret := it()) is not None}
