@@ -26,6 +26,8 @@ from ._writer import BRIEFLY, Staging, Watch, Writer
 _PREVIOUS = """SELECT id FROM runs WHERE session = :session AND number < :number AND status = 'done'
     ORDER BY number DESC LIMIT 1"""
 
+_compact = json.JSONEncoder(separators=(",", ":")).encode
+
 
 class RunClaim:
     """`fence` is None while it may only read the run."""
@@ -155,7 +157,7 @@ class RunClaim:
 
     def store_result(self, key: Key, data: dict[str, Any]) -> asyncio.Future[None]:
         def stage(change: Change) -> None:
-            line = without_blobs(json.dumps([*key, data], separators=(",", ":")), change.blobs)
+            line = without_blobs(_compact([*key, data]), change.blobs)
             change.results.append((checksum(line), line))
 
         return self._write(stage)

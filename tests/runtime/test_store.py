@@ -9,6 +9,7 @@ import pytest
 from support.shop import until
 
 from callboard.runtime import Journal, RecordingError, Remote, RunInUse, StoredRun, Transcript, effect, live, question
+from callboard.runtime._core import Traits
 from callboard.runtime._journal import History, store_of
 from callboard.runtime._journal._sqlite import _commit
 from callboard.runtime._journal._store import EventBatch, RunState
@@ -239,3 +240,31 @@ def test_no_write_lands_after_one_has_failed(tmp_path, monkeypatch):
 
     asyncio.run(main())
     assert (len(store.history("A").revisions[-1]), store.history("A").results) == (1, [])
+
+
+@pytest.mark.parametrize("beside_an_act", [False, True])
+@pytest.mark.anyio
+async def test_a_look_up_needs_no_commit_of_its_own_and_is_durable_before_any_act(start, store, beside_an_act):
+    looked, durable = [], []
+
+    @Traits(local=True)
+    @effect(model_call=True)
+    def price() -> int:
+        looked.append(len(store.revisions))
+        return 7
+
+    @effect
+    async def act(amount: int) -> None:
+        durable.append("".join(store.revisions[1]))
+
+    async def main():
+        amount, *_ = await asyncio.gather(price(), *[act(0) for _ in range(beside_an_act)])
+        await act(amount)
+        return amount if await question("Go on?", bool) else None
+
+    waiting = await start(main)
+    assert looked == [beside_an_act]
+    assert ("main:price:1" in [row[0] for row in store.results]) == beside_an_act
+    assert '"id":"main:price:1","attempt":1,"value":7' in durable[-1]
+    assert (await start(main, answers={waiting.questions[0].id: True})).result == 7
+    assert len(looked) == 1

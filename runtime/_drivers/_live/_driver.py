@@ -66,6 +66,7 @@ class LiveDriver(Driver):
         self._began = 0
         self._new: list[EffectRequest] = []
         self._abandoned: list[EffectRequest] = []
+        self._unwritten: list[EffectRequest] = []  # look-ups reach nothing, so they can wait for the next commit
         self._tasks: dict[EffectRequest, asyncio.Task[None]] = {}
         self._arrivals: deque[_Arrival] = deque()
         self._woken = False
@@ -134,9 +135,10 @@ class LiveDriver(Driver):
             elif idle and not answers and self._waits_for_people() and inbox.close_if_empty():
                 status = "waiting"
             await inbox.post.return_misfits()
-            await self._log.commit(self._standing(status, error))
-            if self._model_calls.news:
-                self._log.note(self._model_calls.note())
+            if requests and status == "running" and not answers and all(it.traits.local for it in requests):
+                self._unwritten += requests
+            else:
+                await self._commit(status, error)
 
             if requests and status == "running" and self._is_behind():  # the commit was slow, and one may be withdrawn
                 self._advance(may_skip=False)
@@ -154,6 +156,12 @@ class LiveDriver(Driver):
             await take_turn()
             if self.problem is not None:
                 raise self.problem
+
+    async def _commit(self, status: str, error: str | None) -> None:
+        self._unwritten = []
+        await self._log.commit(self._standing(status, error))
+        if self._model_calls.news:
+            self._log.note(self._model_calls.note())
 
     def _standing(self, status: str, error: str | None) -> Standing:
         inbox, post, recovery = self._inbox, self._inbox.post, self._recovery
@@ -297,7 +305,9 @@ class LiveDriver(Driver):
     def _arrive(self, step: Step) -> None:
         """A result is stored at once, and the run sees it when it is durable. A letter is so already."""
         stored = None
-        if isinstance(step, Input) and not self._inbox.post.on_its_way(step.request):
+        if isinstance(step, Input) and not (
+            step.request in self._unwritten or self._inbox.post.on_its_way(step.request)
+        ):
             stored = self._log.store_input(step)
         self._arrivals.append(arrival := _Arrival(self._elapsed(), step, durable=stored is None))
         if stored is None:

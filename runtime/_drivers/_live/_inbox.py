@@ -286,6 +286,8 @@ class Inbox:
         return None if (deadline := self.next_deadline()) is None else min(60.0, deadline - self.post.now())
 
     def next_deadline(self) -> float | None:
+        if not self._deadlines:
+            return None
         waiting = (it for it in self._deadlines if it in self._receivers or it.id in self._asked)
         return min(map(self._deadline, waiting), default=None)
 

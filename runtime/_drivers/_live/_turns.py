@@ -34,23 +34,23 @@ class _Throttle:
         self._waiting: deque[asyncio.Future[None]] = deque()
 
     async def turn(self) -> None:
-        loop = asyncio.get_running_loop()
-        if not self._taken:
-            loop.call_soon(self._next_pass)
         if self._taken < _TURNS:
-            self._taken += 1
+            self._take()
         else:
-            self._waiting.append(loop.create_future())
+            self._waiting.append(asyncio.get_running_loop().create_future())
             await self._waiting[-1]
+
+    def _take(self) -> None:
+        self._taken += 1
+        if self._taken == _TURNS:
+            asyncio.get_running_loop().call_soon(self._next_pass)
 
     def _next_pass(self) -> None:
         self._taken = 0
         while self._waiting and self._taken < _TURNS:
             if not (waiter := self._waiting.popleft()).done():
                 waiter.set_result(None)
-                self._taken += 1
-        if self._taken:
-            asyncio.get_running_loop().call_soon(self._next_pass)
+                self._take()
 
 
 _throttles: WeakKeyDictionary[asyncio.AbstractEventLoop, _Throttle] = WeakKeyDictionary()
