@@ -50,9 +50,23 @@ def _tools(tools: Iterable[Tool | Toolset | Callable[..., Any]]) -> tuple[Tool |
 class Agent(Team[A]):
     """Takes turns until its policy gives an answer, running the tools that the policy calls for.
 
-    `description` is for those who choose among agents. `max_turns` bounds one request, and
-    `max_reasks` how often it is asked again after a reply that is unreadable or sent back. `instructions` may be a
-    function, which is called for each request and may await an effect, such as one that reads the date.
+    Inside a run, `await agent(task)` gives an `Outcome`. Each call has actors of its own, so calls may overlap.
+
+    - `policy` is a function of a `View`, a `Scripted`, a `Model` or a model's name.
+    - `role` and `instructions` are its persona, which the policy sees in every turn. `instructions` may be a
+      function, which is called for each request and may await an effect, such as one that reads the date.
+    - `description` is what a router, a supervisor or a calling agent is told about it.
+    - `tools` are typed functions, effects, agents, patterns, `Tool`s or `Toolset`s.
+    - `output` is the type of its answer, unless a pattern asks for another. A type that a model could not give, or
+      that could not be recorded, is refused. If it is left out, the policy's own value is passed on as it is, so a
+      type checker takes the answer for `Any`. Write `output=str` to have it taken for text.
+    - `max_turns` bounds one request. The agent then stops with "limit", and its tools' results are the answer. The
+      calls of the last turn are not run, since nothing could read their results, unless all are `final`.
+    - `max_reasks` is how often it is asked again after a reply that is unreadable, cut off or sent back.
+    - `budget` is a `Budget`, and `guardrails` a list of `Guardrail`s.
+
+    The calls of one turn run concurrently. Each gets exactly one result, in the order of the calls. Of several
+    handoffs in one reply, the first to a known target is taken.
     """
 
     name: str

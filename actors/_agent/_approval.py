@@ -16,7 +16,20 @@ from .. import _stored as stored
 class Approval:
     """A person must allow each call. If nobody has answered in `expires` seconds, `default` stands.
 
-    With `when`, only the calls for which that is true. It is given those of the tool's arguments that it names.
+    `when` is a function, plain or async. A person is then asked only if it gives a true value, or raises. It gets
+    those of the tool's parameters that it names, or all as `**arguments`, with their types and their constant
+    defaults. For a `Tool` that is only a schema, such as an MCP server's, it gets the JSON as the model wrote it.
+
+    The question shows all the arguments that the policy gave, even fields that Pydantic excludes, and no defaults.
+    If the tool is an effect with an `identity`, the answer holds for that identity alone.
+
+    The answer is True, False, `{"reason": text}` or `{"arguments": {...}}`. Edited arguments are checked as a
+    model's are. Wrong ones raise `AnswerError`, and the question stays open. For a `Tool` that is only a schema and
+    has no `check`, just their names are checked. Guardrails check the edit too, and if one rewrites it, the person
+    is asked again.
+
+    In a simulation the stand-in "question" answers. As a function it takes the question's text, and may also take
+    `tool` and `arguments`.
     """
 
     expires: float | None = None

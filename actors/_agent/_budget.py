@@ -113,7 +113,15 @@ class BudgetExceeded(CallboardError):
 @stored.budget
 @frozen(kw_only=True)
 class Budget:
-    """The most that an agent, a pattern or a run may use, with all that is below it."""
+    """The most that an agent, a pattern or a run may use, with all that is below it.
+
+    A call's cost is reserved before it starts, and a call that is cancelled is charged what it reserved. A budget
+    that refuses a call stops its owner with "budget", and nothing around it. `seconds` stops it with "timeout".
+
+    A member's budget spans all its requests in one call of the team, except that `seconds` is for each request. The
+    budget of a team that is given a conversation covers the whole chat. Under a cap on `usd`, a call whose price is
+    unknown fails the run.
+    """
 
     turns: int | None = None
     model_calls: int | None = None
@@ -277,7 +285,8 @@ class Account:
 def spend(usage: Usage) -> Bill:
     """Reserves `usage` against every budget above the caller, or raises `BudgetExceeded`.
 
-    A policy that calls a model reserves its estimate first, and settles the bill afterwards.
+    A policy or a tool that costs money calls `bill = spend(Usage(...))` with its estimate first, and
+    `bill.settle(Usage(...))` with the real figures afterwards.
     """
     scope = SCOPE.get()
     if scope.account is None:

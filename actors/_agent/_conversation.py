@@ -18,8 +18,30 @@ from ._view import Note
 class Conversation:
     """The tasks and answers so far, and what they cost. Give it to a team with its next task.
 
-    With `keep="all"` it also has each agent's tool calls and results, and each pattern's `memory`.
-    Beyond `max_tasks` or `max_tokens`, its oldest tasks are dropped with all that belongs to them.
+    By default it keeps only those. A typed answer keeps its value, so name its class when you read it back, as in
+    `decode(data, Conversation | Report)`.
+
+    With `keep="all"` it also has each agent's tool calls, results and the handoffs to it, and each pattern's
+    `memory`. Notes are then only text and attachments. An agent is shown only its own work: a note's `owner` has
+    its name, after those of the patterns between it and the team. A call that a timeout or a budget cut short is
+    kept, with a result which says that it was not run, or may have been.
+
+    Each task ends with a note of one of three kinds. A model reads the last two as the user's message.
+
+    - "answer": the answer, or after an early stop an agent's own words, such as a draft. With `keep="answers"` it
+      is empty if there was nothing.
+    - "output": the answer was a tool's output, such as that of a `final` tool. A first line says so.
+    - "stop": the work was blocked, or stopped with only tools' results or handoffs' notes. With `keep="all"`, also
+      if it failed or has nothing. The note does not give the reason.
+
+    Beyond `max_tasks` or `max_tokens`, the oldest tasks are dropped with all that belongs to them. The latest
+    always stays. Tokens are estimated at four bytes of text each, over all agents' notes.
+
+    With `team(task, conversation, summariser=member)`, they become a "summary" note instead. The summariser is
+    asked when a task finds the conversation past its bound. It sums up the earlier summary and all but the latest
+    half of the bound, so that not every task pays for one. It spends from the team's budget, as part of the
+    outcome's `usage`, and is not streamed. If it fails, nothing is dropped: the run records a `flag`, and the next
+    task tries again.
     """
 
     notes: tuple[Note, ...] = ()

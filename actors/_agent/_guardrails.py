@@ -44,7 +44,30 @@ def _reason(reason: str) -> str:
 class Guardrail:
     """A check, plain or async, on a task, on each tool call or result, or on an answer.
 
-    It is given a `Note`, and returns None to pass it, or what `rewrite`, `send_back` or `stop` gives.
+    It is given a `Note`, and returns None to pass it, or what `rewrite`, `send_back` or `stop` gives. By `on`, the
+    note is:
+
+    - "task": from the sender "user", with no `value`.
+    - "call": from the tool. `value` has the arguments as an approval's rule gets them, and `text` is their JSON.
+    - "result": from the tool, with its result as `value`. For an exception, `kind` is "error".
+    - "answer": from the member, with its answer as `value`.
+
+    Checks run in their order, and each sees the last one's rewrite. Every decision, a pass too, is a `guardrail`
+    event. All the calls of a turn are checked before any runs or a person is asked.
+
+    If a check raises, returns anything else, or rewrites to what does not fit, the agent stops as "failed". The
+    error's text is in the event, and not in the outcome's `reason`, which other agents may read.
+
+    A check may await an agent as a judge, which spends from the same budgets. Raise if the judge's outcome is not
+    `done`, so that the agent fails and the run can be retried. `with_policies` and `--script` do not reach such a
+    judge, or any other agent that a function calls.
+
+    Under a check on answers, unchecked work is not given after an early stop, so the answer may be None. A model's
+    text is not streamed under such a check, or inside a tool whose result is checked. An effect of your own that
+    streams is not held back. A conversation keeps the task and the answer as the guardrails left them, with a
+    placeholder for a task that was refused or never checked.
+
+    `help(Pattern)` has the rules for guardrails on a whole team.
     """
 
     check: Callable[[Note], Ruling | Awaitable[Ruling | None] | None] = field()
@@ -60,19 +83,33 @@ class Guardrail:
 
     @staticmethod
     def rewrite(value: Any, reason: str = "") -> Ruling:
-        """Goes on with this in its place: text, a typed answer or result, or all of a call's arguments."""
+        """Goes on with this in its place: text, a typed answer or result, or all of a call's arguments.
+
+        A task takes text, and keeps all its attachments. A call takes a dict or JSON, which is checked again, and
+        the agent is told of the change. An answer is read as the expected type, or else as the original's type. A
+        result or an answer keeps the attachments whose labels are still in its text.
+        """
         if value is None:
             raise TypeError("Give rewrite() what is to take the place of the original, not None.")
         return Ruling("rewrite", reason and _reason(reason), value)
 
     @staticmethod
     def send_back(reason: str) -> Ruling:
-        """The agent reads the reason in place of a result, or answers again. Anything else is stopped."""
+        """Refuses the note, and gives the reason to whoever can try again.
+
+        A call is not run, and a result is withheld. The agent reads the reason instead. After an answer, the agent
+        answers again, up to `max_reasks` times, and is then "blocked". After a task, the member is "blocked" at
+        once, and whoever asked it reads the reason.
+        """
         return Ruling("send_back", _reason(reason))
 
     @staticmethod
     def stop(reason: str) -> Ruling:
-        """The agent or the pattern that has this guardrail stops as "blocked", with no answer."""
+        """The agent or the pattern that has this guardrail stops as "blocked", with no answer.
+
+        If it is an agent's own, the calls that have begun finish, and open questions are withdrawn. If it is a
+        pattern's, the members are cancelled at once.
+        """
         return Ruling("stop", _reason(reason))
 
 

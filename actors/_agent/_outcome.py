@@ -34,7 +34,27 @@ def _as_stop(stop: Stop | str) -> Stop:
 class Outcome(Generic[A, D]):
     """What an agent or a pattern gives back.
 
-    `answer` is the best work so far if it stopped early, and None if there was none. `reason` says why.
+    - `answer` is the answer, and `text` the same as text. After an early stop it is the best work so far, which may
+      be of another type, or None. So look at `done` first.
+    - `stop` says how the work ended, and `reason` why.
+    - `detail` is a pattern's own record, or an agent's notes of this request. After an early stop it may be None.
+    - `usage` is what it spent. `member`, `started` and `ended` say who worked, and when.
+    - `conversation` goes with the next task, as in `team(task, outcome.conversation)`.
+    - `citations` has each source once. An agent's own come first, in order, as do those of an `Outcome` that a
+      pattern's `run` returns. Those of all members and tools below follow, sorted by URL, title and text, so that
+      the order does not depend on who finished first.
+
+    For a type checker it is `Outcome[Answer, Detail]`, and a type that is left out is `Any`. The answer's type
+    comes from `output=` or `expects=`. A built-in pattern states only its detail's type. `simulate`, `live`,
+    `live_sync` and `replay` pass the types on to `result`. The type arguments also name the classes for `decode`,
+    and so for an effect that returns an outcome.
+
+    A checker needs an annotation from you in three cases:
+
+    - Under mypy, a variable holds outcomes or teams of different types in turn: `outcome: Outcome`, `team:
+      Pattern`.
+    - A list holds members of different types, whose answers you read: `agents: list[Agent]`.
+    - A type for `output` or `expects` is chosen at run time: `kind: Any`.
     """
 
     answer: A = field(converter=or_none)

@@ -41,7 +41,24 @@ _REASKS = 2
 class Pattern(Team[A, D]):
     """A way to coordinate members. Extend it with `@attrs.frozen`, and write `run`.
 
-    Extend `Pattern[Report, Detail]` to state the types of its answer and its detail.
+    Extend `Pattern[Report, Detail]`, or `Pattern[Report]`, to state the types of its answer and its detail. A type
+    checker then checks what `run` returns, and `Outcome(None, stop)` always fits. The types change nothing in a
+    run.
+
+    An exception in `run` becomes a "failed" outcome. But an `AttributeError`, `NameError` or `TypeError` is taken
+    for a bug and fails the whole run, unless a member has stopped early and may be the cause.
+
+    Its `guardrails` hold for it and for every member below it, agents in tools too, after the members' own.
+
+    - It checks its task before any member works, and its answer at the end. A task that it passes down unchanged,
+      or an answer that it passes up, is not checked twice.
+    - An answer that the pattern itself composed is blocked and not sent back, since its members would repeat their
+      acts.
+    - A member's `Choice`, `Plan`, `Review` or `Verdict` is meant for the pattern, so only the member's own
+      guardrails check it as an answer.
+    - A `stop` cancels all members at once, as a timeout does. That cuts off even unrepeatable calls, and each call
+      that had begun gets a `flag` event.
+    - A pattern that cannot go on without a blocked member is "blocked" too, and a router then takes no fallback.
     """
 
     name: str = Factory(lambda self: default_name(self), takes_self=True)
@@ -363,8 +380,14 @@ class Context:
     ) -> Outcome:
         """Asks a member, which remembers its earlier turns in this call. Its failure is an outcome.
 
-        Without `remember` it starts afresh and forgets this request, though its budget goes on counting.
-        Once a budget at or above this pattern has refused something, asking ends the pattern.
+        Without `remember` it starts afresh and forgets this request, though its budget goes on counting. Once a
+        budget at or above this pattern has refused something, asking ends the pattern.
+
+        The member sees the attachments of the pattern's own task. To give it more, make `task` a list of text and
+        attachments.
+
+        For a type checker, the answer has the type `expects`, or else the member's own. With `handoffs` it is
+        `Any`, since it may be a `Handoff`.
         """
         if refusal := self._job.account.refusal:
             raise BudgetExceeded(refusal)

@@ -39,12 +39,13 @@ class PassedOver(Counter[str]):
 class Scripted:
     """A policy that follows a script.
 
-    Gives its replies in order. A reply is an action, an exception to raise, a function of the view or a `OneOf`.
+    It gives one reply for each turn. A reply is anything that a policy may return, an exception to raise, a
+    function of the view or a `OneOf`. An agent keeps its place for the whole run, and the next run starts from the
+    top. A turn past the end fails the run with `ScriptExhausted`, unless `cycle` starts the script again.
 
     `latency`, `tokens` and `usd` are one figure for every turn, or a list with one for each reply.
-    `tokens="length"` charges a token for every four characters read and written. A turn that has
-    tokens or a price counts as a model call; `usd=None` is a price that is unknown.
-    With `cycle`, the script starts again at its end.
+    `tokens="length"` charges a token for every four characters read and written, and counts only the label of an
+    attachment. A turn that has tokens or a price counts as a model call. `usd=None` is a price that is unknown.
     """
 
     def __init__(

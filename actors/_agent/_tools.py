@@ -28,11 +28,24 @@ Errors = Literal["show", "hide", "stop"]
 class Tool:
     """Something that an agent can call; `tool` makes one from a function.
 
-    `schema` is the JSON Schema of the arguments, and `invoke` runs the tool with them.
+    `schema` is the JSON Schema of the arguments, and `invoke` runs the tool with them. `check` raises `ValueError`
+    for wrong arguments, before a person is asked. Without it, only their names are checked. `help(tool)` explains
+    `approval`, `final` and `errors`.
 
-    `check` raises `ValueError` for wrong arguments, before a person is asked. Without it, only their names are checked.
-    The result of a `final` tool is the agent's answer, or with "team" that of its whole team. `errors` says whether
-    the agent is shown the text of an exception, is told only that the tool failed, or stops.
+    Pydantic checks any annotation that holds a part of Pydantic or annotated-types, at any depth. The same goes for
+    an agent's `output`, and for the answer to a `question` or `receive`. A parameter's `Field` gives it its
+    default, default factory, alias and description.
+
+    A constraint that nothing would enforce is refused when the tool or agent is built. That covers annotated-types
+    without Pydantic installed, a bound that does not fit its type, `msgspec.Meta` in what Pydantic checks, and
+    Pydantic's bounds in a msgspec struct.
+
+    A value with an alias, an exclusion, a serialiser or a computed field is shown to a model as Pydantic writes it.
+    Any other is shown field by field, with a subclass's fields too. A serialiser in a tool's return annotation
+    counts, but an agent's answer has only its class, so put its serialiser on a field of the class.
+
+    Sets in fields and computed fields are shown sorted. But a serialiser should return a list and not a set, and so
+    should a computed field that gives models. Pydantic lists those sets in an order that differs between processes.
     """
 
     name: str
@@ -129,7 +142,23 @@ def tool(
 ) -> Any:
     """A tool made from a typed function, an effect, an agent or a pattern.
 
-    A function's docstring describes it and its parameters. An `approval` that is a function is an `Approval`'s `when`.
+    The schema comes from the annotations, and a type that JSON cannot fill is refused. Descriptions come from the
+    docstring (Google, NumPy or Sphinx style) or from `Annotated[int, "text"]`. Arguments that `functools.partial`
+    has fixed are hidden from the policy, which cannot change them. `help(Tool)` has the rules for Pydantic.
+
+    - `name` and `description` replace the function's.
+    - `approval` is True, an `Approval`, or a function, which stands for `Approval(when=function)`.
+    - With `final=True`, the result is the agent's answer, with no further turn. If the call fails, or the result is
+      not of the expected type, the agent goes on.
+    - With `final="team"`, the call runs after the turn's others, and also ends the patterns above the agent. They
+      are "done", with the result's text as the answer, and their other members are cancelled even in the middle of
+      a call. A team that is a tool, or that a function calls, ends only itself.
+    - `errors` says what an exception does. "show" gives the policy its text, "hide" says only that the tool failed,
+      and "stop" stops the agent as "failed". With the last two, the `tool` event has the text as `error`.
+
+    An exception does not disturb the turn's other calls, and a `CancelledError` that nobody asked for counts as
+    one. But a failed assertion fails the run, and `SystemExit` or `KeyboardInterrupt` on the main thread is a
+    crash.
     """
     if function is None:
         return functools.partial(

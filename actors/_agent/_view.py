@@ -34,8 +34,20 @@ class Note:
 class View:
     """What an agent knows when it takes a turn.
 
-    `history` holds notes of the kinds "reply", "result", "error" (a tool's) and "correction";
-    those from `since` on belong to the present request. `turn` counts from 1.
+    - `agent` is its name, and `persona` its role and instructions. `turn` counts from 1.
+    - `task` is the task's text, and `attachments` are its images and PDFs.
+    - `instruction` is what the pattern wants of this turn.
+    - `inputs` are `Note`s of what others said that this agent may see.
+    - `history` has its own notes in this call of the team, of the kinds "reply", "result", "error" (a tool's) and
+      "correction". Those from `since` on belong to the present request.
+    - `conversation` has the earlier tasks and answers of a chat, and its own calls and results if those are kept.
+    - `expects` is the type of reply that is wanted, and `options` are the names that it may use.
+    - `tools` are what it may call, and `handoffs` those to whom it may hand off.
+
+    `all(kind)` and `last(kind)` find notes of one kind in the inputs and the history.
+
+    A policy returns text, a value of the expected type, a `Call`, a `Handoff`, or a list of calls and handoffs. To
+    give text and calls together, to cite sources, or to say that it was cut off, it returns a `Reply`.
     """
 
     agent: str

@@ -55,9 +55,32 @@ class _Servers(dict["MCPTools", dict[str, _Known]]):
 class MCPTools(Toolset):
     """A server's tools, for an agent's `tools`. Give the `command` that starts it, or its `url`.
 
-    Each run has a connection of its own, opened on first use. `only` and `approval` take the
-    server's names for its tools; the agent sees them with `prefix` in front. `auth` is an
-    `httpx2.Auth`, such as one from `mcp.client.oauth`. With `instructions`, the server's own join the agent's.
+    - `command`, `env` and `cwd` start a server over stdio. It inherits little more than PATH and HOME, so name what
+      else it needs in `env`. If it exits, the call fails, and the next call starts it again.
+    - `url`, `headers` and `auth` reach one over streamable HTTP. `auth` is an `httpx2.Auth`, such as one from
+      `mcp.client.oauth`. A `Secret` may stand in `command`, `env`, `url` and `headers`.
+    - `only` and `approval` take the server's names for its tools, which must be in the first list that an agent
+      gets. The agent sees them with `prefix` in front. `approval` is True or an `Approval` for every tool, a list
+      of names, or a mapping from name to `Approval`.
+    - With `instructions`, the server's own follow those of each agent that has one of its tools. In a stand-in for
+      "mcp_tools", they are one more entry of the list: `{"instructions": text}`.
+    - `timeout` is for each request, including any start of the server or sign-in. A call that is given up is
+      cancelled at the server.
+
+    The agent gets text as text, and an image or a PDF as an `Attachment`, in a list with any text. It gets
+    structured content as a value, without a `{"result": ...}` wrapper, or as JSON after the text if the text says
+    more. A link is described and not fetched. Audio, other binary data, and an image that `Attachment` refuses
+    become a note that they cannot be shown. Titles, icons and `audience` change nothing.
+
+    The server's error is that call's error, with only text and structured content. So is a malformed result, or one
+    that breaks the tool's output schema. A 401, a 403 or a failed sign-in is a `PermissionError`, which fails the
+    agent if it comes while the tools are listed.
+
+    A token that the server echoes becomes [secret]. That covers those of `auth`, a password in the `url`, and each
+    header and query parameter whose name has auth, key, token, secret, passw or cookie in it. The server's address
+    becomes [address] in an error, but is recorded as it is in an ordinary result.
+
+    `help(MCPTools.tools)` explains what happens when the server's tools change.
     """
 
     name: str
@@ -96,6 +119,20 @@ class MCPTools(Toolset):
             raise TypeError("instructions is True or False: whether the server's own reach the agent.")
 
     async def tools(self) -> Sequence[Tool]:
+        """The server's tools as this run knows them. One that is listed twice counts once, as last described.
+
+        After a call, the list is fetched again if the server has announced a change, declares `listChanged`, or has
+        let the list's `ttlMs` run out. That costs most servers one more request for each call. In return, a tool
+        that unlocks others never races with its notification.
+
+        A changed list is recorded with that call, as `{"result": ..., "mcp_tools": [...]}`, so a replay and a
+        resume see it at the same point. Every agent that uses this server has it at its next turn. A change between
+        calls, or while a run waits, arrives with the next call of any of its tools.
+
+        If the list cannot be fetched, the call's result stands, the tools stay as they were, and the next call asks
+        again. But a call waits up to 10 seconds for the list. So after a timeout, or a failure that took over a
+        second, no call asks for five minutes, whatever the server announces.
+        """
         kernel = current_kernel("An MCP server")
         actors, path = kernel.local(_Servers).setdefault(self, {}), kernel.current.path
         if path not in actors:

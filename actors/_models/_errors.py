@@ -31,7 +31,26 @@ _LASTING_TYPES = re.compile("invalid_request|authentication|permission|not_found
 
 
 class ModelError(CallboardError):
-    """A model gave no answer. Only the kind "unavailable" is worth another attempt."""
+    """A model gave no answer. Only the kind "unavailable" is worth another attempt.
+
+    `kind` is one of these:
+    - "unavailable": the status 408, 409, 429 or 5xx, no connection, the model's `timeout`, or a reply that is
+      malformed, empty or unfinished. A model that is silent after a tool's result is told so in the next attempt.
+    - "rejected": any other status, `insufficient_quota`, a file that the model cannot take, or reasoning that used
+      up `max_output_tokens`.
+    - "refused": a refusal, or a content filter.
+    - "too_long": the prompt is too long. With `trim`, it is shortened and sent again.
+    - "setup": a missing key or extra, or an option that cannot work.
+
+    A server's `x-should-retry` header overrules its status.
+
+    A `Model` tries again up to `retries` times. It waits as long as the server's `retry-after-ms`, `retry-after` or
+    `retryDelay` says, or else for `backoff` seconds, doubled each time. No wait is over 60 seconds. Each attempt is
+    a `model_call` effect, and a `retry` event follows one that is tried again.
+
+    After any kind but "setup", the model's `fallback` is asked, with a `flag` event. Without one the agent stops as
+    "failed", and this error's text is its reason.
+    """
 
     used: Mapping[str, Any] = MappingProxyType({})  # the tokens of a call that broke off, where they are known
 

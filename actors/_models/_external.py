@@ -21,9 +21,13 @@ from ._price import Price, as_price, cost
 class External:
     """A policy that gives the prompt to `function`, outside the kernel, and records its answer.
 
-    The function returns the answer, or `(answer, Usage(...))`. `estimate` is reserved before each
-    call, and stands if none is reported. Tokens cost `price` unless the usage states dollars.
-    A function with a parameter `attachments` is given those that the agent sees.
+    The function is plain or async, and returns the answer or `(answer, Usage(...))`. If it has a parameter
+    `attachments=()`, it is given the images and PDFs that the agent sees. Without one, it fails if there are any.
+
+    `estimate` is reserved before each call, and stands if the function reports no usage. Tokens cost `price` unless
+    the usage states dollars. A dollar cap needs an estimate with dollars, or with tokens and a `price`.
+
+    `timeout` bounds a call. With `repeatable=False`, a resume does not repeat a call that was in flight at a crash.
     """
 
     function: Callable[[str], Any] = field(validator=validators.is_callable())

@@ -75,10 +75,49 @@ def _native_tools(tools: Iterable[Any]) -> tuple[dict[str, Any], ...]:
 class Model:
     """A policy that asks a model, named as in "openai:NAME" or "anthropic:NAME", or given as one of Pydantic AI's.
 
-    `base_url` reaches any compatible server, which gets `api_key` but never the environment's key.
-    `settings` go into each request as they are. `max_in_flight` holds for all runs that use this
-    model; give several models one `asyncio.Semaphore` to share it. `trim` is given the history
-    while a prompt is too long, and returns the notes to keep.
+    A model object is recorded as "system:model_name", and its SDK's own retries are switched off.
+
+    Where the request goes:
+    - `base_url` reaches any compatible server, which gets `api_key` (text or a `Secret`) but never the
+      environment's key. A short word such as "ollama" counts as a placeholder and is not blanked in replies, unless
+      it is a `Secret`.
+    - `client` is your own `AsyncOpenAI`, `AsyncAnthropic` or `google.genai.Client`, as for Azure, Bedrock or a
+      login profile. Its own retries are not used, it may follow redirects, and it is left open.
+
+    What the request holds:
+    - `max_output_tokens` includes reasoning. The calls of a reply that is cut off are not run, and the agent asks
+      again.
+    - `temperature` is dropped, with a `flag` event, if the server takes none. For the newest Gemini models,
+      Pydantic AI drops it without one.
+    - `effort` is "none", "minimal", "low", "medium", "high", "xhigh" or "max". It is put in the model's nearest
+      terms. If Pydantic AI does not know the model to reason, a server with one of OpenAI's protocols gets the word
+      as it is. An older Claude gets at least 1,024 tokens to reason in, and beyond that at most three quarters of
+      `max_output_tokens`.
+    - `cache` is True for the provider's usual time, or "1h". Chat Completions has no field for it, so reach Claude
+      as "anthropic:" or "openrouter:".
+    - `native_tools` are names, mappings with `kind` and the options of Pydantic AI's class, or objects of that
+      class. Only their kinds are recorded. A model that lacks one fails. A turn that Anthropic pauses is continued
+      up to ten times, and each piece is a model call.
+    - `send_schema=False` leaves the reply's type to the prompt, which always describes it. Otherwise it also goes
+      as a strict schema, or as a loose one for a type such as `dict`. Anthropic gets no loose or recursive schema.
+    - `settings` are further fields, sent as they are. A mapping or a list adds to the request's own part of that
+      name. They are recorded, except for `extra_headers`, `extra_query`, a `Secret`, and any `authorization`,
+      `authorization_token` or `api_key` within them.
+    - Where Pydantic AI makes the request, `settings` also takes its settings for that provider, such as
+      `anthropic_betas`. With "google:", a provider that has its own SDK, or a model object, it takes the portable
+      ones too, such as `top_p` and `seed`, but not `extra_query`.
+    - When "openai:" switches to the Responses API, the settings `reasoning_effort` and `verbosity` move to their
+      places there.
+
+    Long prompts: `trim` is given the notes of the conversation and the agent's history, oldest first, and returns
+    those to keep. It may shorten them or add a summary. It is applied again while the prompt is over
+    `max_context_tokens`, at four bytes a token plus the attachments, and when the server finds it too long. A call
+    and its results are kept or dropped together. Instructions, the task and a pattern's inputs are never trimmed.
+
+    `max_in_flight` holds for all runs in the process that use this model. To share one limit among the models of
+    one event loop, give each the same `asyncio.Semaphore`. `stream` makes a `chunk` event of each piece of text.
+
+    See `help(ModelError)` for `timeout`, `retries`, `backoff` and `fallback`, and `help(Price)` for `price`.
     """
 
     name: str | Any  # a model object becomes the client, and gives the name

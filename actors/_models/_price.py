@@ -24,7 +24,27 @@ def _rate(amount: Decimal | float | str) -> Decimal:
 class Price:
     """Dollars for a million tokens, and for one web `search`.
 
-    Tokens read from a cache, or written to one, cost `input` unless stated; those kept for an hour, `cache_write`.
+    `cache_read` and `cache_write` default to `input`, and `cache_write_1h` to `cache_write`. A `Price` is not
+    recorded. After a resume with another model, earlier calls keep their model's listed price, or else take the new
+    model's.
+
+    Before a call, a `Model` reserves the following against its budgets:
+    - For the reply, all of `max_output_tokens`.
+    - For the prompt, a token for four bytes. Its dollars are for the worst case: a token a byte, at the dearest
+      rate.
+    - For an image, tokens by its pixels: up to 4,900 for Claude, 2,240 for Gemini 3 and later, and 1,200 to 16,400
+      for others. For each page of a PDF, an image and a token for each byte of its text.
+    - For a native tool, 20,000 tokens and any search fee for each of `max_uses`, or else of five uses. A tool that
+      is given in `settings` is counted afterwards, but not reserved.
+
+    A cancelled call is charged its reservation, even if it was still waiting for `max_in_flight`. One that passes
+    its `timeout` counts all of `max_output_tokens`. One that breaks off counts what the provider had reported, or
+    an estimate from what it wrote. The recorded error's `used` has those tokens where they exceed its text's. A
+    reply with no count is estimated from its text, and under a cap so is one that counts zero.
+
+    Without a `Price`, the listed one is used, with its rates for long prompts, caches, searches and service tiers.
+    The look-up is the effect `model_price`, and an attachment's count is `attachment_tokens`. So a simulation with
+    a stand-in for `model_call` needs these too, as in `{"model_price": (), "attachment_tokens": 1500}`.
     """
 
     input: Decimal = field(converter=_rate)

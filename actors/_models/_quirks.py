@@ -1,4 +1,15 @@
-"""What a server refuses or ignores: known from its address or the model's name, or else learnt from its refusal."""
+"""What a server refuses or ignores: known from its address or the model's name, or else learnt from its refusal.
+
+- Mistral, DeepSeek, Ollama and models with open weights get the limit as `max_tokens`, since they refuse or ignore
+  `max_completion_tokens`.
+- Mistral gets call ids of nine characters, and no `stream_options`.
+- DeepSeek gets no schema, and gets its reasoning back.
+- Groq gets no schema beside tools.
+
+A server that refuses a schema, `stream_options`, either name of the limit, or tools outside the Responses API is
+asked again without it, within the same recorded call. That `Model` remembers it, and also a reply that ran past the
+limit.
+"""
 
 import re
 from urllib.parse import urlsplit

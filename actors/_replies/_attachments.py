@@ -34,7 +34,28 @@ _labelling = ContextVar("labelling", default=False)
 class Attachment:
     """A PNG, JPEG, GIF or WebP image, or a PDF, of up to 20 MB. As text it is a label, such as `[image: receipt.png]`.
 
-    The bytes say what `media_type` is; one that is given must agree. Of a path in `name`, only the last part is kept.
+    The bytes' signature says what `media_type` is, and one that is given must agree. They are not decoded or
+    scaled, so a damaged image goes through. Of a path in `name`, only the last part is kept. Two attachments are
+    equal if their bytes and names are. Stalls, votes, `explore` and `diff` go by that, and not by the label.
+
+    A task may be a list of texts and attachments, whose texts are joined by blank lines. Every agent of a pattern
+    sees the attachments, even if it is given another text. A function that is a member gets only the text, but a
+    team that it calls sees them. A team that a tool calls sees only those that the tool gives it, and the
+    conversation's. An agent that is itself a tool sees none.
+
+    A tool's attachments are on its result's note, for its own agent alone. One in a computed field is shown, and
+    one in a field that Pydantic excludes is not. A model cannot write an attachment, so one is refused as a tool's
+    parameter or in an agent's `output`.
+
+    An attachment in a member's answer goes on to the next member, with `outcome.note(kind)`. Where the library
+    joins work into one text, as in an `Orchestrator` or after an early stop, the answer is a list of that text and
+    any attachments. A label carries no file, since two files may share one. So a text function in a `Pipeline`
+    drops the files. To keep them, write a pattern that returns `[text, *context.attachments]`.
+
+    A recording spells out the bytes once, and a replay or a resume with other bytes is refused. But `encode` holds
+    them at each mention. Pydantic dumps an attachment to JSON as its three fields, with `data` in base64, and reads
+    that back. `transcript.turns()` gives the label, the size and the SHA-256. A `Secret` is blanked in the name,
+    but never in the bytes, which that would break.
     """
 
     data: bytes

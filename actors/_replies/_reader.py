@@ -36,7 +36,26 @@ _BOOLEANS = {"yes": True, "true": True, "no": False, "false": False}
 def read_reply(reply: Any, expects: Any, options: Sequence[str] = ()) -> Any:
     """The value of type `expects` that a reply holds: text, plain data or a typed value. Raises `Unreadable`.
 
-    `options` are the names that a `Choice`, a `Verdict` or a `Plan`'s assignees may have.
+    `options` are the names that a `Choice`, a `Verdict` or a `Plan`'s assignees may have. Every type can be read
+    from JSON, and must pass its own checks. These are also read from words:
+
+    - A `Choice`: "billing", "billing: why", "Route: billing", a short sentence that chooses one name, or a closing
+      "The answer is billing". An unknown name, two names or a negated name is unreadable.
+    - A `Verdict`: the same, with "Summary:" and "Reason:" lines. A reason of "none" or "N/A" counts as no reason.
+    - A `Review`: "approve", "revise: feedback" or "Score: 0.8", where "8/10" and "80%" also mean 0.8. A score alone
+      does not approve, and nor does "I do not approve". Both decisions, or approval with a condition, is
+      unreadable.
+    - A `Plan`: a numbered or bulleted list, with "assignee: task" where there are options. An unknown or missing
+      assignee is unreadable.
+
+    Letter case, Unicode form, quotes, emphasis and code fences make no difference. A reasoning block such as
+    <think> is skipped, and one that never closes is unreadable.
+
+    JSON may stand among prose. Of several objects that differ, the answer is the one that concludes the reply, or
+    else the only one on lines of its own. JSON that was cut off is never completed.
+
+    Labels are English, and negation is found by a list of words. A courtesy ("No problem, ...") negates nothing,
+    and nor does a remark on what is lacking ("I found no zip code, but here is the rest:").
     """
     if expects is str:
         return reply

@@ -444,7 +444,7 @@ def test_the_prefixes_are_pydantic_ais():
 
     theirs = {name.partition(":")[0] for name in get_args(KnownModelName.__value__) if ":" in name}
     theirs |= set(get_args(OpenAIChatCompatibleProvider.__value__))
-    page = (Path(__file__).parents[3] / "docs" / "providers.md").read_text("utf-8")
+    page = (Path(__file__).parents[3] / "docs" / "models.md").read_text("utf-8")
     assert [it for it in PROVIDERS if f"`{it.removeprefix('gateway/')}`" not in page] == []
     assert [it for it in sorted(theirs - set(PROVIDERS)) if not re.search("decisions|typesafe|^github$", it)] == []
 
