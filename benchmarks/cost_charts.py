@@ -1,4 +1,4 @@
-"""Runs examples/coordination_costs.py at length, prints the tables of docs/costs.md, and draws its charts."""
+"""Runs examples/coordination_costs.py at length, prints its tables, and draws the charts of docs/patterns.md."""
 
 import runpy
 from pathlib import Path
