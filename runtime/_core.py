@@ -1,4 +1,9 @@
-"""All that the library's upper layers may use of the runtime beyond its public names. Not for users."""
+"""All that the library's upper layers may use of the runtime beyond its public names. Not for users.
+
+Patterns take only stored forms, argument checks and wording from it. tests/test_layout.py holds the layers to this, and
+also refuses a private attribute that is reached across folders, and two classes of one name. One import points up: an
+`Agent` that is given a model's name loads `Model`.
+"""
 
 from . import _advice as advice
 from ._drivers._points import calls_by_turn, locate, turn_names

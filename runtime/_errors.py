@@ -33,7 +33,16 @@ class ReplayError(CallboardError):
 
 
 class ResumeError(CallboardError):
-    """A journaled run cannot go on with this code or these arguments. `accept=error.ids` overrules it, if any."""
+    """A journaled run cannot go on with this code or these arguments. `accept=error.ids` overrules it, if any.
+
+    It is also raised if `retry=True` cannot take a failure back, or finds no such run. A retry is first rehearsed with
+    the failed calls left unanswered, so a refusal calls no model and changes nothing. It is refused in these cases:
+
+    - Acts or answers followed from the last failure, or the code no longer reaches what was recorded. With `accept`,
+      the run goes on, and repeats none of those whose request is the same.
+    - The budgets have no room. Each failure that may have been charged for counts at the reservation of the call that
+      is made again. A request that cost nothing, such as one answered with 503, no longer counts.
+    """
 
     ids: tuple[str, ...] = ()
 
@@ -56,7 +65,15 @@ class MissingStandIn(CallboardError):
 
 
 class EffectError(CallboardError):
-    """An effect raised an exception that is neither built in nor listed in `raises`."""
+    """An effect raised an exception that is neither built in nor listed in `raises`.
+
+    Those others reach the caller as themselves. They are rebuilt from the recording without their `__init__`, and have
+    no traceback, cause or notes.
+
+    A response of httpx or requests in such an exception keeps its status, its body, and its headers other than cookies
+    and keys. A request keeps only its method and URL. A URL with a query or a user's name is kept only if the error's
+    text shows it already.
+    """
 
 
 def error_text(error: BaseException) -> str:

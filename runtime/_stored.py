@@ -1,6 +1,6 @@
 """All that the runtime puts in a transcript or a journal, and `Form`, with which every layer states its own.
 
-Users keep those files, so nothing here may change. docs/formats.md and docs/journal-format.md say what it means.
+Users keep those files, so nothing here may change. docs/formats.md says what it means.
 """
 
 from collections.abc import Callable

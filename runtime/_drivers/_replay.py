@@ -46,7 +46,8 @@ def replay(
 ) -> Run[Any]:
     """Runs `main(*args)` again from its recording, and raises `ReplayError` at the first event that differs.
 
-    It takes no wall time and runs no effect. A recording of a failed run fails again, with the same error.
+    It takes no wall time and runs no effect. A recording of a failed run fails again, with the same error, and one of a
+    cancelled or waiting run gives that status. A recording that stops short replays that far, as "interrupted".
     """
     recorded = as_transcript(transcript)
     if (behaviour := recorded.header["behaviour"]) != BEHAVIOUR:

@@ -118,7 +118,18 @@ paid_before: ContextVar[Callable[[EffectRequest], list[Input]] | None] = Context
 
 
 def current_effect() -> EffectCall:
-    """In an effect's body or its stand-in: the idempotency `key`, the `attempt`, the run's `deps`, and `emit`."""
+    """In an effect's body or its stand-in: the idempotency `key`, the `attempt`, the run's `deps`, and `emit`.
+
+    - `key` is made of the run's id, the caller's path, the effect's name and its occurrence. It is the same on every
+      attempt, and is hashed if it is long or not ASCII.
+    - `attempt` counts from 1.
+    - `deps` is what was given to `live` or `serve`. It is never recorded.
+    - `emit(chunk)` records a piece of plain data, which the caller gets through `Effect.stream`.
+    - `await resources.get(key, factory)` gives the value of an async context manager. It is entered once for the run,
+      and closed when `live` returns.
+    - `cancelled` is a `threading.Event`. An async body gets `CancelledError`, but a thread must look at this, and is
+      not waited for.
+    """
     call = _call.get()
     if call is None:
         raise CallboardError("current_effect() works only in the body of an @effect.")

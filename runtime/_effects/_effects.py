@@ -125,7 +125,12 @@ class Effect(Generic[P, T]):
         return getattr(inspect.unwrap(self.body), "__globals__", {})
 
     async def stream(self, on_chunk: Callable[[Any], object], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        """Calls the effect, and hands `on_chunk` each value that its body emits."""
+        """Calls the effect, and hands `on_chunk` each value that its body emits.
+
+        `on_chunk` is a plain function. After a crash in mid-stream, it gets only the next attempt's chunks, and an act
+        that it made on a lost chunk is not repeated. Whoever follows the run's events gets a `result` whose error is
+        `RunInterrupted`, and should then drop the text so far. An `effect` event with the next `attempt` follows.
+        """
         if inspect.iscoroutinefunction(on_chunk):
             raise TypeError("on_chunk takes a plain function. To await for each chunk, have it start a task.")
         return await self._call(on_chunk, args, kwargs)
@@ -237,11 +242,26 @@ def effect(
 def effect(body: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     """Marks a function that does real I/O. Its body runs only under `live`; a plain def runs in a thread.
 
-    `timeout` bounds one attempt. A failed attempt is made again up to `retries` times, after `backoff`
-    seconds, doubling, and if `retry_on` is given, only after those errors. One that is not `repeatable` is
-    never made again when it may have acted: after a timeout, a lost connection or a crash. A `model_call` acts
-    on nothing, so a resume may make it or leave it out. `identity` is a function of the call's arguments, `self`
-    included, whose value tells apart calls that have the same arguments.
+    - `name` is its name in recordings. Set it to the old name when you rename the function.
+    - `raises` lists the exceptions that the caller gets as themselves, as it does built-in ones. Others become
+      `EffectError`.
+    - `timeout` bounds one attempt, in seconds.
+    - `retries` is the number of further attempts after an error, or only after those in `retry_on`. The wait starts at
+      `backoff` seconds, and doubles.
+    - `repeatable=False` rules out another attempt when one may have acted, whatever `retry_on` says.
+    - `identity` is a function of the call's arguments, `self` included, whose value is recorded with them. Without it,
+      a resume cannot tell one object's method from another's, so an unrepeatable method gets a warning.
+    - `model_call=True` says that it only costs money, so changed code may reword it, add it or leave it out. With
+      `repeatable=False` it may only be reworded.
+
+    An attempt may have acted if it ended in a crash, a timeout or a lost connection. That means `TimeoutError`,
+    `ConnectionError`, or their like in httpx, requests, urllib3, aiohttp, botocore or a model's SDK, as the error or
+    among its causes. A connection that was never made has not acted. Any other error, a status 500 too, is retried.
+
+    The body gets copies of the arguments, and its caller's context variables. The return annotation must name the
+    classes in the result. If no value of that type could be recorded, `Unrecordable` is raised before the body runs. If
+    only this result cannot, it is raised afterwards, and the effect counts as finished. See `encode` for what is kept,
+    `EffectError` for exceptions, `current_effect` for what a body can use, and `Effect.stream` for streaming.
     """
     return functools.partial(Effect, **options) if body is None else Effect(body, **options)
 
@@ -395,6 +415,9 @@ async def receive(expects: type[T], /, *, expires: float | None = None) -> T: ..
 async def receive(expects: Any, /, *, expires: float | None = None) -> Any: ...
 async def receive(expects: Any = Any, /, *, expires: float | None = None) -> Any:
     """Waits for the next message of this type that is sent in from outside, by a `RunHandle` or a `Remote`.
+
+    Messages come in the order of sending. The type must name their classes, as in `receive(Pay | Cancel)`. Subclasses
+    that have been imported count, and so does plain data that fits one class. Any other message stays unread.
 
     Raises `TimeoutError` once `expires` seconds of wall time have passed.
     """

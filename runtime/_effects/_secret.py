@@ -48,7 +48,14 @@ _numbers = count(1)
 
 
 class Secret(Token):
-    """Shows its value only inside an effect's body, and is scrubbed from what that body gives back."""
+    """Shows its value only inside an effect's body, and is scrubbed from what that body gives back.
+
+    Once a body has read `value`, that text is blanked in the run's results, chunks and exceptions, also where it is
+    URL-quoted or escaped. It is not found in other encodings, such as base64, or when it is split between chunks.
+
+    A journal holds no trace of it. So a resumed run blanks every `Secret` in the process that has 16 characters or
+    more, and the shorter ones that its earlier bodies could reach.
+    """
 
     __slots__ = ("__weakref__", "_plain")
 

@@ -36,7 +36,16 @@ class Sleeping(Receiving):
 async def wall_sleep(until: float | dt.timedelta | dt.datetime) -> None:
     """Waits for so many seconds of wall time, or until a date. A journaled run leaves memory meanwhile.
 
-    A restart does not begin it again. In a simulation it is virtual time.
+    It takes a number, a `timedelta`, or a `datetime` with its zone. Over 100 years is for ever. Time is by the
+    database's clock, and a restart does not begin the sleep again. Its length is recorded, so changing that is a change
+    of code.
+
+    A sleep counts from when the code reaches it, so an outage shifts those that follow. To keep to a timetable, sleep
+    until a date. A run that wakes late gets its mail and its deadlines in the order in which they came about.
+
+    Under `live` with a journal, the run returns as "waiting". A worker goes on with it, or the same call does after
+    `StoredRun.wakes_at`. In a simulation it is virtual time, and a date counts from the last that `wall_time` gave, or
+    from its stand-in.
     """
     refuse_in_body("wall_sleep()")
     if not isinstance(until, dt.datetime):
@@ -60,7 +69,7 @@ async def previous_result(expects: Any, /) -> Any: ...
 async def previous_result(expects: Any = Any, /) -> Any:
     """The result of the latest run of this one's session that is done, or None. `expects` must name its classes.
 
-    In a simulation it is None, unless it has a stand-in.
+    For typed answers, that is `Outcome[Report]`. It is an effect: in a simulation it is None, unless it has a stand-in.
     """
     refuse_in_body("previous_result()")
 

@@ -37,7 +37,11 @@ class RunHandle:
         self.id, self._database = run_id, database
 
     async def send(self, message: object, key: str | None = None) -> None:
-        """Queues a message for `receive`, durably. Of the messages with one `key`, only the first is delivered."""
+        """Queues a message for `receive`, durably. Of the messages with one `key`, only the first is delivered.
+
+        A key is one line of up to 500 characters. Once the run has ended, only a repeat of a key is harmless, and any
+        other send raises. A message that no `receive` can read stays in `unread`, without a warning.
+        """
         key = os.urandom(12).hex() if key is None else checked_name("A message's key", key, "m1")
         async with self._writer() as writer:
             status, *_, letter = await writer.run(mail.post(self.id, "message", key, message), PATIENCE)
@@ -48,7 +52,14 @@ class RunHandle:
             writer.nudge()
 
     async def answer(self, question_id: str, answer: object) -> None:
-        """Answers an open question, durably, or raises `AnswerError`. The same answer again is harmless."""
+        """Answers an open question, durably, or raises `AnswerError`. The same answer again is harmless.
+
+        An answer that is in time stands, even if no worker comes until later.
+
+        Only the run's code can check an answer whose type is not bool, str, int or float, such as edited arguments. If
+        any worker lives, this waits up to 5 seconds for that check. Otherwise it returns, and the answer counts as
+        given until a worker looks. A wrong one then leaves the question open.
+        """
         checked_name("A question's id", question_id, "main:question:1")
         async with self._writer() as writer:
             question = next((it for it in (await read_listed(writer, self.id)).questions if it.id == question_id), None)
@@ -66,7 +77,11 @@ class RunHandle:
                 await self._hear_verdict(writer, question_id, letter[0][0])
 
     async def cancel(self, reason: str = "It was cancelled by its caller.") -> None:
-        """Ends the run for good, once its `finally` blocks have run. It does nothing to a run that has ended."""
+        """Ends the run for good, once its `finally` blocks have run. It does nothing to a run that has ended.
+
+        A worker runs those blocks, which may themselves wait. A run that is set aside, before or after this call, ends
+        without its code. Nothing is then cleaned up, and its transcript does not replay to the end.
+        """
         reason = str(reason) or "It was cancelled."
         async with self._writer() as writer:
             if not (await writer.run(mail.post(self.id, "cancel", "", reason), PATIENCE))[0]:
@@ -76,7 +91,11 @@ class RunHandle:
                 await self._end_without_code(reason)
 
     async def resume(self, *, accept: Iterable[str] = (), retry: bool = False) -> None:
-        """Puts a run that is set aside, or has failed, back in the workers' queue. The options are those of `live`."""
+        """Puts a run that is set aside, or has failed, back in the workers' queue. The options are those of `live`.
+
+        It still has its mail. In a session it runs last, but keeps its place: it reads the result of the run that was
+        started before it, and the runs that have gone ahead do not see its own.
+        """
         if not isinstance(retry, bool):
             raise TypeError(f"retry is True or False, not {retry!r}.")
         accepted = checked_accept(accept)
@@ -110,7 +129,11 @@ class RunHandle:
     @overload
     async def result(self, expects: Any, /) -> Any: ...
     async def result(self, expects: Any = Any, /) -> Any:
-        """Waits for the run to end, and gives what it returned. `expects` must name the classes in that."""
+        """Waits for the run to end, and gives what it returned. `expects` must name the classes in that.
+
+        Examples are `result(Outcome)` and `result(Outcome[Report])`. A run that failed or was cancelled raises
+        `CallboardError`, and one that is set aside raises `ResumeError`.
+        """
         async with self._writer() as writer:
             row, result = await ending_of(writer, self.id)
         if row.status == "failed":
@@ -124,7 +147,12 @@ class RunHandle:
             raise RecordingError(f"The result of {self.id!r} cannot be read. {advice} {error}") from None
 
     def events(self, after: int | None = None) -> AsyncIterator[Event]:
-        """The events after the one with this `cursor`, as they become durable, until the run has ended."""
+        """The events after the one with this `cursor`, as they become durable, until the run has ended.
+
+        A cursor means the same in every process. When changed code rewrites the transcript, only the new events follow,
+        so a cursor can differ from `seq`. After a failover in mid-stream, a `result` has the error `RunInterrupted`:
+        drop the text that its call has streamed so far. A run that is set aside raises `ResumeError`.
+        """
         if after is not None and (type(after) is not int or after < 0):
             raise ValueError(f"after is an event's cursor, which is a whole number, not {after!r}.")
         return self._events(after or 0)

@@ -26,8 +26,16 @@ _NO_FILE = ("", ":memory:")
 class Journal:
     """The SQLite file, or the PostgreSQL database, in which runs are kept. Reading neither creates nor changes it.
 
-    `path` is the file's, or the URL without its password. All methods but `start` block, for as long as their
-    queries take; call them in a thread from a busy event loop.
+    `path` is the file's, or the URL without its password. All methods but `start` block, for as long as their queries
+    take; call them in a thread from a busy event loop.
+
+    On SQLite, a write that finds the file locked for 10 seconds raises `RecordingError`. Its run stops as in a crash,
+    and can be resumed. After `os.fork`, the child owns none of its parent's runs, and gets `RunInUse` if it goes on
+    with one.
+
+    A PostgreSQL database holds one journal. libpq's options and variables apply, such as `?sslmode=verify-full`,
+    several hosts and `PGPASSWORD`. No message shows the password, unless your own code puts it in an exception. A
+    process has one connection, another for each `serve`, and one more for all its `live` calls.
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
@@ -46,6 +54,9 @@ class Journal:
     ) -> RunHandle:
         """Queues a run for a worker that serves `name`, durably. The same call with the same `run_id` starts no other.
 
+        Another call under that id raises `ResumeError`. The function gets the arguments unchecked, and its annotations
+        must name their classes. An id or a session is one line of up to 500 characters.
+
         The runs of one `session` go one at a time, in the order of their starts.
         """
         checked_name("The name under which a worker serves the function", name, "shop")
@@ -56,7 +67,10 @@ class Journal:
         return self.handle(run_id)
 
     def handle(self, run_id: str) -> RunHandle:
-        """For sending to a run, answering it, following it or waiting for it."""
+        """For sending to a run, answering it, following it or waiting for it.
+
+        It also serves a run that `live` began. If there is no such run, the handle's methods raise `LookupError`.
+        """
         return RunHandle(self._store.database, checked_id(run_id))
 
     def runs(
@@ -71,8 +85,9 @@ class Journal:
     ) -> list[StoredRun]:
         """Every run, or those that match, oldest first. A run that is "done" may have any stop.
 
-        `before` is a time since which the run has not changed. For pages, give a `limit`, and as `after` the
-        `cursor` or the id of the last run in the page before.
+        `before` is a time since which the run has not changed. For pages, give a `limit`, and as `after` the `cursor`
+        (an int) or the id (a text) of the last run in the page before. In SQLite, if the newest runs are deleted, later
+        ones take their cursors.
         """
         if stop is not None and stop not in STOPS:
             raise ValueError(f"stop is one of {', '.join(STOPS)}, not {stop!r}.")
@@ -104,7 +119,8 @@ class Journal:
     ) -> int:
         """Removes a run, or all that match, and gives their number. Raises `RunInUse` if one is running.
 
-        With `before` and no `status`, only runs that have ended match. An id can be used again afterwards.
+        It then removes none. With `before` and no `status`, only runs that have ended match. An id can be used again
+        afterwards.
         """
         selection = Selection(run_id, _checked_session(session), _checked_status(status), None, as_wall(before))
         if selection == Selection():
@@ -117,7 +133,10 @@ class Journal:
         return deleted
 
     def copy_to(self, other: "Journal | Address") -> int:
-        """Copies every run that `other` lacks into it, and gives their number. No run may be running."""
+        """Copies every run that `other` lacks into it, and gives their number. No run may be running.
+
+        Each run's mail goes with it, and this journal is left as it is. A copy that was cut short can be repeated.
+        """
         return copy_runs(self._store.database, Journal(other)._store.database)
 
     @contextmanager

@@ -21,7 +21,7 @@ from ._store import History, StoredRun, StoredStatus
 
 
 class RunRow(NamedTuple):
-    """The table's columns. docs/journal-format.md says what each means."""
+    """The table's columns. docs/formats.md says what each means."""
 
     number: int
     id: str

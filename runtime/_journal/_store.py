@@ -20,9 +20,19 @@ Waits = tuple[tuple[str, float], ...]  # by a request's id, when a wait with a d
 class StoredRun:
     """A run in a journal. It is "interrupted" if it was running and has no owner now.
 
-    `main` is the name of its function or team, and `args` are as `encode` gives them. `stop` and `reason` are
-    those of its outcome, or of the last team that main called; `stop` is None unless the run is done or failed.
-    A "queued" run waits for a worker, and one that is "aside" for a person; its `reason` says why.
+    A "queued" run waits for a worker, and one that is "aside" for a person; its `reason` says why. A cancelled run has
+    its reason in `error`. `wakes_at` is when a sleeping run is due.
+
+    `main` is the name of its function or team. `args` are as `encode` gives them; pass them to `live` as they are.
+
+    `status` says whether main has returned, and `stop` and `reason` say how its work ended:
+
+    - If main returned an `Outcome`, or a value that holds one that stopped early, they are that outcome's.
+    - Otherwise they are those of the last team that main itself called, within the run's last 1,000 events. Of teams
+      that ran side by side, one that stopped early counts. A team that main cancelled does not count.
+    - A grid that did not settle gives "limit", and a run with no team gives "done".
+    - If main raised an error, they are "failed" and the error.
+    - `stop` is None if the run has not ended, or was cancelled.
     """
 
     id: str

@@ -1,4 +1,4 @@
-"""The tables of format 2, for both databases. docs/journal-format.md says what each column means."""
+"""The tables of format 2, for both databases. docs/formats.md says what each column means."""
 
 from ._queue import IS_OPEN
 

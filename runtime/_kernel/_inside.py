@@ -52,7 +52,10 @@ def record_event(fields: Fields, *values: object) -> None:
 
 
 def logger() -> "FilteringBoundLogger":
-    """A structlog logger, bound to the run, the calling actor and the present virtual time."""
+    """A structlog logger, bound to the run, the calling actor and the present virtual time.
+
+    The library logs dead letters and failures only once you have configured structlog.
+    """
     return _bound(current_kernel("logger()").current)
 
 
@@ -86,7 +89,8 @@ def choose(label: str, count: int) -> int:
 def invariant(holds: Callable[[], object], text: str = "") -> None:
     """Fails the run, in any driver, after the first step that leaves `holds()` false.
 
-    It is tested from now until the caller stops. `text` says what it stands for.
+    It is tested from now until the caller stops. `text` says what it stands for. It turns off the reduction of an
+    exhaustive search.
     """
     kernel = whole_kernel("invariant()")
     if not callable(holds):

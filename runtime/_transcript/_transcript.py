@@ -49,7 +49,11 @@ class Turn:
 
 
 class Transcript:
-    """What a run did. Get one from `Run.transcript`, `Transcript.read` or `Transcript.from_jsonl`."""
+    """What a run did. Get one from `Run.transcript`, `Transcript.read` or `Transcript.from_jsonl`.
+
+    Printing it gives one event a line. A file that was cut off in mid-line opens up to the cut, with a warning and with
+    `truncated` set.
+    """
 
     def __init__(
         self,
@@ -236,6 +240,8 @@ def check_header(line: str, source: str) -> None:
 
 
 class Recorder:
+    """Keeps each event as values that can no longer change. They become JSON only when something needs that."""
+
     def __init__(self, seed: int, args: tuple[Any, ...], keep: Keep = "memory") -> None:
         # For each event: time, actor, (kind, *field names), cause, and a snapshot of each field. The list is
         # flat, since a tuple for each event would make the garbage collector's passes twice as long.

@@ -153,7 +153,25 @@ def is_own_data(value: object) -> bool:
 
 
 def encode(value: object) -> Any:
-    """The value as JSON data, in the recording's encoding. `decode` is the way back."""
+    """The value as JSON data, in the recording's encoding. `decode` is the way back.
+
+    Besides plain data, it takes enums, attrs classes, dataclasses, named tuples, msgspec structs, Pydantic models,
+    attachments, bytes, `Decimal`, `UUID`, paths, dates and times. A time keeps its offset and a `ZoneInfo`, but no
+    other kind of zone.
+
+    It also takes classes that stand for one plainer value: those of `collections`, `ipaddress` and `fractions`;
+    `complex`, `range`, `re.Pattern`, `ZoneInfo`, `SimpleNamespace` and `MappingProxyType`; subclasses of `str`, `int`,
+    `list`, `dict` and so on; the URLs of httpx and yarl; and what Pydantic can serialise. Any other class can define
+    `__to_record__(self)`, which gives a value, and the class method `__from_record__(cls, value)`.
+
+    An effect's body, and the receiver of a message, get a copy with the same class, fields and private state. No
+    constructor runs again, and only the fields are recorded. A lock or a client is shared if it is private state, and
+    refused if it is in a field. One list in two fields becomes two lists.
+
+    An effect's result is recorded with its private state too, so keep a key in a `Secret` or a `SecretStr`, which is
+    never written. State that cannot be recorded arrives as an object that raises `Unrecordable` when it is used. If
+    Pydantic gives it a default, it keeps that default, with a warning.
+    """
     return value if is_own_data(value) else with_text(snapshot(value))[0]
 
 

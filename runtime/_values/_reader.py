@@ -25,7 +25,11 @@ NESTED = frozenset({list, dict})  # all other data stands for itself
 
 
 def decode(data: Any, annotation: Any = Any) -> Any:
-    """The value that `encode` turned into `data`. `annotation` must lead to every class in it."""
+    """The value that `encode` turned into `data`. `annotation` must lead to every class in it.
+
+    Classes come from the annotation, its fields' annotations and their subclasses, or from a fixed list that has
+    `Attachment`, `Counter`, `Fraction` and the like. No name in `data` is ever imported or called.
+    """
     return Reader(annotation).whole(data, annotation) if type(data) in NESTED else data
 
 

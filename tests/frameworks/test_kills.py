@@ -28,7 +28,7 @@ def call_of(event):
 
 
 def finished_calls(path):
-    """The calls whose results are durable, read as docs/journal-format.md says."""
+    """The calls whose results are durable, read as docs/formats.md says."""
     transcript = Journal(path).transcript("A17")
     ids = {event.data["id"] for event in transcript.filter("result") if "value" in event.data}
     with closing(sqlite3.connect(f"file:{path}?mode=ro", uri=True)) as db:

@@ -99,7 +99,7 @@ def finish(folder):
 
 
 def finished_effects(folder):
-    """The keys of the effects whose results are durable, read as docs/journal-format.md says."""
+    """The keys of the effects whose results are durable, read as docs/formats.md says."""
     if not Path(folder, "runs.db").exists() or not Journal(f"{folder}/runs.db").runs():
         return set()
     transcript = Journal(f"{folder}/runs.db").transcript("trip")

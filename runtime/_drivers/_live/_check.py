@@ -41,8 +41,25 @@ def rehearse(
 ) -> list[ResumeCheck]:
     """Tries `main` against each unfinished run of a journal, or the one named. It changes nothing, and calls no model.
 
-    For a journal of several functions, `main` maps their recorded names to them. Without `args`, each
-    run's are read from the journal, by main's annotations.
+    It gives a `ResumeCheck` for each run. For a journal of several functions, `main` maps their recorded names
+    (`StoredRun.main`) to them. Without `args`, each run's are read from the journal, by main's annotations.
+
+    A real resume rehearses changed code in the same way. These are its rarer rules:
+
+    - Equal requests match recorded ones in order. A generated default in the arguments of a model's tool call is no
+      change, and nor is a new field in a tool's recorded result. A call that was recorded without an `identity` takes
+      that of the first call that matches it.
+    - A reworded model call is lent the recorded answer. If the code later makes the very request that was recorded, the
+      run stops before its next act, since the reworded one may have been another question.
+    - Your own `model_call=True` effect is lent the answer of the call with its `identity`, or else of the call in its
+      place. That is the wrong answer if the recorded call was dropped and this is another question.
+    - A model's answer to a new call stays in the journal, even if the resume is refused.
+    - A new act's blank result is None, zero, empty text or collections, or a class of blanks. Each value of a bool or
+      an enum is tried. When the act really runs, it gets an id that the run has never used. If its real result leads
+      elsewhere, the code is rehearsed again from there.
+    - A resume is refused if the seed differs, if a recorded result no longer fits its annotation, or if the code gives
+      up an act before its result or before the attempt that worked.
+    - A rehearsal gives up after 2,000 new acts and timers, or 100 model calls, that bring it to no recorded act.
     """
     if running_kernel() is not None:
         raise CallboardError("rehearse() cannot be used inside a run.")

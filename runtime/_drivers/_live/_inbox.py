@@ -27,7 +27,18 @@ OnQuestion = Callable[[Question], Any]
 class Remote:
     """Give one to `live(remote=...)` to follow the run, send into it, answer it or cancel it while it runs.
 
-    It serves one call of `live`. All but `events` may be used from any thread.
+        remote = Remote()
+        running = asyncio.create_task(live(main, remote=remote))
+        remote.send("B2")  # for `await receive(str)`
+        async for event in remote.events():
+            if event.kind == "flag":
+                remote.cancel("Closing time.")
+
+    It serves one call of `live`. All but `events` may be used from any thread. A message is durable only once the run
+    has received it, whereas that of a `RunHandle` is durable at once.
+
+    A cancelled run ends after its `finally` blocks have run. To cancel a waiting run, resume it with a `Remote` that is
+    cancelled already.
     """
 
     def __init__(self) -> None:

@@ -81,12 +81,28 @@ async def live(
 ) -> Run[Any]:
     """Runs `main(*args)` for real, in the caller's event loop, and records what comes in.
 
-    With a `journal`, the same call with the same `run_id` resumes the run, and one that waits only
-    for people, mail or the wall returns as "waiting", to be given `answers` later. Effects' bodies get `deps`.
-    `on_event` is called with each new event, `on_question` answers questions at once, and
-    `record` is a file to which the transcript is written as it grows. `accept` overrules a `ResumeError`,
-    for the recorded effects that it names. With `retry`, the model calls whose failure stopped the run are made
-    again, and it goes on from there.
+    The run's `status` is "done", "waiting", "cancelled", or with `check=False`, "failed". The loop may be uvloop.
+
+    - `journal` is a path, a PostgreSQL URL or a `Journal`, and is created if need be. The same call with the same
+      `run_id` then resumes the run. One that waits only for people, mail or the wall returns as "waiting"; timeouts and
+      repeating timers do not keep it in the process. A run that has ended is returned as it ended.
+    - `run_id` names the run in the journal and in idempotency keys. By default it is random, and `run.id` has it.
+    - `answers` maps the ids of a waiting run's questions to their answers. Plain JSON data is made into the class.
+    - `on_question` is a function, plain or async, from a `Question` to its answer. The run then stays in the process.
+    - `on_event` is called with each event once it is durable, and never with one that an earlier process had.
+    - `remote` is a `Remote`, with which to follow, send, answer and cancel.
+    - `record` is a file to which the transcript is written as it grows.
+    - `deps` is given to effects' bodies. `seed`, `check` and `max_steps` are as for `simulate`.
+    - `accept` overrules a `ResumeError`, for the recorded effects that it names.
+    - `retry` makes again the model calls whose error or timeout stopped the run, and goes on from there.
+
+    A retry covers calls of a `Model`, an `External` or a `model_call=True` effect, also those of several members side
+    by side. Each gets a new id and key, and all its retries and fallbacks. It does not cover a failed act, an
+    unrepeatable call, an empty or unreadable reply, or an earlier failure that the run got past. An act that was in
+    flight is treated as after a crash. The old transcript stays in the journal as a revision.
+
+    Code outside effects gets a `RuntimeWarning` if it writes a file, opens a socket or starts a process. Imports,
+    logging, reading, and a connection that was open already raise none.
     """
     inbox = inbox_of(remote)
     try:

@@ -1,4 +1,4 @@
-"""Which recorded call a request is. docs/production.md has the rules."""
+"""Which recorded call a request is. docs/production.md and `rehearse` have the rules."""
 
 from collections import defaultdict, deque
 from collections.abc import Collection, Iterable, Iterator

@@ -37,9 +37,23 @@ async def serve(
 ) -> None:
     """Takes the journal's new, woken and orphaned runs of these names, `at_once` at a time, until it is cancelled.
 
-    Then it starts no more effects, gives those in flight `grace` seconds, and hands its runs back. So it does on
-    SIGTERM, unless that has a handler, and then it raises `SystemExit`. Other workers take its runs if it is out of
-    touch for `lease` seconds. Effects' bodies get `deps`.
+    That includes runs that `live` began, whose name is their function's. Runs that wait do not count towards `at_once`.
+    `deps` and `max_steps` are as for `live`.
+
+    When it is cancelled, it starts no more effects, gives those in flight `grace` seconds, and hands its runs back. A
+    second cancellation ends it at once. If SIGTERM has no handler, that does the same, and then raises `SystemExit(0)`.
+
+    Other workers take its runs if it is out of touch for `lease` seconds. A thread renews the lease, so a busy event
+    loop does not lose it, but a C call that keeps the interpreter's lock does. If the database sees its connection
+    close, it loses them after half a second. If the database was away for all workers, it keeps them, provided that it
+    is back in touch within a second of the first. On PostgreSQL, `live` has a lease too, of 30 seconds.
+
+    A run is set aside after eight workers in a row were lost before its effects in flight had finished. After three
+    such losses only a few of these runs share a worker, and after five, only one. That tells a run that kills its
+    workers from those beside it, but makes recovery slow when many runs have lost five.
+
+    It logs to the standard logger "callboard": a run that failed, was lost or is set aside, and a database that is
+    away.
     """
     if running_kernel() is not None:
         raise CallboardError("serve() cannot start inside a run.")

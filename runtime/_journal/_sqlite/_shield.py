@@ -1,7 +1,11 @@
 """Doubles SQLite's locks with ones that outlast the process's own copying of the journal's files.
 
-SQLite's are POSIX locks. Once they are lost, another process takes itself for the only user, and deletes the log
-that this one still writes. The bytes are those of https://sqlite.org/walformat.html.
+SQLite's are POSIX locks. Once they are lost, another process takes itself for the only user, and deletes the log that
+this one still writes. The bytes are those of https://sqlite.org/walformat.html.
+
+- 0x40000002 of the database, and 128 of the -shm file, are shared while the journal is open.
+- 123 of the -shm file is shared while a run is read, which puts off checkpoints.
+- 0x40000200 of the database is held while a connection opens or closes, and 0x40000201 during a commit.
 """
 
 import os
