@@ -35,6 +35,9 @@ class CritiqueRevise(Pattern[Any, CritiqueDetail]):
     """The writer drafts, and the critic says `approve` or `revise: <feedback>`. A round is one draft and its review.
 
     The answer is the last draft. If the critic has not approved it after `max_rounds`, the stop is `limit`.
+
+    The critic may also reply with a `Review`. A function as its policy finds the draft in `view.last("draft")`.
+    `detail` has `drafts`, `reviews`, `rounds` and `approved`.
     """
 
     writer: Member

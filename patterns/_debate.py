@@ -52,6 +52,9 @@ class Debate(Pattern[Any, DebateDetail]):
       without options the first statement on the winning side.
 
     A participant that fails, or takes over `timeout` seconds, is flagged and misses that round.
+
+    `stances` maps a participant's name to the side that it must argue. A vote is a last line "Vote: X", and a tie is
+    flagged. `detail` has `statements`, `failures`, `ballots` and `winner`.
     """
 
     participants: tuple[Member, ...] = field(converter=listed)

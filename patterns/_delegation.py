@@ -162,6 +162,10 @@ class Delegation(Pattern[Any, DelegationDetail]):
     result goes on the board under "<controller>/<subtask>", so two answers to one subtask can conflict.
     `allow` names the only tools that anyone below may use. `max_sub_agents` also counts the
     sub-agents of delegations below. Within one task, delegations that name the same `board` share it.
+
+    A subtask beyond `max_sub_agents` is flagged, and the stop is `limit`. `grants` maps a specialist's name to its
+    `Grant`; without one it has its own tools and no keys. Different values under one key reach the controller as a
+    conflict, and are in `detail.conflicts`.
     """
 
     controller: Member

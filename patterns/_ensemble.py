@@ -84,6 +84,10 @@ class Ensemble(Pattern[Any, EnsembleDetail]):
     With a `scale`, such as `{"Strong Buy": "Buy", "Buy": "Buy", "Sell": "Sell"}`, each report ends
     with a vote and the answer is a `Verdict`. `timeout` is for each member. It fails as soon as fewer than
     `quorum` members can still report, or, with `fail_fast`, as soon as one cannot.
+
+    A scale is a list of values, or a mapping from each value to its direction, and a vote is a last line "Vote: X".
+    Code compares the verdict with the majority: `detail.reading` says how they stand, and `detail.flagged` is true for
+    an override that gives no reason.
     """
 
     members: tuple[Member, ...] = field(converter=listed)

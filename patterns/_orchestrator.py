@@ -39,6 +39,8 @@ class Orchestrator(Pattern[Any, OrchestratorDetail]):
     `scheduler` lists the planner and the executors, or their names, and says who gets to claim
     first; by default that is the declared order. An executor that fails leaves its subtask to the others.
     A subtask is given up after `max_revisions`, or after `stall_window` revisions that changed nothing.
+
+    Subtasks beyond `max_subtasks` are flagged, and the stop is `limit`.
     """
 
     planner: Member

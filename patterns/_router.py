@@ -26,7 +26,11 @@ else:
 @stored
 @frozen
 class RouteDetail:
-    """The choice of a router or a meta-controller, and what came of it."""
+    """The choice of a router or a meta-controller, and what came of it.
+
+    `fallback` says whether the fallback was taken, `replies` are the router's raw replies, and `outcome` is the chosen
+    member's.
+    """
 
     choice: str | None = None  # None if nothing was chosen, and there is no fallback
     reasoning: str = ""
@@ -153,6 +157,10 @@ class Router(Dispatcher):
 
     A route is described to the router by `descriptions`, or else by its member's description. If no reply can be
     read, the route named by `fallback` is taken and flagged; with none, the stop is `failed`.
+
+    A route with no description is described by its member's `role`, or by a function's docstring. The router replies
+    with a route's name, and may add ": <reason>". A plain function as the router is given the request alone, and
+    returns a name. `detail` is a `RouteDetail`.
     """
 
     router: Member
@@ -170,6 +178,9 @@ class MetaController(Dispatcher):
     """The controller picks one of `strategies`, each a whole way of working, and that one does the task.
 
     They are keyed by names, or by every member of an enum. `descriptions` and `fallback` are as for `Router`.
+
+    Any member can be a strategy. `direct_answer`, `search_agent`, `multi_step_planning` and `debate` are ready-made,
+    and one agent can serve all four. `detail` is a `RouteDetail`, and `check_routes` checks the choice.
     """
 
     controller: Member
@@ -208,7 +219,15 @@ def _results(results: Iterable[RouteResult]) -> tuple[RouteResult, ...]:
 @stored
 @frozen(repr=False)
 class RouteReport:
-    """The results of a table, added up. `str()` gives them as text."""
+    """The results of a table, added up. `str()` gives them as text.
+
+    To check a router on a real model, run its `choose` live. The results can come from any number of runs or processes:
+
+        results = [
+            RouteResult.of(text, route, (await live(desk.choose, text)).result) for text, route in table.items()
+        ]
+        print(RouteReport(results))
+    """
 
     results: tuple[RouteResult, ...] = field(converter=_results)
 
@@ -257,6 +276,8 @@ def check_routes(
 
     Below `min_accuracy` it raises `AssertionError` with the report, unless `check` is False.
     Other options, such as `seed` and `stand_ins`, go to `simulate`.
+
+    The report has every misroute with its reasoning, the accuracy and the confusions. A fallback counts as a misroute.
     """
     __tracebackhide__ = True
     if not isinstance(team, Dispatcher):

@@ -121,7 +121,10 @@ def search_agent(member: Pattern[Any, D]) -> Pattern[Any, D]: ...
 @overload
 def search_agent(member: Member, tools: Iterable[Tool | Toolset | Callable[..., Any]] = ()) -> Pattern: ...
 def search_agent(member: Member, tools: Iterable[Tool | Toolset | Callable[..., Any]] = ()) -> Pattern:
-    """A tool loop, with `tools` beside the agent's own."""
+    """A tool loop, with `tools` beside the agent's own.
+
+    It takes up to the agent's `max_turns`.
+    """
     extra = tuple(tools)
     if isinstance(member, Agent):
         member = evolve(member, tools=(*member.tools, *extra))

@@ -45,6 +45,8 @@ class Supervisor(Pattern[Any, SupervisorDetail]):
 
     A worker sees only the task and its note. It is stalled once `stall_window` handoffs in a row
     have each repeated an earlier one and got the same result; None turns that off.
+
+    `max_turns` caps the supervisor's decisions. `critic` is only for `map`, which asks all workers at once.
     """
 
     supervisor: Member

@@ -46,6 +46,9 @@ class Swarm(Pattern[Any, SwarmDetail]):
     first member. The receiver sees the task and the note, or with `share="all"` every note and tool result so far.
     A handoff that is repeated with no new note and no new tool result is a stall. In a conversation that keeps all,
     the next task goes to whoever held it last.
+
+    Of several handoffs in one reply, the first to an allowed target is taken. After `max_handoffs` the stop is `limit`.
+    `detail.hops` has the history, and after a stall `detail.cycle` has the circle.
     """
 
     members: tuple[Member, ...] = field(converter=listed)

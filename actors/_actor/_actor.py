@@ -36,7 +36,11 @@ class Actor:
     _dispatch: ClassVar["_ActorType | None"] = None
 
     def set_timer(self, key: Hashable, message: object, after: float, *, repeat: bool = False) -> None:
-        """Has `message` sent to this actor `after` some seconds. It replaces any timer with that key."""
+        """Has `message` sent to this actor `after` some seconds. It replaces any timer with that key.
+
+        The message of a replaced or cancelled timer is never handled, even if it is already queued. A repeating timer
+        skips the beats that pass while the actor is busy.
+        """
         delay = duration("after", after)
         if repeat and delay == 0:
             raise ValueError("A repeating timer needs `after` to be more than zero.")
@@ -46,7 +50,10 @@ class Actor:
         self.ref._cell.cancel_timer(key)
 
     def watch(self, other: Ref) -> None:
-        """Has a `Stopped` message sent to this actor when the other ends, or now if it has."""
+        """Has a `Stopped` message sent to this actor when the other ends, or now if it has.
+
+        It arrives after the messages that the other has sent.
+        """
         other._cell.add_watcher(self.ref._cell)
 
     def unwatch(self, other: Ref) -> None:
@@ -104,7 +111,13 @@ def spawn(  # type: ignore[misc]
     mailbox: Mailbox | None = None,
     **kwargs: Any,
 ) -> Ref:
-    """Starts `cls(*args, **kwargs)` as a child of the caller. A name in use gets a number: "worker#2"."""
+    """Starts `cls(*args, **kwargs)` as a child of the caller. A name in use gets a number: "worker#2".
+
+    A name that an earlier child had also gets a number. The arguments are neither copied nor recorded.
+
+    `on_failure` is "escalate", which fails the caller too, "stop", "restart" or a `Restart`. Without a `mailbox`, the
+    actor's mail is unbounded.
+    """
     kernel = current_kernel("spawn()")
     known = getattr(cls, "_dispatch", None)
     if known is None or known.cls is not cls:
@@ -160,7 +173,10 @@ def snake_case(name: str) -> str:
 
 
 async def settle() -> None:
-    """Waits until no actor below the caller has a message queued, delayed or in hand."""
+    """Waits until no actor below the caller has a message queued, delayed or in hand.
+
+    Repeating timers and stashed messages do not count.
+    """
     kernel = current_kernel("settle()")
     kernel.touch(Updates("settling"))  # of those that could return, the first to have begun does
     await kernel.settled()

@@ -29,7 +29,13 @@ class Stopped:
 
 
 class ActorCell(Owner):
-    """What it seldom needs is None until first used, since a run may have a million actors."""
+    """One actor's mailbox, and the message in hand.
+
+    A plain handler runs inside the step that delivers its message. One that can suspend gets a task, and further
+    messages wait in the mailbox until that ends. An idle actor has no task.
+
+    What it seldom needs is None until first used, since a run may have a million actors.
+    """
 
     __slots__ = (
         "actor", "bound", "busy", "constructor", "context", "delayed", "envelope", "error", "handlers", "mailbox",

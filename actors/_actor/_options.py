@@ -27,6 +27,9 @@ class Restart:
     """Restart a failed actor, at most `max_restarts` times in any `within` seconds, and then escalate.
 
     It waits `backoff` seconds first, doubled for each earlier restart in that window.
+
+    At a restart the `Ref` and the mailbox stay, children and timers stop, and `__init__` runs again. The message on
+    which the actor failed is not retried.
     """
 
     max_restarts: int = 3
@@ -42,7 +45,11 @@ class Restart:
 @stored.mailbox
 @frozen
 class Mailbox:
-    """A mailbox that holds `capacity` messages. One more is refused at the send, or one becomes a dead letter."""
+    """A mailbox that holds `capacity` messages. One more is refused at the send, or one becomes a dead letter.
+
+    With "refuse" the sender gets `MailboxFull`. "drop_newest" and "drop_oldest" say which message becomes the dead
+    letter. A delayed message takes its place from when it is sent.
+    """
 
     capacity: int
     overflow: Literal["refuse", "drop_newest", "drop_oldest"] = "refuse"

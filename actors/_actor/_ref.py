@@ -57,7 +57,10 @@ class Ref(Token):
         return self._cell.alive
 
     def tell(self, message: object, *, after: float = 0) -> None:
-        """Sends a message, now or `after` some seconds, and does not wait."""
+        """Sends a message, now or `after` some seconds, and does not wait.
+
+        The message is copied, unless it is immutable all the way down.
+        """
         cell = self._cell
         kernel = cell.kernel
         if kernel.closing or cell.bound or not kernel.running:
@@ -82,7 +85,11 @@ class Ref(Token):
     @overload
     async def ask(self, message: object, *, timeout: float | None = None) -> Any: ...
     async def ask(self, message: object, *, timeout: float | None = None) -> Any:
-        """Sends a message and waits for what its handler returns."""
+        """Sends a message and waits for what its handler returns.
+
+        Raises `ActorFailed` at once if the actor is dead or dies, and `TimeoutError` after `timeout` seconds. A reply
+        that comes later is a dead letter.
+        """
         cell, kernel = self._cell, self._cell.kernel
         if not kernel.running:
             raise self._unreachable()
@@ -111,7 +118,10 @@ class Ref(Token):
                 timer.cancel()
 
     def stop(self) -> None:
-        """Stops the actor and all below it, at once. Called by the actor itself, it waits for the handler to end."""
+        """Stops the actor and all below it, at once. Called by the actor itself, it waits for the handler to end.
+
+        Its mail becomes dead letters.
+        """
         if not self._cell.kernel.running:
             raise self._unreachable()
         self._cell.stop_for(self._cell.kernel.current)

@@ -33,6 +33,13 @@ def grid(
     other letters are items. X is the column and Y the row, both from 0.
 
     The exit code is 0 if the result is verified, 1 if it is not, and 2 for bad input.
+
+    A Moving AI map needs --station. Every value and path is checked against a breadth-first search. A field that does
+    not fit the terminal is scaled down, and a map of 10,000 cells or more shows progress. The command lifts the limit
+    on steps and keeps the events out of memory.
+
+    JSON: ticks, settled, verified, width, height, station and paths. A path has name, moves and cells, and the last two
+    are null if it is cut off. A path from --from is named X,Y, and comes after the items'.
     """
     from .._render._grid import as_data, as_text
     from .._teams._grid import read_map, settle

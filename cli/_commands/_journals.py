@@ -43,7 +43,14 @@ _AGE = click.option(
 @click.option("--after", type=click.IntRange(min=0), metavar="CURSOR", help="Start where an earlier page ended.")
 @json_option
 def runs(journal: str, status: Any, stop: str | None, limit: int | None, as_json: bool, **chosen: Any) -> None:
-    """List the runs in a journal, oldest first, and what they wait for. It changes nothing."""
+    """List the runs in a journal, oldest first, and what they wait for. It changes nothing.
+
+    It gives each run's status, stop and session, why it stopped early or was set aside, when it wakes, and its open
+    questions.
+
+    JSON: runs, each with id, status, stop, reason, team, request, questions, error, started_at and updated_at, and with
+    session and wakes_at if it has them. With --limit, also next: the cursor for --after, or null.
+    """
     from .._render._runs import print_runs
     from .._teams._recordings import open_journal
     from .._teams._results import run_data
@@ -74,6 +81,10 @@ def delete(journal: str, run_id: str | None, as_json: bool, **chosen: Any) -> No
     """Delete the runs that match all the options, for good.
 
     --older-than alone takes only runs that have ended. A run that is running cannot be deleted.
+
+    It asks for no confirmation. To look first, give the same --session, --status and --older-than to runs.
+
+    JSON: deleted, a count.
     """
     from .._teams._recordings import open_journal
 
@@ -94,6 +105,8 @@ def copy(journal: str, other: str, as_json: bool) -> None:
     """Copy each run of JOURNAL that the journal OTHER lacks, with its mail, as from a file into PostgreSQL.
 
     Stop the workers of JOURNAL first. A copy that was cut short can be repeated.
+
+    JSON: copied, a count.
     """
     from .._teams._recordings import journal_to_write, open_journal
 

@@ -74,13 +74,21 @@ def seconds(text: str) -> float:
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 quiet_option = click.option("-q", "--quiet", is_flag=True, help="Show no progress.")
-seed_option = click.option("--seed", type=int, default=0, metavar="N", help="Seeds the run's random choices.")
-record_option = click.option("--record", metavar="FILE", help="Write the run's transcript to this file.")
+seed_option = click.option(
+    "--seed", type=int, default=0, metavar="N", help="Seeds the run's random choices; 0 by default."
+)
+record_option = click.option(
+    "--record",
+    metavar="FILE",
+    help="Write the run's transcript to this file. It replaces an earlier transcript, and no other file.",
+)
 base_url_option = click.option(
     "--base-url",
     type=as_typed,
     metavar="URL",
-    help="A compatible server, such as http://127.0.0.1:8080/v1. It is sent no key.",
+    help="A compatible server, such as http://127.0.0.1:8080/v1. It is sent no key, and is not recorded. For a "
+    "team file it is asked in OpenAI's protocol, unless the model is Anthropic's or sets compatible to "
+    "false. To move --model google:NAME, set GOOGLE_GEMINI_BASE_URL instead.",
 )
 run_id_option = click.option("--run-id", type=one_line_id, metavar="ID", help="Which run, if the journal has several.")
 run_ids_option = click.option(
@@ -88,7 +96,12 @@ run_ids_option = click.option(
 )
 no_stream_option = click.option("--no-stream", is_flag=True, help="Ask models for whole replies.")
 watch_options = _together(no_stream_option, quiet_option, json_option)
-_ACCEPT = click.option("--accept", multiple=True, metavar="ID", help="Overrule a refusal, for this recorded effect.")
+_ACCEPT = click.option(
+    "--accept",
+    multiple=True,
+    metavar="ID",
+    help="Overrule a refusal, for this recorded effect. Give it once for each id that the refusal names.",
+)
 resume_options = _together(run_id_option, _ACCEPT, base_url_option, record_option, watch_options)
 worker_options = _together(
     click.option("--workers", type=COUNT, metavar="N", help="Use so many processes."),
@@ -97,26 +110,65 @@ worker_options = _together(
 build_options = _together(
     click.option("--entry", metavar="ID", help="The agent of a team file that gets the request."),
     click.option(
-        "--var", "variables", type=name_and_value, multiple=True, metavar="NAME=VALUE", help="Fills {{NAME}}."
+        "--var",
+        "variables",
+        type=name_and_value,
+        multiple=True,
+        metavar="NAME=VALUE",
+        help="Fills {{NAME}} in a team file (repeatable).",
     ),
-    click.option("--waive", multiple=True, metavar="KEY", help="Accept a restriction that is not enforced."),
+    click.option(
+        "--waive",
+        multiple=True,
+        metavar="KEY",
+        help="Accept a restriction that is not enforced, such as fileAccess (repeatable).",
+    ),
 )
 _RUNNING = _together(
-    click.option("--model", metavar="PROVIDER:NAME", help="The model of every agent that has no script."),
+    click.option(
+        "--model",
+        metavar="PROVIDER:NAME",
+        help="The model of every agent that has no script. Of an agent's own model it keeps the temperature and "
+        "the length of reply, but not effort, cache or native_tools.",
+    ),
     base_url_option,
-    click.option("--script", metavar="FILE", help="YAML: each agent's id, with its list of replies. Offline."),
-    click.option("--price", type=_price, metavar="IN,OUT", help="Dollars for a million tokens read, and written."),
+    click.option(
+        "--script",
+        metavar="FILE",
+        help="YAML: each agent's id, with its list of replies. Offline. Without --model, an agent that is left out "
+        "fails the run if it is asked.",
+    ),
+    click.option(
+        "--price",
+        type=_price,
+        metavar="IN,OUT",
+        help="Dollars for a million tokens read, and written. It prices scripted turns too, at four characters a "
+        "token.",
+    ),
     click.option("--max-usd", type=_dollars, metavar="DOLLARS", help="The most to spend."),
     click.option("--max-tokens", type=COUNT, metavar="N", help="The most tokens, read and written, in all."),
-    click.option("--max-turns", type=COUNT, metavar="N", help="The most turns of all agents together."),
+    click.option(
+        "--max-turns",
+        type=COUNT,
+        metavar="N",
+        help="The most turns of all agents together. An agent's own max_turns stays.",
+    ),
     click.option("--max-seconds", type=seconds, metavar="S", help="The most time."),
     click.option("--max-output-tokens", type=COUNT, metavar="N", help="The most that one reply may have."),
 )
 tools_option = click.option(
-    "--tools", multiple=True, metavar="MODULE[:NAME]", help="Python functions for a team file's tools (repeatable)."
+    "--tools",
+    multiple=True,
+    metavar="MODULE[:NAME]",
+    help="Python functions for a team file's tools: all the module's public functions, or one function, list "
+    "or mapping (repeatable).",
 )
 _ATTACH = click.option(
-    "--attach", multiple=True, metavar="FILE", help="An image or a PDF that goes with the request (repeatable)."
+    "--attach",
+    multiple=True,
+    metavar="FILE",
+    help="An image or a PDF that goes with the request (repeatable). The request may then be empty. The "
+    "recording holds the file.",
 )
 # The options that are fields of RunSettings just as they are given.
 _AS_GIVEN = ("entry", "model", "price", "max_usd", "max_tokens", "max_turns", "max_seconds", "max_output_tokens")

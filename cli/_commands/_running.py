@@ -36,18 +36,38 @@ if TYPE_CHECKING:
 @attach_option
 @record_option
 @click.option("--journal", metavar="FILE|URL", help="Keep the run here, so that it can wait and be resumed.")
-@click.option("--run-id", type=one_line_id, metavar="ID", help="Its name in the journal. Using it again resumes it.")
+@click.option(
+    "--run-id",
+    type=one_line_id,
+    metavar="ID",
+    help="Its name in the journal; a random one by default. Using it again resumes that run.",
+)
 @click.option("--detach", is_flag=True, help="Only put it in the journal, for a worker, and print its id.")
-@click.option("--session", type=short_key, metavar="KEY", help="With --detach: runs of one key go one at a time.")
+@click.option(
+    "--session", type=short_key, metavar="KEY", help="With --detach: runs of one key go one at a time, in order."
+)
 @seed_option
 @watch_options
 def run(request: str | None, settings: "RunSettings", detach: bool, session: str | None, **options: Any) -> None:
     """Give a team a request, and show who speaks and what is spent.
 
-    TEAM is a YAML file or module:name. Without REQUEST, or with -, it is read from standard input.
-    The answer goes to standard output, and all else to standard error.
+    TEAM is a YAML file or module:name. Without REQUEST, or with -, it is read from standard input. With --attach, a
+    function gets a list of the text and the attachments, which it can pass to a team as it is.
 
-    The exit code is 0 if the run ended done, 1 if it did not, and 2 for bad input.
+    The answer goes to standard output, and all else to standard error, as plain lines if that is piped or NO_COLOR is
+    set. Cited sources are shown even with --quiet. Control characters in a model's text are spelled out.
+
+    A run that needs no model, effect or journal is simulated, so a wall_sleep for a length of time takes none. A
+    journaled run that comes to a wall_sleep says until when it sleeps, and exits with 1. A worker, or a resume after
+    that time, goes on with it.
+
+    With --detach the team is checked, and no key is needed. The same --run-id twice starts one run.
+
+    The exit code is 0 if the run ended done, 1 if it did not, and 2 for bad input. A function that returns normally
+    gives 0. If the last team that it called stopped early, run says so, and show, runs and view give that stop.
+
+    JSON: a result (answer, stop, reason and usage), run_id, questions, the transcript's digest, and wakes_at if it
+    sleeps. With --detach: run_id, team and status.
     """
 
     def begin(launch: "Launch") -> None:
@@ -73,11 +93,15 @@ def resume(team: str | None, check: bool, retry: bool, detach: bool, **options: 
     """Go on with a run that was interrupted, failed or waits. Nothing that it has done is done again.
 
     The journal holds the request, the model, the script and the caps. The output and the exit code are those of run.
+    For a run that is done, it prints the result again.
 
-    With --retry, a run that stopped because a provider was down goes on from there.
+    With --retry, a run that stopped because a provider was down goes on from there. runs --stop failed finds those.
 
     With --check, every unfinished run is rehearsed. Nothing is changed and no model is called.
     The exit code is then 1 if any run would be refused.
+
+    JSON: as for run. With --detach: run_id. With --check: runs, each with run_id, status, reason and ids, and the
+    counts resumes, refused and undecided.
     """
     if check and retry:
         raise BadInput("--check tries unfinished runs, and calls no model. Leave out --check or --retry.")
@@ -128,6 +152,14 @@ def answer(
     ANSWER is yes or no for an approval, the text itself where text is wanted, and otherwise JSON.
     An approval also takes all its arguments anew, as in '{"arguments": {"order": "A17"}}'.
     The output and the exit code are those of run.
+
+    With --set, an argument that was text stays text, and any other is read as JSON if it is JSON. Edited arguments are
+    checked, and wrong ones leave the question open.
+
+    With --detach, only a worker can check edited arguments or a class's JSON. If none is running, a wrong answer is
+    accepted, and later leaves the question open.
+
+    JSON: as for run. With --detach: run_id.
     """
     if detach:  # the one word after JOURNAL is then the answer
         from .._teams._detached import leave_answer

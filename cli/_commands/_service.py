@@ -38,7 +38,13 @@ def _seconds_or_zero(text: str) -> float:
 @click.option("--at-once", type=COUNT, metavar="N", help="The most runs at a time; 100 by default.")
 @click.option("--lease", type=_lease, metavar="S", help="If silent for so long, it loses its runs; 10 by default.")
 @click.option("--grace", type=_seconds_or_zero, metavar="S", help="For effects in flight at a stop; 20 by default.")
-@click.option("--deps", metavar="MODULE:NAME", help="What effects get as deps, or a function that makes it.")
+@click.option(
+    "--deps",
+    metavar="MODULE:NAME",
+    help="What effects get as deps, or a function that makes it. A function without parameters, plain or "
+    "async, is called in the worker's loop. If it gives an async context manager, that is entered, and "
+    "left when the worker stops.",
+)
 @base_url_option
 @no_stream_option
 @tools_option
@@ -59,8 +65,17 @@ def worker(
     TEAM is a YAML file, or module:name of a function, a team, or a mapping from names to them. NAME=TEAM serves it
     under another name.
 
-    On SIGTERM or Ctrl-C it lets effects in flight finish, hands its runs back, and exits with 0.
-    A second signal ends it at once, with 1.
+    A run that the command began brings its own model, script, variables and caps. One that Python began calls the team
+    as it is written, and --entry, --var and --waive are for those. If the team cannot be built for a run, that run is
+    set aside with the reason.
+
+    Standard output gets one line, when the worker is ready. Standard error gets what your code prints, and a line for
+    each run that fails, is set aside or is lost.
+
+    On SIGTERM or Ctrl-C it starts no effect, lets those in flight finish, hands its runs back, and exits with 0. A
+    second signal ends it at once, with 1, and those effects run again elsewhere with the same keys.
+
+    JSON, when it is ready: journal, and the names that it serves.
     """
     from .._render._worker import stopped_by_signals, work
     from .._teams._recordings import journal_to_write
@@ -80,7 +95,10 @@ def worker(
 @click.option("--key", type=short_key, metavar="KEY", help="A message with this key is delivered only once.")
 @json_option
 def send(journal: str, message: str, run_id: str, is_data: bool, key: str | None, as_json: bool) -> None:
-    """Send a message to a run, for its receive(). The journal keeps it until the run takes it."""
+    """Send a message to a run, for its receive(). The journal keeps it until the run takes it.
+
+    JSON: run_id.
+    """
     import asyncio
     import json
 
@@ -103,7 +121,12 @@ def send(journal: str, message: str, run_id: str, is_data: bool, key: str | None
 @click.option("--reason", type=as_typed, default="It was cancelled by the command.", metavar="TEXT", help="Why.")
 @json_option
 def cancel(journal: str, run_id: str, reason: str, as_json: bool) -> None:
-    """End a run for good. Whoever has it, or takes it next, first runs its finally blocks."""
+    """End a run for good. Whoever has it, or takes it next, first runs its finally blocks.
+
+    A run that is set aside ends at once, without them.
+
+    JSON: run_id, and its status now.
+    """
     import asyncio
 
     from .._teams._recordings import open_journal

@@ -22,6 +22,10 @@ def init(folder: str, as_json: bool) -> None:
     """Write a starter team, script and test that pass offline, in FOLDER or here.
 
     If one of the three files exists, none is written.
+
+    They are team.yml, script.yml and test_team.py.
+
+    JSON: files.
     """
     from .._teams._starter import write_starter
 
@@ -43,6 +47,11 @@ def check(source: "TeamSource", as_json: bool, **options: Any) -> None:
 
     It needs no model or key, and runs none of a team file's code. The exit code is 0 if the team is valid, with or
     without warnings, and 2 if it is not.
+
+    A team that is written in Python is imported.
+
+    JSON: ok, and problems and warnings, each with file, line, column and message. A valid team also has team, a tree of
+    name, display_name, type, place, notes and members. Its turns has fewest, most and with_loops, or is null.
     """
     from attrs import asdict
 

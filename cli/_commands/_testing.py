@@ -27,7 +27,11 @@ _LISTED = 10
 @click.command()
 @team_argument
 @click.argument("request", required=False, type=as_typed)
-@click.option("--reuse", metavar="FILE", help="Take the request, the settings and every answer from this recording.")
+@click.option(
+    "--reuse",
+    metavar="FILE",
+    help="Take the request, its attachments, the settings and every answer from this recording.",
+)
 @run_id_option
 @click.option("--runs", type=COUNT, default=1000, show_default=True, metavar="N", help="The most runs.")
 @click.option("--strategy", type=click.Choice(_STRATEGIES), default="mix", show_default=True, help="How to search.")
@@ -36,7 +40,9 @@ _LISTED = 10
     "faults",
     type=click.Choice(_FAULTS + _NETWORK),
     multiple=True,
-    help="Also inject this (repeatable). 'all' leaves out drop, duplicate and partition.",
+    help="Also inject this (repeatable). slow, error, timeout and resume strike effects, so they need --reuse "
+    "or a question. drop, duplicate and partition strike your own actors' messages, and 'all' leaves them "
+    "out.",
 )
 @click.option("--max-faults", type=click.IntRange(min=0), default=2, show_default=True, metavar="N", help="In one run.")
 @click.option("--allow", type=click.Choice(_STOPS), multiple=True, help="A stop that, like done, is no failure.")
@@ -64,6 +70,8 @@ def explore(
     both ways. No model is called and no effect is run.
 
     The exit code is 0 if no failure was found, 1 if one was, and 2 for bad input.
+
+    JSON: runs, complete, and failure, which is null or has error, schedule and departures.
     """
     from .._batch._workers import open_workers
     from .._teams._recordings import check_record, open_recording
@@ -137,6 +145,9 @@ def routes(min_accuracy: float, everything: bool, quiet: bool, as_json: bool, **
     the table's order.
 
     The exit code is 0 at or above the pass mark, 1 below it or if the check stopped early, and 2 for bad input.
+
+    JSON: passed, accuracy, min_accuracy, total, checked, correct and usage. misroutes each have request, expected,
+    chosen and reasoning, and confusions each have expected, chosen and count. stopped is null, or why it ended early.
     """
     from .._batch._routing import check_table
     from .._stored import totals

@@ -79,7 +79,15 @@ class GridPath:
 
 
 class DistanceGrid(Grid[float]):
-    """A grid in which the station is 0, and every other cell is 1 plus its smallest neighbour, or `math.inf`."""
+    """A grid in which the station is 0, and every other cell is 1 plus its smallest neighbour, or `math.inf`.
+
+    The station is 0 from tick 0, and all cells change together. With `neighbours=8` a diagonal step costs 1, may pass
+    between the corners of two walls, and comes last in a tie.
+
+    After `change_walls`, only the cells whose distance is affected change. A cell that loses its last lower neighbour
+    withdraws its value, so that cells which are cut off do not count upwards for ever. The rule then fills in what can
+    still be reached. A wall cannot go on the station or on an item.
+    """
 
     _cell_class = DistanceCell
 

@@ -36,6 +36,19 @@ class Grid(Generic[V]):
 
     `rule(value, neighbours)` gives a cell's next value. The neighbours come right, left, down,
     up, and then the diagonals. Walls, the outside and the cells that `start` leaves out are `blank`.
+
+    The diagonals come down-right, up-left, down-left, up-right. The rule must be pure: a cell calls it each time that
+    it hears from a neighbour, and only the last answer before a tick counts. Cells run whenever the clock does, whether
+    or not anyone waits for them.
+
+    A large grid needs a higher `max_steps` than `simulate`'s 2,000,000. Distances take about three steps a cell, and
+    Life up to nine for each change. `record="digest"` or `record=PATH` keeps the events out of memory.
+
+    It records these events:
+
+    - `grid`, at the start and when walls change: `rule`, `width`, `height`, `rows` and `station`.
+    - `cell`, when a value changes: `x`, `y` and `value` (None for infinite). The tick is `int(event.time)`.
+    - `path`, when a `DistanceGrid` has walked one: `name` and `cells` (None if it is cut off).
     """
 
     _cell_class: ClassVar[type[GridCell]] = GridCell
@@ -78,6 +91,8 @@ class Grid(Generic[V]):
         """Waits for a tick that changes nothing. After `max_ticks` it stops the grid, and `settled` is False.
 
         `on_tick(ticks, changes)` gets the ticks so far, and how many times cells have changed in all.
+
+        The count of ticks includes that last one. A grid that is stopped at `max_ticks` records a `flag`.
         """
         if max_ticks is not None:
             check_count("max_ticks", max_ticks)

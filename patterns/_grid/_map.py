@@ -29,7 +29,17 @@ class MapError(CallboardError, ValueError):
 @stored
 @frozen
 class GridMap:
-    """A rectangle of floor (".") and walls ("#"). A place is (x, y), from zero at the top left; x is the column."""
+    """A rectangle of floor (".") and walls ("#"). A place is (x, y), from zero at the top left; x is the column.
+
+    `read` and `parse` take two formats:
+
+    - A drawing. "#" is a wall, and a space or "." is floor. "P" is the station, and any other letter is an item.
+      A second "A" is named "A#2".
+    - A Moving AI map, which starts with the lines "type octile", "height H", "width W" and "map". Its walls are
+      "@OTW" and its floor is ".GS". It has no station, so give it one with `with_station`.
+
+    Rows must be equally wide. A file may be UTF-8 or UTF-16, with any line ends. A bad map or place raises `MapError`.
+    """
 
     rows: tuple[str, ...] = field(repr=False)
     station: XY | None = None

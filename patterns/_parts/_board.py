@@ -30,7 +30,11 @@ class Entry:
 
 
 def detect_stall(history: Sequence[Entry], window: int = 3) -> bool:
-    """Whether the last `window` writes all rewrote a value unchanged."""
+    """Whether the last `window` writes all rewrote a value unchanged.
+
+    A key's first write and an append count as changes. Values are compared exactly. It takes any list of entries, such
+    as `await board.history()` for the whole board or for one key.
+    """
     check_count("window", window)
     if isinstance(history, Blackboard):
         raise TypeError("detect_stall takes a board's writes: detect_stall(await board.history()).")
@@ -44,7 +48,18 @@ def same(one: object, other: object) -> bool:
 @stored
 @frozen(init=False)
 class Blackboard(Handle):
-    """Starts a board as a child of the caller. Each method is one message to it, and so is atomic."""
+    """Starts a board as a child of the caller. Each method is one message to it, and so is atomic.
+
+    It holds values under text keys, as an append-only log. Every write is an `Entry`, whose `seq` rises by one, and is
+    recorded as a `board` event. Values are copied on the way in and out, and a write takes the same time however long
+    the log is. A write that is turned down raises `WriteRefused`, and changes nothing.
+
+    The board can travel in a message. A `with` block stops it at the end; otherwise it stops with the actor that made
+    it.
+
+    A board that a pattern makes in `run` belongs to that call. `context.shared("notes", Blackboard)` gives one board to
+    all the patterns at work on one task.
+    """
 
     def __init__(self, name: str = "board") -> None:
         self.__attrs_init__(spawn(Board, name=name))
@@ -95,6 +110,8 @@ class Blackboard(Handle):
 
         It lasts until it is released or completed, or the actor that made it ends. While it
         lasts, nobody else can write the key.
+
+        An actor that fails and is restarted keeps its claims.
         """
         _check(key, author)
         return await self.ref.ask(ClaimKey(key, author))

@@ -26,12 +26,17 @@ class Post:
 @stored
 @frozen(init=False)
 class MessageBus(Handle):
-    """Starts a bus as a child of the caller. Posts are numbered as they reach it, and no clock is read."""
+    """Starts a bus as a child of the caller. Posts are numbered as they reach it, and no clock is read.
+
+    It is a log of who said what to whom. Each method is one message to it, and so is atomic. The bus can travel in a
+    message. A `with` block stops it at the end; otherwise it stops with the actor that made it.
+    """
 
     def __init__(self, name: str = "bus") -> None:
         self.__attrs_init__(spawn(Bus, name=name))
 
     async def post(self, sender: str, recipient: str, kind: str, content: Any, *, model_calls: int = 0) -> Post:
+        """Adds a post. For `model_calls`, pass `outcome.usage.model_calls` of the work that it reports."""
         for name, text in (("A sender", sender), ("A recipient", recipient), ("A kind", kind)):
             check_text(name, text)
         check_count("model_calls", model_calls, 0)

@@ -46,6 +46,9 @@ def check_overlap(source: Iterable[Outcome] | Transcript, names: Iterable[str] |
     """Whether the latest start is strictly before the earliest end, among outcomes or a transcript's named members.
 
     Members that worked several times are compared round by round. With one name, all its windows are compared.
+
+    Give it `outcome.detail.reports` of an `Ensemble`, for example. Members that took no time fail it, so give their
+    scripts a `latency`.
     """
     if isinstance(source, Transcript):
         if names is None:

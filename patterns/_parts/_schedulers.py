@@ -12,7 +12,11 @@ T = TypeVar("T")
 
 
 class RoundRobinScheduler(Generic[T]):
-    """Gives each agent one turn a round, in the order given."""
+    """Gives each agent one turn a round, in the order given.
+
+    An agent here can be a member, a name or anything else. A scheduler keeps its place, so make a new one for each call
+    of a pattern.
+    """
 
     def __init__(self, agents: Iterable[T]) -> None:
         self.agents: tuple[T, ...] = listed(agents)

@@ -50,6 +50,14 @@ def read_rows(path: str | os.PathLike[str], *, columns: Collection[str] = ()) ->
     A header that has one of `columns`, in any letter case, is found below any title. A bare text in
     JSON or YAML is a row with the one column "text". Mistakes are raised together, as a `TeamFileError`
     after the last good row, so go through a file once before acting on it.
+
+    CSV and JSON Lines are streamed. A JSON or YAML file is a list of rows. A CSV file has a header, and its cells are
+    separated by commas, semicolons, tabs or bars. Blank rows and space around cells are dropped.
+
+    A title above the header looks like the header of one column whose rows hold commas. So a title is skipped only in a
+    tab-separated file, if it ends in the delimiter as a spreadsheet saves it, or on two of these signs: a known
+    column's name, no space after the header's delimiters, a blank line above the header, a column of numbers, and
+    quoted cells. Otherwise the file is refused: remove the title, or put the rows in double quotes.
     """
     report = FileReport(os.fspath(path))
     yield from _rows(path, report, columns)
@@ -296,6 +304,9 @@ def read_route_table(
     Name the columns where theirs are not usual names. YAML may also map each request to its route, or each
     route to a list of requests. Given the team's `routes`, any other is a mistake, and
     another letter case is not. Mistakes are raised together, as a `TeamFileError` after the last good row.
+
+    The request's column is the first of request, text, query, question, message, utterance, input, prompt and task. The
+    route's is the first of expected route, expected, route, intent, category, label, strategy, target and specialist.
     """
     report, empty = FileReport(os.fspath(path)), True
     wanted = (request_column,) if request_column else _REQUEST, (route_column,) if route_column else _ROUTE

@@ -110,11 +110,25 @@ _PRICE = Record(
 )
 MODEL.kind = Either(
     Record(
-        Key("provider", NAME, "Who serves it, such as openai, anthropic, google or ollama."),
+        Key(
+            "provider",
+            NAME,
+            "Who serves it, such as openai, anthropic, google or ollama. With a base_url it can be any word.",
+        ),
         Key("name", NAME, "The model's name, alone or as provider:NAME.", ("model_id",)),
-        Key("base_url", NAME, "The server's address.", ("endpoint",)),
+        Key(
+            "base_url",
+            NAME,
+            "The server's address. It gets this file's api_key, and a key from the environment only if it is that "
+            "key's own address.",
+            ("endpoint",),
+        ),
         Key("compatible", FLAG, "False asks the base_url in the provider's own protocol, and not in OpenAI's."),
-        Key("api_key", NAME, "The key, as ${NAME}."),
+        Key(
+            "api_key",
+            NAME,
+            "The key, as ${NAME}. It is not recorded. If NAME is not set, the call that needs it fails.",
+        ),
         *_TUNING,
         Key("settings", DATA, "Goes into each request as it is."),
         Key("price", _PRICE, "What its tokens cost."),
@@ -136,7 +150,11 @@ BUDGET.kind = Record(
     Key("model_calls", whole(0), "The most model calls."),
     Key("seconds", NUMBER, "The most seconds."),
 )
-_BUDGET = Key("budget", BUDGET, "Caps on this agent and all below it, for one task.")
+_BUDGET = Key(
+    "budget",
+    BUDGET,
+    "Caps on this agent and all below it, for one task. It can stand on the agent or in its orchestration.",
+)
 _PLACE = Word("task", "call", "result", "answer")
 _GUARDRAIL = Record(
     Key("check", NAME, "The check: module:function, or a name that the caller gives.", required=True),
@@ -199,7 +217,11 @@ _ID = Key("id", NAME, "The agent's name.", ("name",), required=True)
 _OWN = (
     Key("display_name", TEXT, "The name that is shown to people."),
     Key("parent_id", ID, "The controller that can give it subtasks."),
-    Key("orchestration", ORCHESTRATION, "The pattern that it leads."),
+    Key(
+        "orchestration",
+        ORCHESTRATION,
+        "The pattern that it leads. More than two levels of patterns get a warning, and a cycle is an error.",
+    ),
     _GUARDRAILS,
 )
 _COMMON = (
@@ -208,12 +230,18 @@ _COMMON = (
     Key(
         "instructions",
         PROSE,
-        "Its instructions, with {{name}} for a variable.",
+        "Its instructions, with {{name}} for a variable. Single braces are text. By default, a line made from "
+        "its id and skills.",
         ("system_prompt_template", "system_prompt"),
     ),
     Key("model", MODEL, 'Its model, as "openai:NAME" or a mapping.'),
     Key("skills", NAMES, "Labels that describe it. One that names a tool grants it."),
-    Key("tools", Either(_TOOLS, NAMES), "Its tools: a list, or allow and deny."),
+    Key(
+        "tools",
+        Either(_TOOLS, NAMES),
+        "Its tools: a list, or allow and deny. One that is not found is a warning. If a server might have it, "
+        "the run looks there, and records a flag if it does not.",
+    ),
     Key("spawn", _SPAWN, "Its children."),
     Key("max_turns", COUNT, "The most turns for one request."),
     Key("max_reasks", whole(0), "How often it is asked again after an unreadable reply."),
@@ -235,7 +263,13 @@ def _agent(*keys: Key) -> Record:
 _AGENTS = Either(ListOf(_agent(_ID, *_OWN)), ById(_agent(evolve(_ID, required=False), *_OWN)))
 _SETTINGS = Record(
     Key("provider", NAME, "The provider of a model that names none.", ("default_provider",)),
-    Key("model", MODEL, "The model of an agent that names none.", ("default_model",)),
+    Key(
+        "model",
+        MODEL,
+        "The model of an agent that names none. A model of another provider takes from it only the "
+        "temperature and the two limits on tokens. Its key is never passed on to another address.",
+        ("default_model",),
+    ),
     Key("default_agent", ID, "The same as entry."),
     *_TUNING,
     ignored=_PLATFORM,
@@ -246,20 +280,53 @@ _TESTS = Record(
     Key("at_least", BOUND, "Holds if the argument is this or more."),
     Key("under", BOUND, "Holds if the argument is less than this."),
     Key("at_most", BOUND, "Holds if the argument is this or less."),
-    Key("one_of", NAMES, "Holds if the argument is one of these."),
-    Key("not_one_of", NAMES, "Holds if the argument is none of these."),
+    Key(
+        "one_of",
+        NAMES,
+        "Holds if the argument is one of these. Letter case is ignored, so that a near miss is asked about.",
+    ),
+    Key(
+        "not_one_of",
+        NAMES,
+        "Holds if the argument is none of these. Letter case counts, so that a near miss is asked about.",
+    ),
 )
 _GATE = Record(
-    Key("tool", NAME, "A tool or a server whose calls a person must allow."),
+    Key("tool", NAME, "A tool or a server whose calls a person must allow. run_shell also guards run-shell."),
     Key("agent", ID, "An agent whose tool calls a person must allow."),
-    Key("when", Either(MapOf(_TESTS), NAME), "Only if this holds: tests by argument, or a module:function."),
+    Key(
+        "when",
+        Either(MapOf(_TESTS), NAME),
+        "Only if this holds: tests by argument, or a module:function. order.total reaches into an argument. A "
+        "function can also be a name in the caller's checks. It is plain or async, and gets the arguments "
+        "that it names, or all as **arguments. The person is also asked if the rule cannot tell: the call "
+        "lacks the argument (even one with a default), a number is not one, or the function raises.",
+    ),
 )
 _APPROVAL = Record(
-    Key("require_approval", ListOf(Short(_GATE, "tool")), "The calls that a person must allow."),
-    Key("auto_approve", NAMES, "Tools and servers that are excepted from a wider item of require_approval."),
+    Key(
+        "require_approval",
+        ListOf(Short(_GATE, "tool")),
+        "The calls that a person must allow. A name alone is a tool. The person is asked if any item that "
+        "covers the call holds, or if the tool's own approval in Python does.",
+    ),
+    Key(
+        "auto_approve",
+        NAMES,
+        "Tools and servers that are excepted from a wider item of require_approval. A tool is excepted from "
+        "its server, its agent or *, and a server from the last two. It does not lift an item that names the "
+        "same tool, nor an approval that the tool has in Python.",
+    ),
     Key("expires", NUMBER, "Seconds to wait for the person."),
     Key("timeout_ms", NUMBER, "Milliseconds to wait for the person."),
-    Key("default", Word("deny", "allow"), "What stands if nobody answers in time.", ("default_on_timeout",)),
+    Key(
+        "default",
+        Word("deny", "allow"),
+        "What stands if nobody answers in time. If the tool has its own approval in Python and either side "
+        "has a rule on arguments, silence allows a call only if both would. If neither has a rule, the file's "
+        "expires and default replace the tool's.",
+        ("default_on_timeout",),
+    ),
 )
 _OAUTH = Record(
     Key("issuer", NAME, "The address of the authorisation server.", required=True),
@@ -275,7 +342,12 @@ _SERVER = (
     Key("cwd", NAME, "Where the command runs; by default, this file's folder."),
     Key("url", NAME, "The address of a server that is running."),
     Key("headers", MapOf(TEXT), "Headers for the url."),
-    Key("oauth", _OAUTH, "Client credentials, with which tokens for the url are fetched."),
+    Key(
+        "oauth",
+        _OAUTH,
+        "Client credentials, with which tokens for the url are fetched. They are renewed too. The url and the "
+        "issuer must be HTTPS, or on this machine.",
+    ),
     Key("instructions", FLAG, "False keeps the server's own instructions out of the prompt."),
     Key("only", NAMES, "The only tools to take from it."),
     Key("timeout", SECONDS, "Seconds for one call."),
@@ -292,7 +364,13 @@ _SERVERS = Either(
 )
 _TOOL = Record(
     Key("function", NAME, "A Python function, as module:function."),
-    Key("agent", ID, "An agent or a pattern of this file, which is given a task."),
+    Key(
+        "agent",
+        ID,
+        "An agent or a pattern of this file, which is given a task. Only those who list this tool's name get "
+        "it. It keeps its own tools, less those that its caller denies or that the parents above its caller "
+        "do not allow. The file's approval covers its calls. A cycle is an error.",
+    ),
     Key("description", TEXT, "What the model is told of it."),
     Key("final", _FINAL, "Whether its result is the agent's answer; with team, that of the whole team."),
     Key("errors", Word("show", "hide", "stop"), "Whether the agent reads an error's text, does not, or stops."),
@@ -306,14 +384,42 @@ _CONVERSATION = Record(
 )
 FILE = Record(
     Key("agents", _AGENTS, "The agents: a list in which each has an id, or a mapping by id.", required=True),
-    Key("entry", ID, "The agent that is given the task; by default, the one leader that no other uses."),
+    Key(
+        "entry",
+        ID,
+        "The agent that is given the task; by default, the one leader that no other uses. A leader has "
+        "members, or agents as tools. With none, it is the only agent besides the summariser.",
+    ),
     Key("settings", _SETTINGS, "The agents' defaults."),
-    Key("defaults", _agent(), "Keys for every agent that does not set them."),
-    Key("tool_groups", MapOf(NAMES), "Lists of tools, for which $name stands."),
-    Key("tools", MapOf(Short(_TOOL, "function")), "Tools by name: a module:function, or a mapping."),
-    Key("mcp_servers", _SERVERS, "MCP servers: a mapping by name, or a list in which each has a name."),
+    Key(
+        "defaults",
+        _agent(),
+        "Keys for every agent that does not set them. tools and budget are taken part by part, so an agent's "
+        "own allow keeps the default deny.",
+    ),
+    Key(
+        "tool_groups",
+        MapOf(NAMES),
+        "Lists of tools, for which $name stands. It can stand in allow, deny, a grant, approval and another group.",
+    ),
+    Key(
+        "tools",
+        MapOf(Short(_TOOL, "function")),
+        "Tools by name: a module:function, or a mapping. A mapping with neither function nor agent sets "
+        "options for the tool of that name from Python or a server, or for all of a server's tools.",
+    ),
+    Key(
+        "mcp_servers",
+        _SERVERS,
+        "MCP servers: a mapping by name, or a list in which each has a name. In a list, tools are named "
+        "mcp:SERVER:TOOL, and mcp:SERVER:* is all of them.",
+    ),
     Key("approval", _APPROVAL, "The tool calls that wait for a person."),
-    Key("guardrails", GUARDRAILS, "Checks on the whole team."),
+    Key(
+        "guardrails",
+        GUARDRAILS,
+        "Checks on the whole team. They hold for agents that are tools too. An item can be a check alone.",
+    ),
     Key("conversation", _CONVERSATION, "What a chat with this team keeps."),
     ignored=(*_PLATFORM, "skills"),
     unenforced=_RESTRICTING,

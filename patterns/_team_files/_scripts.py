@@ -46,7 +46,11 @@ _PART = Record(
 
 
 def read_script(path: str | os.PathLike[str], *, agents: Collection[str] | None = None) -> dict[str, Scripted]:
-    """A policy for each id in a script file. Given the team's `agents`, any other id is a mistake."""
+    """A policy for each id in a script file. Given the team's `agents`, any other id is a mistake.
+
+    A reply that is a mapping or a list is read as the type that the turn expects. To give a value that has a key such
+    as `call`, put it under `reply`. An argument such as 17 is a number, unless the tool takes text there.
+    """
     return parse_script(text_of(path, "script"), os.fspath(path), agents=agents)
 
 

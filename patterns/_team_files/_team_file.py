@@ -28,6 +28,15 @@ class TeamFile:
     Neither runs any of the file's code, nor needs a model, a key or the environment. `agents` are the
     ids in the file's order, and `entry` is None where the caller must name one. `conversation` is an empty one
     with the file's options, and `summariser` the id of the agent that is to sum it up, or None.
+
+    A team does not hold its conversation. Give it the file's with the first task, and each outcome's with the next:
+
+        team, summariser = file.build(), file.build(file.summariser)
+        first = await team("Refund me.", file.conversation, summariser=summariser)
+        second = await team("To my card.", first.conversation, summariser=summariser)
+
+    Each mistake has its line, its column and a suggestion. Only broken YAML, or a file that is too large, hides the
+    mistakes that follow.
     """
 
     def __init__(self, text: str, name: str, waive: Iterable[str], read_includes: bool = True) -> None:
@@ -98,13 +107,21 @@ class TeamFile:
     ) -> Agent | Pattern:
         """The team, as Python would have made it. A pattern has the name of the agent that carries it.
 
-        `checks` are the functions that the file's guardrails and `when`s name.
-        `model` replaces every agent's, and `model_options` are keywords for every `Model` that is made.
-        With `policies`, by id, the file's models are not used and `{{date}}` is a fixed day. An agent
-        that is left with no policy fails the run if it is asked, so `policies={}` builds a team to look at.
-
-        The file's tools are imported, and its keys missed, only when a run needs them, so a replay needs no key.
-        With `eager` both happen now. Warnings, the file's own too, go to `on_warning` or else to `warnings.warn`.
+        - `entry` is the id of the agent that is given the task.
+        - `tools` are functions, `Tool`s and `MCPTools`, as a list or by name. They replace the file's of that name.
+        - `checks` are the functions that the file's guardrails and `when`s name. One that is missing is an error. With
+          `policies` and without `eager` it is a warning, and the agent fails when it reaches that check.
+        - `variables` are the values for `{{name}}`.
+        - `model` replaces every agent's. Given as a name, it keeps only an agent's temperature and length of reply,
+          since a model may refuse another's `effort` or `native_tools`.
+        - `model_options` are keywords for every `Model` that is made, such as `stream` or `base_url`.
+        - `policies` are by id. With them the file's models are not used, and `{{date}}` is a fixed day. An agent that
+          is left out gets `model`, or else fails the run if it is asked. So `policies={}` builds a team to look at.
+        - `environment` is what `environment()` gave when a run was recorded. It stands for the environment and the
+          included files in texts that reach the transcript.
+        - `eager` imports the file's tools and looks for its keys now. Otherwise each happens when a run needs it, so a
+          replay needs no key.
+        - `on_warning` is given each warning as a `Problem`. By default they are issued as `TeamFileWarning`s.
         """
         report, told = FileReport(self.name), set[Problem]()
         waiting: list[Problem] | None = list(self.warnings)
@@ -150,5 +167,8 @@ def _warn(problem: Problem) -> None:
 def load_team(
     path: str | os.PathLike[str], entry: str | None = None, *, waive: Iterable[str] = (), **options: Any
 ) -> Agent | Pattern:
-    """The team in a YAML file. `TeamFile.read(path).build(entry, ...)`."""
+    """The team in a YAML file. `TeamFile.read(path).build(entry, ...)`.
+
+    `TeamFile.build` lists the options, and `TeamFile.read` explains `waive`.
+    """
     return TeamFile.read(path, waive=waive, read_includes=False).build(entry, **options)
