@@ -64,12 +64,33 @@ def batch(
 ) -> BatchReport:
     """Runs a team once for each row, as `callboard batch` does. The same call goes on with a batch that was stopped.
 
-    `team` is a team file or "module:name"; without workers it may be the team itself. `inputs` is a file, or rows
-    that are text or mappings. Each row runs `trials` times. `score` is a judge, or a function `score(answer, row)`
-    that gives a number; the report's `passed` says whether `min_score` is met. With an `executor`, `workers` says how
-    many tasks it runs at once, if it is of a kind that does not tell. `progress` is told how many runs are done.
-    With a `journal`, which is a file or a PostgreSQL URL, a row that was cut off resumes and does not start again.
-    Bad input raises `ValueError`; a row that fails raises nothing, and is in the report.
+    `team` is a team file or "module:name". Without workers it may be the team itself, which a later start checks by its
+    name only. `inputs` is a file, or rows that are text or mappings. A scorer finds a row that is text under "text".
+    `executor` is any `Executor`, and `workers` then says how many tasks it runs at once, if it does not tell.
+    `progress` is told how many runs are done. Bad input raises `ValueError`. A row that fails raises nothing, and is in
+    the report.
+
+    Each of a row's `trials`, at most 1,000, has its own recording, idempotency keys and seed. The first has `seed`. A
+    simulated row has the same digest wherever it runs. Scorers run in this process, at every start. A run that a plain
+    scorer starts with `live_sync` is recorded and capped like a judge's, unless it has its own `journal`, `record`,
+    `run_id` or listener. A client that it calls directly is not.
+
+    When a worker of a pool dies, the rows on all its workers are cut off. Without a `journal`, a row that was under way
+    at two deaths runs alone, and fails at a third. Also without one, a worker that does not see the folder fails a row
+    before any effect with `repeatable=False`, and if it is lost, its whole share of `max_usd` counts as spent.
+
+    A `journal` is a file or a PostgreSQL URL, whose password is not stored in the folder. It can be added at any start,
+    and shared with other runs. With one:
+
+    - A row that was under way at three deaths fails, and `retry_failed` resumes it. A row that failed by itself starts
+      from the top.
+    - A frozen worker loses its row after 30 s on PostgreSQL, and never on a file.
+    - A row that outgrows its share of the cap resumes with more, unless it began another effect after the refusal.
+    - A call that was in flight counts once, at its reservation, in its row's usage. A team whose prompts differ each
+      time pays again.
+    - A row keeps its slot during `wall_sleep`. One that asks a person, or calls `receive` without `expires`, fails.
+    - While it has rows to resume, the batch needs that journal. If it is lost, `retry_failed` starts them from the top.
+    - Replay a row from the folder's recording. The journal's copy keeps the row's first cap, and may not replay.
     """
     counts = {"workers": workers, "max_in_flight": max_in_flight, "max_output_tokens": max_output_tokens}
     for name, count in counts.items():

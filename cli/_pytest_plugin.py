@@ -13,7 +13,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add = parser.getgroup("callboard").addoption
     add("--callboard-seed", type=int, metavar="N", help="the seed of every test marked callboard")
     add("--callboard-runs", type=int, metavar="N", help="the number of runs of every test that is explored")
-    add("--callboard-schedule", metavar="TEXT", help="make only the run that this schedule describes")
+    add("--callboard-schedule", metavar="TEXT", help="make only the run of this schedule; select one test with it")
     add("--callboard-update", action="store_true", help="rewrite golden files")
     add("--callboard-record", action="store_true", help="run effects for real, and rewrite recordings")
 
@@ -54,7 +54,10 @@ def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> Generator[None, object, o
 
 @pytest.fixture
 def golden(request: pytest.FixtureRequest) -> Callable[..., None]:
-    """golden(value, name="") compares a run, a transcript, its turns() or a text with a stored file."""
+    """golden(value, name="") compares a run, a transcript, its turns() or a text with a stored file.
+
+    The file is in golden/<test module>/. Give each of a test's values its own `name`.
+    """
     from ._pytest._files import GoldenFixture
 
     return GoldenFixture(request.node, _WROTE)
@@ -62,7 +65,11 @@ def golden(request: pytest.FixtureRequest) -> Callable[..., None]:
 
 @pytest.fixture
 def recording(request: pytest.FixtureRequest) -> Callable[..., Any]:
-    """recording(main, *args) replays a stored run. With --callboard-record it runs live, and stores that."""
+    """recording(main, *args) replays a stored run. With --callboard-record it runs live, and stores that.
+
+    The file is in recordings/<test module>/. Give each of a test's runs its own `name=`. Other options are those of
+    `live`.
+    """
     from ._pytest._files import RecordingFixture
 
     return RecordingFixture(request.node, _WROTE)

@@ -27,11 +27,30 @@ def hosted(*, price: Price | Mapping[str, Price] | None = None, repeatable: Repe
 def hosted(function: Any = None, /, *, price: Any = None, repeatable: Repeatable | None = None) -> Any:
     """Marks an async function that uses another framework, or a provider's SDK. Outside a run it changes nothing.
 
-    Inside it, each request of an async httpx or httpx2 client is an effect, named "model" or "http". A hop to a
-    thread runs in place, and `random` and `uuid4` repeat. Any other way out of the process is refused.
+    Inside it, each request of an async httpx or httpx2 client is an effect, wherever the client was made. A POST to any
+    address in the protocol of Chat Completions, Responses, Anthropic's Messages or Gemini is the effect "model", and a
+    turn under the function's name. Any other is "http". A hop to a thread runs in place, and `random` and `uuid4`
+    repeat. Any other way out of the process is refused. Async tools can await effects, `question`, `receive` and
+    `wall_sleep`. Inside an effect, the mark changes nothing.
 
-    `price` is that of its models, or one for each by name, where the list of prices lacks them. `repeatable` is given
-    a request, and says whether it may be sent again after a crash: True, False, or None to go by its method.
+    `price` is that of its models, or one for each by name, where the list of prices lacks them. A call reserves 1,600
+    tokens for each file, and none for a history that the provider keeps. A pattern's guardrails see the function's task
+    and answer, but not its tools.
+
+    `repeatable` is given httpx's request, and says whether it may be sent again after a crash: True, False, or None to
+    go by its method. If it may not, a person is asked. The answer False sends it, {"result": {"status": 201, "body":
+    {...}}} is given to the client as the response, and True stands for a 200 with the body {}.
+
+    When its run leaves to wait, the function is cancelled, and the resume begins it again. Under changed code, a
+    model's recorded answer is lent to a request with the same history and protocol. If several agents had that history,
+    it goes only to one that has kept the words that told them apart. Requests that differ only in a header count as
+    equal, and equal ones of parallel tasks match in the order in which the tasks were made. Random draws depend on the
+    task and on the name of the function that draws, so renaming that, or the hosted function, changes the ids that it
+    makes. So does a search that gives a pool's work to another task.
+
+    The stand-in for "model" is a `Scripted`, a function of the `View`, or a dict of those by hosted function's name. A
+    latency past the client's timeout is a timeout. An error that no client could get fails the run. A fault that
+    `explore` injects uses up no line of a script, and no recorded answer.
     """
     prices = _prices(price)
     if repeatable is not None and (not callable(repeatable) or inspect.iscoroutinefunction(repeatable)):

@@ -1,6 +1,25 @@
-"""Keeps a request's keys, cookies and tokens out of the recording. docs/hosting.md has the rules.
+"""Keeps a request's keys, cookies and tokens out of the recording.
 
-Whatever is blanked must be blanked alike in a replay, which has other keys or none.
+No header of a request is recorded, no Set-Cookie, and no user or password of a URL. A model call's address is not
+recorded either. Of an upload, only the size and a digest are. These become "[secret]":
+
+- In a URL, a header, a form or JSON: a field with a name such as `api_key`, `access_token`, `password` or
+  `client_secret`, and the value of such a variable of the environment.
+- In a URL, a header or a form: `token`, `sig` or `auth`, unless it is a short word, and a key of a well-known form,
+  such as sk-...
+- In a response: a secret of its request that it repeats. One that may be an id is blanked only in a refusal, or if it
+  looks random. The client gets the blank too.
+
+What may as well be an id becomes a digest, as in "[secret:3fa2c1d9]":
+
+- In a URL, a header or a form: `key`, `code` or `session`, unless it is a short word.
+- In a request's URL: any other part of 20 characters or more that looks random, except a UUID.
+
+The text of `raise_for_status` is blanked likewise. A request that holds a blank is not sent, and its client is told
+that it could not connect. Only a link to a next page gets back the key that its server was sent before.
+
+Whatever is blanked must be blanked alike in a replay, which has other keys or none. What became a digest must be the
+same there.
 """
 
 import hashlib

@@ -30,8 +30,36 @@ from ._span_attributes import (
 def tracing(name: str = "run", *, provider: Any = None, content: bool = False) -> Iterator[Callable[[Event], None]]:
     """Gives the `on_event` of one `live` call, which makes spans of its members, turns, model calls and tools.
 
-    `provider` is a tracer provider, by default the global one. Prompts, replies, tools' arguments
-    and results, guardrails' reasons and the text of errors are left out unless `content` is true.
+    `provider` is a tracer provider, by default the global one. The spans have these attributes, under "gen_ai.":
+
+    - All but a turn: operation.name. All but a chat: agent.name.
+    - A chat: provider.name (the model's prefix, or the conventions' name for it), output.type, request.model,
+      request.max_tokens, the other request.* settings that are set, response.finish_reasons, and the usage.* counts,
+      whose input and output include cached and reasoning tokens. Once text has streamed, also request.stream and
+      response.time_to_first_chunk.
+    - A tool: tool.name, tool.type and tool.call.id.
+
+    Under "callboard.", an agent or a pattern has actor, type and stop, and a turn has turn and usd. A span that failed
+    has error.type: the HTTP status, the kind of fault, the exception's class, or the member's stop unless that is
+    "blocked". A tool's error is the real one, even if it was hidden from the model. A span that is open when the run
+    waits gets callboard.unfinished. Each decision of a guardrail is a span event, callboard.guardrail, with name, on
+    and decision.
+
+    Texts are left out unless `content` is true. That adds the text of errors, and guardrails' reasons and rewritten
+    texts. A chat gets system_instructions, input.messages, output.messages and tool.definitions, and a tool gets
+    tool.call.arguments and tool.call.result.
+
+    A member that is used as a tool has its spans below that call. They are exported when the call ends, or else with
+    the agent's next turn or its end, and keep their true times.
+
+    Where the spans differ from the GenAI conventions:
+
+    - Content is JSON text, which every exporter takes, and not a structured value.
+    - Each retry has its own chat span. That of a hosted call stands beside its turn, and of the request has only the
+      model.
+    - There is no response.id or response.model, since a transcript has neither, and no server's address.
+    - Two former names are emitted too, since many backends read only those: usage.cache_creation.input_tokens beside
+      usage.cache_write.input_tokens, and workflow.name beside agent.name.
     """
     trace = extra("opentelemetry.trace", "otel")
     spans = _Spans(trace, trace.get_tracer("callboard", tracer_provider=provider), name, content)

@@ -28,8 +28,16 @@ class BatchReport:
 
     `score` is the mean of the `scored` rows, `interval` its 95% interval, and `pass_k` is pass^1 to pass^`trials`.
     `stops` counts runs, and so does `missing_scores`: those that a cap, a failure or the scorer left without a score.
-    `usage` is the team's alone. `lost_usd` is what attempts that left no result spent, or may have.
-    `problems` are the first few things that went wrong. `passed` says whether `min_score` was met, if there was one.
+    `usage` is the team's alone. `lost_usd` is what attempts that left no result spent, or may have, and what a judge cost
+    before it was changed. `problems` are the first few things that went wrong.
+    `passed` says whether `min_score` was met, if there was one.
+
+    A run that stopped early is scored by its answer, or 0 if it has none. A run without a score is left out of `score`,
+    and fails in `pass_k`, unless its whole row was passed over. `pass_k` is empty if any score is outside 0 to 1. If
+    scores can be negative, a run without an answer fails `min_score`, since its 0 would raise the mean.
+
+    For scores from 0 to 1, `interval` is Wilson's, for the number of independent rows that would give the same spread.
+    For other scores it is Student's, and there is none for one row, or if all scores are equal.
     """
 
     out: Path

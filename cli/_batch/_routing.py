@@ -1,4 +1,8 @@
-"""The work of `routes`: a router's choices for a table, a share at a time, here or on workers."""
+"""The work of `routes`: a router's choices for a table, a share at a time, here or on workers.
+
+A share is 200 requests, and the workers divide --max-in-flight among them. Under a cap, one share runs at a time. A
+scripted router stays in the command's process.
+"""
 
 import asyncio
 import sys

@@ -16,8 +16,18 @@ from ._options import COUNT, json_option, quiet_option, run_options, seed_option
 @team_argument
 @click.argument("inputs")
 @click.option("--out", required=True, metavar="DIR", help="The folder for results and recordings.")
-@click.option("--column", metavar="NAME", help="The column that holds the request.")
-@click.option("--expect", metavar="NAME", help="Score 1 for an answer that equals this column, and 0 otherwise.")
+@click.option(
+    "--column",
+    metavar="NAME",
+    help="The column that holds the request. Not needed for request, text, query, question, message, utterance, "
+    "input, prompt or task.",
+)
+@click.option(
+    "--expect",
+    metavar="NAME",
+    help="Score 1 for an answer that equals this column, apart from case, spacing and Unicode form, and 0 otherwise. "
+    "An empty cell is not scored.",
+)
 @click.option("--score", metavar="MODULE:NAME", help="Score with this judge, or function of the answer and the row.")
 @click.option("--trials", type=COUNT, default=1, metavar="K", help="Run each row so many times.")
 @click.option("--min-score", type=float, metavar="X", help="Exit with 1 if the score is below this, and else with 0.")
@@ -28,7 +38,11 @@ from ._options import COUNT, json_option, quiet_option, run_options, seed_option
     metavar="N",
     help="The most calls under way at once in the whole batch. By default, 16 for each worker.",
 )
-@click.option("--retry-failed", is_flag=True, help="Also run again the rows that failed, or ran short after acting.")
+@click.option(
+    "--retry-failed",
+    is_flag=True,
+    help="Also run again the rows that failed, or ran out of money after acting, but not those that were blocked.",
+)
 @click.option("--journal", metavar="FILE|URL", help="Keep live rows here, so that those which are cut off resume.")
 @run_options
 @seed_option
@@ -37,9 +51,12 @@ from ._options import COUNT, json_option, quiet_option, run_options, seed_option
 def batch(journal: str | None, as_json: bool, quiet: bool, **options: Any) -> None:
     """Run TEAM once for each row of INPUTS, a CSV or JSON Lines file.
 
-    The same command goes on with a batch that was stopped. --max-usd is for the whole batch, and the other caps are
-    for each row. The exit code is 0 if every row ends done, 2 for bad input, and otherwise 1. With --min-score the
-    score decides, and a missing score fails.
+    The whole file is checked before any row runs. The same command goes on with a batch that was stopped. --max-usd is
+    for the whole batch, and the other caps are for each row. A script starts from the top in every row. --model,
+    --script and --price are for the team, and not for a judge.
+
+    The exit code is 0 if every row ends done, 2 for bad input, and otherwise 1. With --min-score the score decides, and
+    a missing score fails.
     """
     from .._batch._job import BatchJob
     from .._teams._recordings import journal_at

@@ -53,8 +53,21 @@ def fork(
     """Go on from a turn or an event of a recording, with today's team. FILE is a transcript or a journal.
 
     Before that point the recording answers. After it models are really called, but an effect is answered by the
-    recording or by --stand-in, and runs for real only under --allow. The options of the recorded run hold, unless you
-    give others. A cap is for each fork, and counts the turns before the point.
+    recording or by --stand-in, and runs for real only under --allow.
+
+    The options of the recorded run hold, unless you give others. --base-url and --no-stream are not recorded, and
+    another --model drops the recorded price. A cap is for each fork, and counts the turns before the point. A hosted
+    function's --script holds its replies from the point on, but an agent's holds all of them.
+
+    --answer is a turn's reply, or an effect's result as text or JSON. For a call of a tool, give JSON as in a script:
+    {"call": "refund", "arguments": {"cents": 5}}. For an approval, give yes, no, "no: REASON" or "yes cents=5".
+
+    Each fork is written to a new file in this folder, such as run.fork-1.jsonl, unless --record names one. Under
+    --allow, several forks go one at a time, and each reuses the acts of those before it. A scorer's row has only
+    "request". A judge is recorded beside the fork, and --max-usd caps it apart.
+
+    --json gives at (an event's seq), passed (a count), its interval, and forks. Each has the result, passed, paid (the
+    usage that was paid for anew), recording, digest, questions with their seq, and its score if it has one.
 
     The exit code is 0 if every fork ends done and passes, 2 for bad input, and otherwise 1.
     """

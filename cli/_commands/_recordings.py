@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.argument("file")
-@click.option("--agent", "agents", multiple=True, metavar="NAME", help="Only what this agent did (repeatable).")
+@click.option("--agent", "agents", multiple=True, metavar="NAME", help="Only this agent, by name or path (repeatable).")
 @click.option("--kind", "kinds", multiple=True, metavar="KIND", help="Only events such as turn or tool (repeatable).")
 @click.option("--all", "everything", is_flag=True, help="Every event, messages and spawns included.")
 @run_id_option
@@ -26,7 +26,15 @@ if TYPE_CHECKING:
 def show(
     file: str, agents: tuple[str, ...], kinds: tuple[str, ...], everything: bool, run_id: str | None, as_json: bool
 ) -> None:
-    """Show a run as a conversation. FILE is a transcript or a journal; none of your code is needed."""
+    """Show a run as a conversation. FILE is a transcript or a journal; none of your code is needed.
+
+    A hosted function's model call is a turn under its name, and any other request is a line with its URL and status. A
+    tool's result appears with the turn in which the model was sent it. Bodies are shown only with --all --json, and
+    under "All recorded fields" in the viewer.
+
+    --json gives the result, the request, the labels of any attachments, and events, each with seq, time, actor, agent,
+    kind and data.
+    """
     from .._render._screen import print_lines
     from .._render._story import Line, Story, event_data, events_to_show
     from .._teams._recordings import open_recording
@@ -103,6 +111,9 @@ def replay(file: str, source: "TeamSource", run_id: str | None, as_json: bool) -
     FILE is a transcript or a journal. It holds the request, the model, the script and the caps, so a replay needs
     no key and no network.
 
+    --json gives the recorded result, same, events (a count), and difference: null, or seq, where, recorded, new and
+    text.
+
     The exit code is 0 if every event is the same, however the run ended, 1 if one differs, and 2 for bad input.
     """
     from ...runtime import ReplayError
@@ -144,6 +155,9 @@ def diff(a: str, b: str | None, run_ids: tuple[str, ...], as_json: bool) -> None
 
     A and B are transcripts or journals; one journal does, with two --run-id. Each agent's turns are paired in order,
     so it does not matter who finished first, or how long anything took.
+
+    --json gives same, and the turns that differ, each with agent, turn, a and b. It also gives ending and first_event,
+    each null if the same.
 
     The exit code is 0 if the turns and the ending are the same, 1 if they are not, and 2 for bad input.
     """

@@ -32,7 +32,16 @@ Source = tuple[str | os.PathLike[str] | None, str | None]  # a recording's path,
 
 
 class Page:
-    """One self-contained HTML page. A notebook shows it when it is a cell's value."""
+    """One self-contained HTML page. A notebook shows it when it is a cell's value.
+
+    The notebook's frame is sandboxed, so the page cannot reach the notebook. The page names the recording's file, but
+    no folder, host or password. Recorded text is shown as text, with control characters spelled out, and only a
+    citation's http or https address becomes a link. Its Content Security Policy allows only its own script, styles and
+    images. It needs a browser that has CSS `light-dark()`.
+
+    Tab moves between its controls, and the arrows among bars or rows. Enter opens a bar's details, Esc closes them, and
+    / goes to the search. If no row of the conversation matches, the search looks at every recorded field.
+    """
 
     def __init__(self, html: str) -> None:
         self.html = html
@@ -60,8 +69,25 @@ def view(
 ) -> Page:
     """The page for a run, a transcript or a recording's path. With `other`, the two stand side by side.
 
-    A failure from `explore` stands beside the default run, unless `other` is given.
-    A batch's folder or report gives the batch's page, and two are compared.
+    A failure from `explore` stands beside the default run, unless `other` is given. For a run in a journal, give
+    `Journal(path).transcript(run_id)`. A batch's folder or report gives the batch's page, and two are compared over the
+    rows that both have so far.
+
+    Past 150,000 events, a run's page keeps the first and last 500, the flagged ones, and 500 on each side of a first
+    difference. Of the rest it leaves out routine events, such as messages and chunks, and then the middle of the run.
+    Totals still count every event. It also keeps at most 500 flagged events, 1,000,000 characters of one text, and
+    1,000,000 changes of a grid.
+
+    A batch's page lists up to 20,000 results in 5 MB, with 1,000 characters of each text, and holds 8 MB of runs. It
+    keeps first the rows that got worse, failed or scored low. Its figures count every row.
+
+    A run's stop is that of the outcome that main returned, or of one inside its result that stopped early, or else of
+    the last team that it called. A team that main cancelled does not count. A grid that did not settle has hit its
+    limit.
+
+    Agents that have the same path, instructions, tools and model cannot be told apart, so they share a name and a cost.
+    If those differ, the second is "agent (2)". A call that was cancelled or timed out is marked, since it counts at its
+    reservation. So is an act that a fork only pretended.
     """
     from ._batches import batch_folders, batch_page  # which builds on this file
 

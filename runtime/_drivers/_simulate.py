@@ -52,11 +52,22 @@ def simulate(
 ) -> Run[Any]:
     """Runs `main(*args)` on a virtual clock that jumps whenever everything waits.
 
-    An effect is answered by `stand_ins`, or else from the recordings in `reuse`; with `record_missing`,
-    one that has neither really runs, with `deps`. If it is unsafe to repeat and a recording has a call of it,
-    `allow` must name it too. A failed run raises its error, unless `check` is False.
-    `record` is "memory", "digest" to keep no more than that, or a path to which the transcript streams.
-    `schedule` repeats a run that `explore` found.
+    `stand_ins` maps an effect, a tool or the name of one to a value, an exception, a `StandIn`, or a plain or async
+    function of its arguments. One that is never used is no error, but one that nearly names a tool that ran gets a
+    warning.
+
+    `reuse` is one recording or several. It answers the other effects, by caller and request, with the recorded
+    latencies.
+
+    With `record_missing`, an effect that has neither really runs, with `deps`, in no virtual time. Give `record` a path
+    to keep the new answers. If it has `repeatable=False` and a recording has any call of it, `allow` must name it too,
+    since this may be the same act in other words.
+
+    A failed run raises its error, unless `check` is False. `record` is "memory", "digest" to keep no more than that, or
+    a path to which the transcript streams.
+
+    `schedule` repeats a run that `explore` found, with its seed and its faults. Give the same `stand_ins` and `reuse`
+    again. If the code no longer has a place for one of its departures, `ReplayError` is raised.
     """
     recorded, allowed = recordings(reuse, may_be_missing=record_missing), allowed_names(allow) if allow else ()
     if allowed and not record_missing:

@@ -1,7 +1,17 @@
 """A depth-first search of every order, with source sets and sleep sets (Abdulla, Aronis, Jonsson and Sagonas, 2014).
 
-Two steps commute unless they share an owner, or one reads what the other changes among the library's shared things.
-Other memory that actors share is not seen.
+Two steps commute unless they share an owner, or one uses what the other changes among the library's shared things:
+
+- An actor's life: a stop, failure or restart of it or of one above it; `ask`, `watch` and `alive`; a send to its
+  bounded mailbox.
+- A topic, a script or a budget: each use of it.
+- The outside world: each effect other than a model call.
+- A cycle of asks: the asks that could close it, and whatever could break it first.
+- When `settle` returns: another `settle`, and the timers and results for which it does not wait.
+- The order in which the run's end stops actors: spawns, if one actor's clean-up looks at another.
+- The deadlines that are set: a "late", "slow", "duplicate" or "partition" fault.
+
+Other memory that actors share is not seen, and neither is code that depends on the order of a set of tasks.
 
 Three conflicts are rare, and show only later in a run: over a cycle of asks, over when `settle` returns, and over the
 order in which a closing run stops its actors. Steps always record their changes to these, which costs no runs. They are

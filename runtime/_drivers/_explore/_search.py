@@ -67,11 +67,34 @@ def explore(
 ) -> Report:
     """Runs `main(*args)` in up to `runs` legal orders, and shrinks the first that fails.
 
-    The failure's error is raised, unless `check` is False. `strategy` is "mix", "uniform", "pct", "pos",
-    "exhaustive" or "unreduced". `faults` is True, or some of "late", "slow", "error", "timeout", "unreadable",
-    "cut_off", "crash" and "resume". The faults of a network, "drop", "duplicate" and "partition", are asked for
-    by name only. `same_result` is True, or a function that picks what must not vary.
-    `progress` is told how many runs are done. With an `executor`, its workers make the runs.
+    The first run is the default run. The failure's error is raised, unless `check` is False. `seed` seeds the search
+    and each run's `rng()`. `stand_ins` and `reuse` are as for `simulate`. A run of more than `max_steps` counts as one
+    that never ends. `same_result` is True, or a function that picks what must not differ from the default order with
+    the same replies and faults. The schedule of such a failure repeats the odd result, and raises nothing.
+
+    A delayed message or an actor's timer keeps its order only among those of its sender and receiver that come due at
+    the same instant. Otherwise `strategy` says which waiting step goes next:
+
+    - "uniform": any, with equal odds.
+    - "pct": by a random priority for each channel, lowered at up to three random steps (Burckhardt et al., 2010).
+    - "pos": by a random priority for each step, redrawn when a step of the same actor runs (Yuan et al., 2018).
+    - "mix": two runs each of "pos" and "pct", then one of "uniform".
+    - "exhaustive": every order that could make a difference, if actors share no memory. An `invariant` turns this
+      reduction off.
+    - "unreduced": every order.
+
+    `faults` is True, or some of "late", "slow", "error", "timeout", "unreadable", "cut_off", "crash" and "resume".
+    "late" also holds up a `settle()` above the receiver. "resume" spares an effect with `repeatable=False`, unless the
+    stand-in "interrupted" gives the person's answer.
+
+    The faults of a network are asked for by name only. "drop" makes a dead letter. After a "duplicate", an asker takes
+    the first answer. A "partition" loses messages both ways, and counts as one fault. It lasts half the time to the
+    next deadline, just past one that is set, or ten times the time to the next. Among more than ten siblings, only the
+    smaller groups are cut off.
+
+    No run is started after `time_limit` wall seconds. `progress` is told how many runs are done. With an `executor`,
+    its workers make the runs of a random strategy, and `main` and its arguments must pickle. The report is the same on
+    any number of workers, unless the time limit ends the search.
     """
 
     check_count("runs", runs)

@@ -41,8 +41,11 @@ def run_twice(
 ) -> None:
     """Simulates `main(*args)` more than once, and raises `Nondeterminism` at the first event that differs.
 
-    The order of a set of texts changes only between processes, so it is run in new ones too. For that
-    it must be importable, and its arguments picklable.
+    The error names the line of yours that probably caused it, by reading the wall clock, the global `random`, `uuid4`
+    or `secrets`. What a framework reads for itself is mentioned only if your code has no such line.
+
+    The order of a set of texts changes only between processes, so `main` is run in new ones too, unless `fresh_process`
+    is False. For that it must be importable, and its arguments picklable.
     """
     program = Program(main, args, seed, stand_ins, max_steps, recordings(reuse))
     first = program.follow([])[0].transcript

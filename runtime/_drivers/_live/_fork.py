@@ -71,9 +71,28 @@ async def fork(
 ) -> Run[Any]:
     """Runs `main(*args)` as it was recorded up to `at`, and from there with real models.
 
-    `at` is an event's `seq`, or a turn to take again, as in "clerk:2". `answer` is put in by hand for that turn,
-    effect or question. A later act is answered by `stand_ins`, by the recording or by those in `reuse`, and runs
-    for real only if `allow` names it. The other options are those of `live`.
+    `recording` is a `Run`, a `Transcript` or a path. `at` is a turn to take again, as in "clerk:2", or as in
+    "chat/agent:1" for agents of one name. What others began before that turn ended stands. Or `at` is an event's `seq`,
+    which keeps every call that began before it, except one that was still under way and then failed. A "turn" event is
+    recorded when its turn has ended, so a fork there keeps that turn.
+
+    `answer` is put in by hand, and costs nothing:
+
+    - At a turn or its model call, it is as a line of a script, and takes the place of a scripted agent's line.
+    - At an effect, its result or the "tool" event after it, it is the effect's result or an exception. The effect does
+      not run. It serves only a call with the recorded arguments.
+    - At a question or an approval, it is the person's answer.
+
+    Model calls are really made after the point, and so is one that is only added before it. They include an effect with
+    `model_call=True`, and an `External` unless it has `repeatable=False`. No stand-in replaces an agent's `Model`.
+
+    A later act is answered by `stand_ins`, or by any agent's equal call in the recording or in `reuse`. It runs for
+    real only if `allow` names it, as in "refund", or "files.write" for an MCP server's tool. For one with
+    `repeatable=False`, the recording comes first even if its call failed or has no result. A fork of a fork knows what
+    was really done, and what was only pretended. `receive` gets the recorded messages.
+
+    The clock jumps until the first real call, and then follows the wall. Recorded answers, stand-ins and `wall_sleep`
+    take no wall time while nothing real is under way. The other options are those of `live`.
     """
     inbox = inbox_of(remote)
     try:
