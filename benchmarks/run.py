@@ -26,6 +26,8 @@ class Row(NamedTuple):
 
 
 QUEUE = "Two tasks over `asyncio.Queue`", "pingpong asyncio 200000"
+LANGGRAPH = "LangGraph", "team langgraph 200"
+SAVER_AT_ONCE = "LangGraph with AsyncSqliteSaver", "team langgraph-sqlite-100 400"
 SAVER = "LangGraph with SqliteSaver", "team langgraph-sync-sqlite 100"
 ROWS = [
     Row("Ping-pong, plain handlers", "pingpong plain 200000", *QUEUE, 1.5),
@@ -35,10 +37,22 @@ ROWS = [
     Row("`ask` and reply", "ask plain 50000", "A queue and a future", "ask asyncio 50000", 0.75),
     Row("Spawn, and one message", "spawn plain 10000", "A task and a queue", "spawn asyncio 10000", 1.5),
     Row("100,000 sleeps in 1,000 tasks", "timers plain 100000", "looptime, tuned", "timers looptime-tuned 100000", 4),
-    Row("A team of ten turns", "team plain 500", "LangGraph", "team langgraph 200", 5),
-    Row("The team, live, with a journal", "team journal 200", *SAVER, 3),
+    Row("A team of ten turns", "team plain 500", *LANGGRAPH, 3),
+    Row("The team, live, with a journal", "team journal 200", *SAVER, 1.5),
+    Row("The team, with a journal, 100 at once", "team journal-100 400", *SAVER_AT_ONCE, 3),
     Row("The distance wave on 128 x 128", "grid plain 128", "Mesa", "grid mesa 128", 8),
 ]
+FLOORS = [
+    Row("The team's actors, messages and events, with no agents", "team actors 500", *LANGGRAPH, None),
+    Row("The simulated team, its lines stored in 17 bare commits", "team stored 200", *SAVER, None),
+    Row("The same in one commit", "team stored-once 200", *SAVER_AT_ONCE, None),
+]
+RESUMES = {
+    "Unchanged code": "ours.py resume plain",
+    "Changed code, which is rehearsed and stored anew": "ours.py resume changed",
+    "The floor: simulated, with its lines written and parsed": "floors.py resume simulated",
+}
+EFFECTS = 100_000
 OTHERS = {
     "pingpong plain 200000": ["floor 2000000", "uvloop 200000", "simpy 100000", "pykka 20000", "autogen 2000"],
     "ask plain 50000": ["pykka 10000", "autogen 2000"],
@@ -120,6 +134,20 @@ def chats(rows: list[Row]) -> None:
         line(row.name, f"{ours:.1f}", row.peer_name, f"{theirs:.1f}", f"{ours / theirs:.2f}x", aim)
 
 
+def floors() -> None:
+    table("Floor", "A second", "Peer", "Peer's, a second", "Ratio")
+    for row in FLOORS:
+        ours, theirs = (it["per_s"] for it in measure(f"floors.py {row.ours}", f"peers.py {row.peer}"))
+        line(row.name, f"{ours:,.0f}", row.peer_name, f"{theirs:,.0f}", f"{ours / theirs:.2f}x")
+
+
+def resumes() -> None:
+    table(f"A resume of {EFFECTS:,} effects", "CPU, s", "Peak memory, MB", "To unchanged code's time")
+    results = measure(*(f"{command} {EFFECTS}" for command in RESUMES.values()), rounds=min(ROUNDS, 2))
+    for name, it in zip(RESUMES, results, strict=True):
+        line(name, f"{it['cpu_s']:.1f}", f"{it['rss_mb']:,.0f}", f"{it['cpu_s'] / results[0]['cpu_s']:.2f}x")
+
+
 def against_others() -> None:
     table("Workload", "Peer", "Peer's, a second", "Ours to the peer's")
     for command, peers in OTHERS.items():
@@ -155,6 +183,10 @@ if __name__ == "__main__":
     against_peers()
     if rows := [row for row in CHATS if wanted("chats", row.name)]:
         chats(rows)
+    if wanted("floors"):
+        floors()
+    if wanted("resumes"):
+        resumes()
     if wanted("others"):
         against_others()
     if wanted("alone"):

@@ -17,6 +17,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the benchmarks 
 
 if sys.platform == "linux":
     sys.path.append(str(Path(__file__).parent.parent / "benchmarks"))
+    import floors
     import ours
     import players
 
@@ -32,6 +33,13 @@ def test_a_workload_runs_and_reports_a_rate(case):
     ours.RESULT.clear()
     ours.CASES[case](1000 if case[0] == "timers" else 6)
     assert ours.RESULT["per_s"] > 0
+
+
+@pytest.mark.parametrize("case", floors.CASES if PLAYERS else [], ids=" ".join)
+def test_a_floor_runs_and_reports_a_rate(case):
+    floors.RESULT.clear()
+    floors.CASES[case](3)
+    assert floors.RESULT["per_s"] > 0
 
 
 @each_player
