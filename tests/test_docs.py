@@ -35,6 +35,11 @@ def test_a_wrong_block_fails(block, tmp_path):
     assert run_page(tmp_path / "page.md", tmp_path).returncode != 0
 
 
+def test_the_manual_stays_short():
+    manual = [page.read_text("utf-8") for page in PAGES if page.parent.name == "docs"]
+    assert len(manual) <= 21 and sum(len(text.split()) for text in manual) <= 31_000
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     prose = pages.FENCE.sub("", page.read_text("utf-8"))

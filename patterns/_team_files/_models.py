@@ -170,7 +170,7 @@ def _recorded_prefix(provider: str, addressed: bool, compatible: bool) -> str:
 
 
 def _suggestion(word: str) -> str:
-    return suggestion(word, [*_PROVIDERS, "google"], "The manual's page on providers has the prefixes.")
+    return suggestion(word, [*_PROVIDERS, "google"], "The manual's page on models has the prefixes.")
 
 
 def _check_fee(keys: Spec, from_caller: bool) -> None:

@@ -4,7 +4,9 @@ import dis
 import enum
 import importlib
 import inspect
+import itertools
 import re
+import textwrap
 import types
 from functools import cached_property
 from pathlib import Path
@@ -24,13 +26,13 @@ LAYERS = ("runtime", "actors", "patterns", "cli")
 # Users get these from the library, so their attributes are promised and their constructors are not.
 GIVEN = re.compile(
     "Context|Conflict|Difference|Entry|Event|Failure|GridPath|GridState|Overlap|Page|Post|Problem|Question|Ref|"
-    r"Report|Row|Run|Seat|StoredRun|SubtaskResult|TeamFile|Transcript|Batch\w+|\w+Detail"
+    r"Report|ResumeCheck|Row|Ruling|Run|RunHandle|Seat|StoredRun|SubtaskResult|TeamFile|Transcript|Batch\w+|\w+Detail"
 )
 OPENING = """\
 # Reference
 
-Every public name, with the first sentence of its `help()`, which has the rest and the types. A class that is shown
-without brackets is one that the library gives you. Whatever the manual does not name is private.
+These are the public names, with their arguments and members. `help()` says what each does, and has the types. A class
+that is shown without brackets is one that the library gives you. Whatever the manual does not name is private.
 `callboard COMMAND --help` has the flags. `make reference` writes this page from the code.
 """
 
@@ -63,7 +65,7 @@ def heading(name, thing):
     if isinstance(thing, type) and (GIVEN.fullmatch(name) or thing.__init__ is object.__init__):
         return name + "()" * (not GIVEN.fullmatch(name))
     if isinstance(thing, Effect):
-        return f"await {call(name, thing.body)}"
+        return f"await {name}{signature(thing.body)}"
     return name if name == "Member" else call(name, thing)
 
 
@@ -121,12 +123,14 @@ def summary(thing):
 
 
 def reference():
-    lines, last = [OPENING.rstrip()], None
-    for layer, name, thing in names():
-        if layer != last:
-            lines += ["", f"## callboard.{(last := layer)}", "", "| Name | Is | Has |", "|---|---|---|"]
-        has = ", ".join(f"`{it}`" for it in members(name, thing))
-        lines.append(f"| `{heading(name, thing)}` | {summary(thing)} | {has} |")
+    lines = [OPENING.rstrip()]
+    for layer, found in itertools.groupby(names(), lambda it: it[0]):
+        lines += ["", f"## callboard.{layer}", "", "```text"]
+        for _, name, thing in found:
+            lines += textwrap.wrap(heading(name, thing), 116, subsequent_indent=" " * 8)
+            has = ", ".join(it.partition(" = ")[0] for it in members(name, thing))
+            lines += textwrap.wrap(has, 116, initial_indent=" " * 4, subsequent_indent=" " * 4)
+        lines.append("```")
     return "\n".join([*lines, ""])
 
 
