@@ -75,7 +75,7 @@ class Endpoint:
         if prompt.attachments and is_about_files(error):
             error = cannot_take(prompt.attachments, str(error), error.status)
         if error.billed and (used := beyond_estimate(query, timed_out)):
-            error._used = used
+            error._tokens_used = used
         # Blanked before it is shortened, or half a key could remain.
         text = without_address(f"{error}{self._advice(error.status)}", self._url)
         text = text if is_placeholder(self._key) else text.replace(self._key, "[secret]")

@@ -52,7 +52,7 @@ class ModelError(CallboardError):
     "failed", and this error's text is its reason.
     """
 
-    _used: Mapping[str, Any] = MappingProxyType({})  # the tokens of a call that broke off, where they are known
+    _tokens_used: Mapping[str, Any] = MappingProxyType({})  # the tokens of a call that broke off, where they are known
 
     def __init__(
         self, text: str, kind: Kind, status: int | None = None, retry_after: float | None = None, billed: bool = False

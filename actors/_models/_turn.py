@@ -136,7 +136,7 @@ class _Attempts:
             except Exception as error:
                 usage = Usage()
                 if isinstance(error, ModelError) and error.billed:
-                    usage = evolve(estimate("".join(came)), **error._used)
+                    usage = evolve(estimate("".join(came)), **error._tokens_used)
                 bill.settle(evolve(usage, model_calls=1, usd=cost(tiers, usage)))
                 if isinstance(error, ConnectionError):  # from a stand-in, or injected by a search
                     raise ModelError(str(error), "unavailable") from None
