@@ -75,21 +75,31 @@ def batch(
     scorer starts with `live_sync` is recorded and capped like a judge's, unless it has its own `journal`, `record`,
     `run_id` or listener. A client that it calls directly is not.
 
+    If a scorer takes `typed_answer` and the folder lacks it, the row is replayed to get it. A judge sees each part of
+    its task between tags that the text cannot close. A judge that stops early is a `score_error`, even if a scorer
+    called it. After a kill, only the judges' calls that were in flight are made again.
+
     When a worker of a pool dies, the rows on all its workers are cut off. Without a `journal`, a row that was under way
     at two deaths runs alone, and fails at a third. Also without one, a worker that does not see the folder fails a row
-    before any effect with `repeatable=False`, and if it is lost, its whole share of `max_usd` counts as spent.
+    before any effect with `repeatable=False`, and if it is lost, its whole share of `max_usd` counts as spent. If this
+    process dies while it uses such workers, the rows that they had not yet reported run again.
 
     A `journal` is a file or a PostgreSQL URL, whose password is not stored in the folder. It can be added at any start,
-    and shared with other runs. With one:
+    and shared with other runs. Simulated rows do not use it. With one:
 
     - A row that was under way at three deaths fails, and `retry_failed` resumes it. A row that failed by itself starts
-      from the top.
+      from the top, with the same keys, and its old run is deleted.
+    - For a row that was cut off in an effect with `repeatable=False`, `retry_failed` repeats that one effect and goes
+      on.
     - A frozen worker loses its row after 30 s on PostgreSQL, and never on a file.
     - A row that outgrows its share of the cap resumes with more, unless it began another effect after the refusal.
-    - A call that was in flight counts once, at its reservation, in its row's usage. A team whose prompts differ each
-      time pays again.
+    - A call that was in flight, or waiting for a slot, counts once, at its reservation, in its row's usage and not in
+      `lost_usd`. A team whose prompts differ each time pays again, and both payments count.
+    - Until a row that was cut off has ended, the most that it can have spent counts against the cap. That is what it
+      had reserved, or its whole share if its worker did not see the folder.
     - A row keeps its slot during `wall_sleep`. One that asks a person, or calls `receive` without `expires`, fails.
-    - While it has rows to resume, the batch needs that journal. If it is lost, `retry_failed` starts them from the top.
+    - While it has rows to resume, the batch needs that journal, which may have been moved or copied. If it is lost,
+      `retry_failed` starts them from the top.
     - Replay a row from the folder's recording. The journal's copy keeps the row's first cap, and may not replay.
     """
     counts = {"workers": workers, "max_in_flight": max_in_flight, "max_output_tokens": max_output_tokens}

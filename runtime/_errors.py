@@ -68,7 +68,8 @@ class EffectError(CallboardError):
     """An effect raised an exception that is neither built in nor listed in `raises`.
 
     Those others reach the caller as themselves. They are rebuilt from the recording without their `__init__`, and have
-    no traceback, cause or notes.
+    no traceback, cause or notes. If its `__str__` needs something that could not be recorded, an exception arrives as a
+    subclass that gives the recorded text.
 
     A response of httpx or requests in such an exception keeps its status, its body, and its headers other than cookies
     and keys. A request keeps only its method and URL. A URL with a query or a user's name is kept only if the error's

@@ -117,6 +117,8 @@ def spawn(  # type: ignore[misc]
 
     `on_failure` is "escalate", which fails the caller too, "stop", "restart" or a `Restart`. Without a `mailbox`, the
     actor's mail is unbounded.
+
+    A type checker checks the arguments against `cls` only if at most four are positional.
     """
     kernel = current_kernel("spawn()")
     known = getattr(cls, "_dispatch", None)

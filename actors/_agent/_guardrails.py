@@ -65,7 +65,8 @@ class Guardrail:
     Under a check on answers, unchecked work is not given after an early stop, so the answer may be None. A model's
     text is not streamed under such a check, or inside a tool whose result is checked. An effect of your own that
     streams is not held back. A conversation keeps the task and the answer as the guardrails left them, with a
-    placeholder for a task that was refused or never checked.
+    placeholder for a task that was refused or never checked. The transcript still holds the unchecked text, and the
+    command shows it as it shows any turn.
 
     `help(Pattern)` has the rules for guardrails on a whole team.
     """

@@ -30,8 +30,13 @@ def hosted(function: Any = None, /, *, price: Any = None, repeatable: Repeatable
     Inside it, each request of an async httpx or httpx2 client is an effect, wherever the client was made. A POST to any
     address in the protocol of Chat Completions, Responses, Anthropic's Messages or Gemini is the effect "model", and a
     turn under the function's name. Any other is "http". A hop to a thread runs in place, and `random` and `uuid4`
-    repeat. Any other way out of the process is refused. Async tools can await effects, `question`, `receive` and
-    `wall_sleep`. Inside an effect, the mark changes nothing.
+    repeat. A sync client, a socket, a subprocess or a thread of your own is refused. Writing a file is not: `live` only
+    warns, and each replay writes it again. Async tools can await effects, `question`, `receive` and `wall_sleep`.
+    Inside an effect, the mark changes nothing.
+
+    An MCP server with sessions keeps the run from waiting, and its session is lost in a resume. WebSockets, which
+    realtime and voice use, are not supported. Bodies are recorded decoded. `random` and `uuid4` differ between live
+    runs, but their seed is recorded, so they are not fit for secrets.
 
     `price` is that of its models, or one for each by name, where the list of prices lacks them. A call reserves 1,600
     tokens for each file, and none for a history that the provider keeps. A pattern's guardrails see the function's task
@@ -39,7 +44,8 @@ def hosted(function: Any = None, /, *, price: Any = None, repeatable: Repeatable
 
     `repeatable` is given httpx's request, and says whether it may be sent again after a crash: True, False, or None to
     go by its method. If it may not, a person is asked. The answer False sends it, {"result": {"status": 201, "body":
-    {...}}} is given to the client as the response, and True stands for a 200 with the body {}.
+    {...}}} is given to the client as the response, and True stands for a 200 with the body {}. If a model's stream was
+    cut off by the crash, the client sees only the new attempt.
 
     When its run leaves to wait, the function is cancelled, and the resume begins it again. Under changed code, a
     model's recorded answer is lent to a request with the same history and protocol. If several agents had that history,
@@ -50,7 +56,8 @@ def hosted(function: Any = None, /, *, price: Any = None, repeatable: Repeatable
 
     The stand-in for "model" is a `Scripted`, a function of the `View`, or a dict of those by hosted function's name. A
     latency past the client's timeout is a timeout. An error that no client could get fails the run. A fault that
-    `explore` injects uses up no line of a script, and no recorded answer.
+    `explore` injects uses up no line of a script, and no recorded answer. The fault "timeout" reaches the client as its
+    own timeout, and an "http" request has then acted.
     """
     prices = _prices(price)
     if repeatable is not None and (not callable(repeatable) or inspect.iscoroutinefunction(repeatable)):

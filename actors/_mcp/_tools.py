@@ -61,7 +61,8 @@ class MCPTools(Toolset):
       `mcp.client.oauth`. A `Secret` may stand in `command`, `env`, `url` and `headers`.
     - `only` and `approval` take the server's names for its tools, which must be in the first list that an agent
       gets. The agent sees them with `prefix` in front. `approval` is True or an `Approval` for every tool, a list
-      of names, or a mapping from name to `Approval`.
+      of names, or a mapping from name to `Approval`. A delegation's `grants` and `allow` limit these tools like any
+      others.
     - With `instructions`, the server's own follow those of each agent that has one of its tools. In a stand-in for
       "mcp_tools", they are one more entry of the list: `{"instructions": text}`.
     - `timeout` is for each request, including any start of the server or sign-in. A call that is given up is

@@ -33,11 +33,16 @@ def tracing(name: str = "run", *, provider: Any = None, content: bool = False) -
     `provider` is a tracer provider, by default the global one. The spans have these attributes, under "gen_ai.":
 
     - All but a turn: operation.name. All but a chat: agent.name.
-    - A chat: provider.name (the model's prefix, or the conventions' name for it), output.type, request.model,
-      request.max_tokens, the other request.* settings that are set, response.finish_reasons, and the usage.* counts,
-      whose input and output include cached and reasoning tokens. Once text has streamed, also request.stream and
-      response.time_to_first_chunk.
+    - A chat: provider.name, output.type, request.model, request.max_tokens, the other request.* settings that are set,
+      and response.finish_reasons. Once text has streamed, also request.stream and response.time_to_first_chunk.
+    - A chat's tokens: usage.input_tokens and usage.output_tokens, which include cached and reasoning tokens. Unless
+      they are zero, also usage.cache_read.input_tokens, usage.cache_write.input_tokens and
+      usage.reasoning.output_tokens.
     - A tool: tool.name, tool.type and tool.call.id.
+
+    The provider's name is the model's prefix, except where the conventions have their own: "gcp.gemini" for google,
+    "gcp.vertex_ai" for google-cloud, "azure.ai.openai", "aws.bedrock", "x_ai" and "moonshot_ai". All of OpenAI's
+    prefixes give "openai".
 
     Under "callboard.", an agent or a pattern has actor, type and stop, and a turn has turn and usd. A span that failed
     has error.type: the HTTP status, the kind of fault, the exception's class, or the member's stop unless that is
@@ -47,7 +52,9 @@ def tracing(name: str = "run", *, provider: Any = None, content: bool = False) -
 
     Texts are left out unless `content` is true. That adds the text of errors, and guardrails' reasons and rewritten
     texts. A chat gets system_instructions, input.messages, output.messages and tool.definitions, and a tool gets
-    tool.call.arguments and tool.call.result.
+    tool.call.arguments and tool.call.result. An attachment is a "blob" part, with all its bytes in base64. An output
+    message's finish_reason is "stop", "length", "tool_call" or "content_filter" where the provider's word means one of
+    those.
 
     A member that is used as a tool has its spans below that call. They are exported when the call ends, or else with
     the agent's next turn or its end, and keep their true times.

@@ -27,10 +27,11 @@ class BatchReport:
     """`str()` gives the closing table, and iterating gives each line of results.jsonl.
 
     `score` is the mean of the `scored` rows, `interval` its 95% interval, and `pass_k` is pass^1 to pass^`trials`.
-    `stops` counts runs, and so does `missing_scores`: those that a cap, a failure or the scorer left without a score.
-    `usage` is the team's alone. `lost_usd` is what attempts that left no result spent, or may have, and what a judge
-    cost before it was changed. `problems` are the first few things that went wrong. `passed` says whether `min_score`
-    was met, if there was one.
+    `stops` counts runs, and so does `missing_scores`: those that a cap, a failure or the scorer left without a score. A
+    run that ended "done" is not missing if its scorer gave None, or its expected cell is empty. `usage` is the team's
+    alone. `lost_usd` is what attempts that left no result spent, or may have, and what a judge cost before it was
+    changed. `problems` are the first few things that went wrong. `passed` says whether `min_score` was met, if there
+    was one.
 
     A run that stopped early is scored by its answer, or 0 if it has none. A run without a score is left out of `score`,
     and fails in `pass_k`, unless its whole row was passed over. `pass_k` is empty if any score is outside 0 to 1. If

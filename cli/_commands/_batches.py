@@ -57,6 +57,8 @@ def batch(journal: str | None, as_json: bool, quiet: bool, **options: Any) -> No
 
     The exit code is 0 if every row ends done, 2 for bad input, and otherwise 1. With --min-score the score decides, and
     a missing score fails.
+
+    JSON: the fields of BatchReport, in callboard.cli.
     """
     from .._batch._job import BatchJob
     from .._teams._recordings import journal_at
@@ -86,6 +88,10 @@ def compare(first: str, second: str, examples: int, fail_if_worse: bool, as_json
 
     The exit code is 1 if any row's answer, stop or score differs. With --fail-if-worse it is 1 only if SECOND
     scores lower by more than noise, and 2 if scores are missing.
+
+    The batches may have different numbers of trials.
+
+    JSON: the fields of BatchComparison, in callboard.cli.
     """
     from .._batch._comparison import check_settled, compare
 

@@ -73,7 +73,10 @@ def view(file: str, other: str | None, out: str | None, run_ids: tuple[str, ...]
     """Write one HTML file that explains a run or a batch. It needs none of your code, and fetches nothing.
 
     FILE is a transcript or a journal. With OTHER, the two runs stand side by side, opened at their first difference.
-    Or FILE is a batch's folder, and OTHER that of a later batch over the same requests.
+    Or FILE is a batch's folder, and OTHER that of a later batch over the same requests. Viewing changes nothing in a
+    folder.
+
+    --json gives page (its path) and bytes.
     """
     from .._teams._recordings import is_recording, open_recording, short_name, with_run_ids
     from .._viewer._batches import batch_folders, batch_page, check_page_path

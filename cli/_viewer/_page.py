@@ -87,7 +87,11 @@ def view(
 
     Agents that have the same path, instructions, tools and model cannot be told apart, so they share a name and a cost.
     If those differ, the second is "agent (2)". A call that was cancelled or timed out is marked, since it counts at its
-    reservation. So is an act that a fork only pretended.
+    reservation. So is an act that a fork only pretended. A model with no known price shows "price unknown", and never
+    $0.
+
+    A comparison of two runs ignores times, ids, the spacing and key order of JSON, and the order in which concurrent
+    calls ended.
     """
     from ._batches import batch_folders, batch_page  # which builds on this file
 

@@ -247,7 +247,7 @@ def effect(body: Callable[..., Any] | None = None, /, **options: Any) -> Any:
       `EffectError`.
     - `timeout` bounds one attempt, in seconds.
     - `retries` is the number of further attempts after an error, or only after those in `retry_on`. The wait starts at
-      `backoff` seconds, and doubles.
+      `backoff` seconds, and doubles. An attempt that is lost in a crash uses up no retry.
     - `repeatable=False` rules out another attempt when one may have acted, whatever `retry_on` says.
     - `identity` is a function of the call's arguments, `self` included, whose value is recorded with them. Without it,
       a resume cannot tell one object's method from another's, so an unrepeatable method gets a warning.

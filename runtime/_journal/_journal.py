@@ -57,7 +57,8 @@ class Journal:
         Another call under that id raises `ResumeError`. The function gets the arguments unchecked, and its annotations
         must name their classes. An id or a session is one line of up to 500 characters.
 
-        The runs of one `session` go one at a time, in the order of their starts.
+        The runs of one `session` go one at a time, in the order of their starts. Each poll of a worker steps over the
+        runs that queue behind another of their session, so long queues slow it.
         """
         checked_name("The name under which a worker serves the function", name, "shop")
         if type(seed) is not int:

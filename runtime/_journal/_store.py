@@ -23,7 +23,8 @@ class StoredRun:
     A "queued" run waits for a worker, and one that is "aside" for a person; its `reason` says why. A cancelled run has
     its reason in `error`. `wakes_at` is when a sleeping run is due.
 
-    `main` is the name of its function or team. `args` are as `encode` gives them; pass them to `live` as they are.
+    `main` is the name of its function or team, and is never imported. `args` are as `encode` gives them; pass them to
+    `live` as they are.
 
     `status` says whether main has returned, and `stop` and `reason` say how its work ended:
 

@@ -53,7 +53,8 @@ def rehearse(
       run stops before its next act, since the reworded one may have been another question.
     - Your own `model_call=True` effect is lent the answer of the call with its `identity`, or else of the call in its
       place. That is the wrong answer if the recorded call was dropped and this is another question.
-    - A model's answer to a new call stays in the journal, even if the resume is refused.
+    - A model's answer to a new call stays in the journal, even if the resume is refused. A budget counts that call only
+      if the run goes on to make it.
     - A new act's blank result is None, zero, empty text or collections, or a class of blanks. Each value of a bool or
       an enum is tried. When the act really runs, it gets an id that the run has never used. If its real result leads
       elsewhere, the code is rehearsed again from there.

@@ -99,7 +99,8 @@ async def live(
     A retry covers calls of a `Model`, an `External` or a `model_call=True` effect, also those of several members side
     by side. Each gets a new id and key, and all its retries and fallbacks. It does not cover a failed act, an
     unrepeatable call, an empty or unreadable reply, or an earlier failure that the run got past. An act that was in
-    flight is treated as after a crash. The old transcript stays in the journal as a revision.
+    flight is treated as after a crash. The old transcript stays in the journal as a revision. A crash during a retry
+    leaves a run that resumes like any other, and a retry that fails can be retried again.
 
     Code outside effects gets a `RuntimeWarning` if it writes a file, opens a socket or starts a process. Imports,
     logging, reading, and a connection that was open already raise none.
