@@ -9,11 +9,11 @@ import os
 from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import ExitStack, asynccontextmanager, suppress
 from decimal import Decimal
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from ...actors import Budget, Usage, spending
+from ...actors import Budget, External, Usage, spending
 from ...runtime import (
     Effect,
     Journal,
@@ -134,7 +134,7 @@ class JudgeRuns:
         @asynccontextmanager
         async def gate(effect: Effect[..., Any]) -> AsyncIterator[None]:
             await self._room_for(judge)
-            if not (module := str(getattr(effect.body, "__module__", ""))).startswith("callboard."):
+            if not (module := _module_of(effect.body)).startswith("callboard."):
                 begun["code"][module] = self._code_of(module)
             self._folder.remember(fact, begun)
             self._count(judge)
@@ -255,6 +255,15 @@ def _cost_of(calls: Collection[tuple[str, int]], transcript: Transcript) -> Deci
         return Decimal(0)
     usage = usage_of_turns(transcript, lambda made: bool(made) and all(key_of(it) in calls for it in made))
     return Decimal(str(usage["usd"] or 0))
+
+
+def _module_of(function: Any) -> str:
+    """Of the code that does the work, behind any partial or `External`."""
+    if isinstance(function, partial):
+        return _module_of(function.func)
+    if isinstance(owner := getattr(function, "__self__", None), External):
+        return _module_of(owner.function)
+    return str(getattr(function, "__module__", ""))
 
 
 def _code_of(module: str) -> dict[str, str]:

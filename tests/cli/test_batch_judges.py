@@ -151,6 +151,19 @@ def test_a_change_to_an_effects_body_scores_again_with_other_keys():
     assert len(calls()) == len(set(calls())) == 6
 
 
+@pytest.mark.parametrize(
+    "policy", ["External(rule)", "External(partial(rule))", "lambda view: Effect(partial(rule))('')"]
+)
+def test_a_change_to_a_wrapped_function_scores_again(policy):
+    write_requests(["a"])
+    imports = "from functools import partial\nfrom callboard.actors import *\nfrom callboard.runtime import Effect"
+    for ruling, score in [("yes", 1), ("no", 0)]:
+        rule = f"def rule(prompt):\n    return {ruling!r}"
+        write({"ruler.py": f"{imports}\n{rule}\njudge = Agent('judge', {policy})\n"})
+        sys.modules.pop("ruler", None)
+        assert data(*JUDGED, "ruler:judge")["score"] == score
+
+
 @pytest.mark.parametrize("way", ["agent", "asyncio.run"])
 @pytest.mark.parametrize("mishap", [Status(400), "Perhaps."])
 def test_a_judge_that_failed_is_asked_again_only_under_retry_failed(server, mishap, way):
