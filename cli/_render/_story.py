@@ -106,6 +106,8 @@ def _effect(who: str, data: Data) -> Line | None:
     if name == "wall_sleep":
         how_long = f"until {moment(given['until'])}" if "until" in given else f"for {span(given['seconds'])}"
         return Line(who, f"sleeps {how_long}")
+    if data.get("name") == "interrupted":
+        return Line(who, "asks a person, after a crash", given["text"], warns=True)
     return Line(who, "asks a person", given["text"]) if name == "question" else None
 
 
@@ -129,6 +131,12 @@ def _answered(who: str, data: Data, is_approval: bool = True) -> Line:
     if is_approval and isinstance(value, dict) and list(value) == ["reason"]:
         return Line(who, "was answered: no", value["reason"])
     return Line(who, f"was answered: {('no', 'yes')[value] if isinstance(value, bool) else as_words(value)}")
+
+
+def _reported(who: str, data: Data) -> Line:
+    if data.get("value") is False:
+        return Line(who, "was told that it had not happened, and does it now", warns=True)
+    return Line(who, "was told that it had happened, and goes on with that person's word for its result", warns=True)
 
 
 def _as_json(value: Any) -> str:
@@ -169,6 +177,7 @@ class Story:
     def __init__(self, earlier: Iterable[Event] = ()) -> None:
         self._agents: dict[str, str] = {}  # their names, by actor
         self._other_questions: set[str] = set()  # the ids of those that are not approvals
+        self._reports: set[str] = set()  # the ids of those that ask what a crash has cut short
         self._by_hand: set[int] = set()  # the turns whose answers were put in so
         self._awaits_hand: set[str] = set()  # the actors whose next turn is one
         self._labels, self._tallies, self._reservations = Labels(), Tallies(), Reservations()
@@ -187,6 +196,8 @@ class Story:
         elif event.kind == "turn" and event.actor in self._awaits_hand:
             self._awaits_hand.remove(event.actor)
             self._by_hand.add(event.seq)
+        elif event.kind == "effect" and event.data.get("name") == "interrupted":
+            self._reports.add(str(event.data.get("id")))
         elif event.kind == "effect" and event.data.get("name") == "question":
             with suppress(LookupError, TypeError, AttributeError):
                 if not _APPROVAL.match(event.data["arguments"]["text"]):
@@ -211,6 +222,8 @@ class Story:
         if (call := self.hosted.calls.get(event.seq)) and call.name == "http" and event.kind == "result":
             return self.in_full(event)
         line = tell(event)
+        if event.kind == "result" and "value" in event.data and str(event.data.get("id")) in self._reports:
+            line = _reported(speaker(event), event.data)
         if line and event.kind == "result" and str(event.data.get("id")) in self._other_questions:
             line = _answered(line.who, event.data, is_approval=False)
         if line and event.seq in self._by_hand:

@@ -84,8 +84,10 @@ class Forks:
     def paid_for(self, transcript: Transcript) -> Any:
         """The usage of a fork's turns that made a call which the recording did not answer."""
 
+        unpaid = {*self.point.kept, *([key_of(self.point.call.start)] if self.point.call else [])}
+
         def is_new(call: Event) -> bool:
-            return key_of(call) not in self.point.kept and call.data["name"] != BY_HAND
+            return key_of(call) not in unpaid and call.data["name"] != BY_HAND
 
         return usage_of_turns(transcript, lambda calls: any(map(is_new, calls)))
 

@@ -78,7 +78,10 @@ async def previous_result(expects: Any = Any, /) -> Any:
         try:
             return decode_as(data, expects)
         except RecordingError as error:
-            raise TypeError(f"previous_result() cannot read the session's last result. {error}") from None
+            raise TypeError(
+                f"previous_result() cannot read the session's last result. {error} Old results must stay readable: "
+                "give a new field a default, and keep the old classes in the type. Or start another session."
+            ) from None
 
     reading = Traits(of_journal=True)(Effect[[], Any](read, name=stored.PREVIOUS_RESULT))
     reading._returns = expects

@@ -93,6 +93,8 @@ class RunHandle:
     async def resume(self, *, accept: Iterable[str] = (), retry: bool = False) -> None:
         """Puts a run that is set aside, or has failed, back in the workers' queue. The options are those of `live`.
 
+        With `retry`, it also takes a run that is done, if a model's failure stopped its work.
+
         It still has its mail. In a session it runs last, but keeps its place: it reads the result of the run that was
         started before it, and the runs that have gone ahead do not see its own.
         """

@@ -420,6 +420,7 @@ class Loop(asyncio.AbstractEventLoop):
             f"{what} cannot be used inside a run ({self.kernel.current.path} tried), because it would not repeat. "
             "Move that work into a function marked @effect."
         )
+        error.add_note("If it is another framework's agent, mark the async function that runs it @hosted.")
         if internals.running_loop() is self:
             self.kernel.fail(error, self.kernel.current)  # an HTTP client would catch it, and retry
         raise error

@@ -191,3 +191,11 @@ def test_a_batchs_rows_are_counted_and_replay(server, words, calls):
     assert [(row["answer"], row["usage"]["turns"]) for row in rows] == [("On its way.", 2)] * 2
     assert all(data("replay", Path("out", row["recording"]), "app:desk")["same"] for row in rows)
     assert len(server.requests) == calls
+
+
+def test_a_forks_answer_by_hand_is_not_counted_as_paid_for(server):
+    callboard("run", "app:desk", "Where is A17?", "--record", "run.jsonl")
+    before = len(server.requests)
+    said = callboard("fork", "run.jsonl", "app:desk", "--at", "desk:2", "--answer", "It is lost.")
+    assert len(server.requests) == before
+    assert "No turn was paid for anew." in " ".join((said.stdout + said.stderr).split())

@@ -1,10 +1,11 @@
 """How the command tells of guardrails, approvals, hidden errors and agents that are tools."""
 
+import pytest
 from support import guarded
 from support.command import callboard, data, folder, write  # noqa: F401
 
 from callboard.cli._render._screen import PlainScreen
-from callboard.runtime import question, record, simulate
+from callboard.runtime import effect, explore, question, record, simulate
 
 BLOCKED = """
 from callboard.actors import Agent, Guardrail
@@ -62,3 +63,26 @@ def test_blocked_is_a_stop_in_a_run_a_search_and_a_batch():
     callboard("explore", "door:team", "--runs", "2", "--allow", "blocked")
     report = callboard("batch", "door:team", "in.csv", "--out", "out", code=1).stdout
     assert "Row 1, blocked: The guardrail door refused the answer: No." in report
+
+
+@pytest.mark.parametrize(("report", "words"), [(False, "had not happened"), ({"result": "Paid."}, "had happened")])
+def test_a_crash_in_a_payment_and_a_persons_report_are_told(report, words, capsys):
+    @effect(repeatable=False)
+    async def pay() -> str: ...
+
+    def person(text):
+        asked.append(text)
+        return report
+
+    async def main():
+        asked.clear()
+        await pay()
+        assert not asked
+
+    asked = []
+    failure = explore(main, faults=["resume"], stand_ins={pay: "Paid.", "interrupted": person}, check=False).failure
+    failure.transcript.write("run.jsonl")
+    shown = callboard("show", "run.jsonl").stdout
+    assert "asks a person, after a crash\n  pay() was in flight" in shown
+    for text in (watched(failure, capsys), shown):
+        assert f"was told that it {words}" in text

@@ -288,3 +288,9 @@ def test_an_interrupt_passes_through_and_leaves_no_task():
         simulate(main)
     gc.collect()
     assert asyncio._get_running_loop() is None
+
+
+def test_a_refusal_points_to_hosting_without_recording_that():
+    run = simulate(asyncio.to_thread, int, check=False)
+    assert any("@hosted" in note for note in run.error.__notes__)
+    assert b"@hosted" not in run.transcript.to_jsonl()
