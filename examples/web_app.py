@@ -89,7 +89,9 @@ def for_customer(event: Event) -> tuple[str, str] | None:
 
 @app.get("/approvals")
 def approvals() -> list[dict[str, str]]:
-    return [{"run": run.id, "id": it.id, "text": it.text} for run in journal.runs("waiting") for it in run.questions]
+    """Without any question whether a crash's payment was made, to which false means "make it now"."""
+    waiting = [(run, question) for run in journal.runs("waiting") for question in run.questions]
+    return [{"run": run.id, "id": it.id, "text": it.text} for run, it in waiting if it.tool]
 
 
 @app.post("/approvals", status_code=202)
