@@ -41,6 +41,14 @@ class _Locals(dict[type, Any]):
 class Kernel:
     """One run. `KernelAPI` documents the part that the layers above use."""
 
+    # CPython reads attributes more slowly from an object that has thirty or more, unless they are slots.
+    __slots__ = (
+        "__weakref__", "_dropped", "_locals", "_rounds", "_scheduler", "clock", "closing", "current", "ended",
+        "entries", "error", "explored", "invariants", "local", "loop", "max_steps", "name", "owners", "pending",
+        "recorder", "result", "root", "running", "schedule", "seed", "send", "seq", "settling", "start_task", "steps",
+        "unschedule",
+    )  # fmt: skip
+
     def __init__(self, recorder: Recorder, seed: int, max_steps: int | None, name: str = "") -> None:
         if type(seed) is not int:
             raise TypeError(f"seed must be an integer, not {seed!r}.")

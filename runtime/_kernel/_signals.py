@@ -28,6 +28,8 @@ from ._tasks import Task
 class LiveKernel(Kernel):
     """Looks for such an exit whenever code asks for something, and after a pump, in the tasks that ran."""
 
+    __slots__ = ("_callers", "_exit", "_woken")
+
     def __init__(self, recorder: Recorder, seed: int, max_steps: int | None, name: str = "") -> None:
         self._woken: dict[int, Task] = {}
         self._exit: BaseException | None = None

@@ -40,15 +40,14 @@ def snapshot(value: T) -> T:
     cls = type(value)
     if cls in ATOMS or value is _EMPTY:
         return value
-    plain: Any = value
-    if cls is dict and len(plain) < _LONG and all_atoms(map(type, [*plain, *plain.values()])):
-        return dict(plain)  # type: ignore[return-value]
     try:
         if split := SPLITS[cls]:
             if len(parts := split(value)) < _LONG and all_atoms(map(type, parts)):
                 return value
             if (found := measure(value)) and found[0] <= MAX_DEPTH and found[1] <= MAX_PARTS:
                 return value
+        elif cls is dict and _is_flat(value):
+            return value.copy()  # type: ignore[attr-defined, no-any-return]
     except (AttributeError, RecursionError):
         pass  # the copy meets the same fault, and says where
     try:
@@ -59,6 +58,11 @@ def snapshot(value: T) -> T:
     except _NotCopied as refusal:
         where = "".join(reversed(refusal.path[-8:]))
         raise Unrecordable(f"Cannot record {stored_name(cls)}{where}: {refusal.problem}") from None
+
+
+def _is_flat(fields: Any) -> bool:
+    """As the arguments of most effects are."""
+    return len(fields) < _LONG and all_atoms(map(type, [*fields, *fields.values()]))
 
 
 def snapshot_or_opaque(value: object) -> object:
