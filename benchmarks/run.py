@@ -45,7 +45,7 @@ ROWS = [
 FLOORS = [
     Row("The team's actors, messages and events, with no agents", "team actors 500", *LANGGRAPH, None),
     Row("The simulated team, its lines stored in 17 bare commits", "team stored 200", *SAVER, None),
-    Row("The same in one commit", "team stored-once 200", *SAVER_AT_ONCE, None),
+    Row("The same, in one commit", "team stored-once 200", *SAVER_AT_ONCE, None),
 ]
 RESUMES = {
     "Unchanged code": "ours.py resume plain",
