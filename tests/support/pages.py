@@ -29,6 +29,7 @@ def blocks(page):
 
 def run(page):
     module = sys.modules["manual"] = types.ModuleType("manual")
+    del module.__spec__  # from Python 3.15, a traceback warns of a module whose spec is None
     sys.path.insert(0, "")
     with asyncio.Runner() as runner:
         for language, name, code in blocks(page):

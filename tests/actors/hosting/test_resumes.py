@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from support.properties import seeded
 from support.web import Crash, mocked
 
-from callboard.actors import Budget, hosted, spending
+from callboard.actors import Budget, Price, hosted, spending
 from callboard.runtime import AnswerError, ResumeError, explore, live_sync, question, replay, simulate
 
 
@@ -140,8 +140,8 @@ def test_a_lost_model_call_is_made_again_and_both_are_charged(go):
     assert go(main).result == (2, 2, 1)
 
 
-def waiting(work):
-    @hosted
+def waiting(work, **options):
+    @hosted(**options)
     async def main():
         result = await work()
         await question("Go on?", bool)
@@ -211,8 +211,9 @@ def in_parallel(shop, kind, turns, wording=""):
 @given(st.sampled_from(["POST", "sampled", "reworded"]), st.permutations(range(4)), st.permutations(range(4)))
 def test_parallel_calls_keep_their_answers_in_any_order(tmp_path_factory, kind, before, after):
     shop, where = Shop(), {"journal": tmp_path_factory.mktemp("run") / "runs.db", "run_id": "A17"}
-    live_sync(waiting(in_parallel(shop, kind, before)), **where)
-    run = live_sync(waiting(in_parallel(shop, kind, after, " Be kind.")), **where, **YES)
+    price = Price(1, 1)  # each call would look it up in a thread, and those end in any order
+    live_sync(waiting(in_parallel(shop, kind, before), price=price), **where)
+    run = live_sync(waiting(in_parallel(shop, kind, after, " Be kind."), price=price), **where, **YES)
     assert (run.result, len(shop.sent)) == ([place + 1 for place in before], 4)
 
 
