@@ -43,9 +43,13 @@ _TABLES = (
 # Each trial of each row, with its result if it has one. In all tables but `inputs`, a row is a trial's number.
 _NUMBER = f"inputs.row + (trial - 1) * {STRIDE}"
 _RUNS = f"inputs CROSS JOIN temp.trials LEFT JOIN results ON results.row = {_NUMBER}"
-_AFTER = "inputs.row >= ?1 AND (inputs.row > ?1 OR trial > ?2)"
+_AFTER = "inputs.row >= :row AND (inputs.row > :row OR trial > :trial)"  # early 3.12s warn of numbered places
 
 _locked_here: list["BatchFolder"] = []  # a process that closes a database, however it opened it, loses its lock
+
+
+def _place(number: int) -> dict[str, int]:
+    return dict(zip(("row", "trial"), row_and_trial(number), strict=True))
 
 
 def recording_of(number: int) -> str:
@@ -321,7 +325,7 @@ class BatchFolder:
 
     def unfinished(self, after: int, most: int) -> list[tuple[int, str]]:
         query = f"SELECT {_NUMBER}, request FROM {_RUNS} WHERE {_AFTER} AND stop IS NULL"
-        found = self._db.execute(f"{query} ORDER BY inputs.row, trial LIMIT ?3", (*row_and_trial(after), most))
+        found = self._db.execute(f"{query} ORDER BY inputs.row, trial LIMIT :most", _place(after) | {"most": most})
         return [(row, json.loads(request)) for row, request in found]
 
     def requests(self, rows: Iterable[int]) -> list[tuple[int, str]]:
@@ -348,7 +352,7 @@ class BatchFolder:
     def rows(self, after: int) -> Iterator[StoredRow]:
         """In the order of the inputs, with each row's trials together."""
         query = f"SELECT {_NUMBER}, request, expected, fields, result FROM {_RUNS} WHERE {_AFTER}"
-        for number, *texts in self._db.execute(f"{query} ORDER BY inputs.row, trial", row_and_trial(after)):
+        for number, *texts in self._db.execute(f"{query} ORDER BY inputs.row, trial", _place(after)):
             yield StoredRow(number, *(text and json.loads(text) for text in texts))
 
     def assign(self, name: str, share: Decimal | None, local: bool) -> Spool:

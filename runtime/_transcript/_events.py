@@ -132,7 +132,7 @@ class EventReader:
     def _parse_plain(self, line: str) -> Any:
         try:
             return _quick_parser()(line)
-        except (ValueError, RecursionError):  # Python's own takes more, such as NaN, and has the last word
+        except Exception:  # its class varies with msgspec's version; Python's own takes more, and has the last word
             return self._parse(line)
 
     def _resolve(self, data: dict[str, Any]) -> Any:
