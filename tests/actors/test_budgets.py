@@ -10,7 +10,7 @@ from support.accounts import assert_usage_adds_up
 from support.properties import seeded
 
 from callboard.actors import Agent, Budget, Call, Choice, Pattern, Scripted, Usage, spend, spending
-from callboard.patterns import Ensemble
+from callboard.patterns import Ensemble, Pipeline
 from callboard.runtime import CallboardError, simulate
 
 
@@ -214,3 +214,11 @@ def test_in_any_team_usage_adds_up_and_the_budget_holds(tree):
     assert budget.tokens is None or run.result.usage.tokens <= budget.tokens
     assert budget.turns is None or run.result.usage.turns <= budget.turns
     assert budget.seconds is None or run.time <= budget.seconds
+
+
+def test_a_lone_bill_for_one_turn_keeps_its_tokens():
+    def member(task):
+        spend(Usage(turns=1, output_tokens=5))
+        return task
+
+    assert simulate(Pipeline([member]), "Go.").result.usage.tokens == 5

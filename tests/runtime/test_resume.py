@@ -399,3 +399,23 @@ def test_a_conversation_goes_on_across_runs_as_stored_text(journal):
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="It needs fork and SIGKILL.")
 def test_a_killed_team_ends_right(tmp_path):
     assert soak(tmp_path, kills=6, seed=1)["kills"] == 6
+
+
+@pytest.mark.parametrize("steps", [31, 32, 33, 100])
+def test_unchanged_code_catches_up_in_one_start_however_long_the_run(tmp_path, steps):
+    starts, done = [], []
+
+    @effect
+    async def step(number: int) -> None:
+        done.append(number)
+
+    async def main():
+        starts.append(len(done))
+        for number in range(steps):
+            await step(number)
+        return await question("Go on?", bool)
+
+    where = {"journal": tmp_path / "runs.db", "run_id": "long"}
+    live_sync(main, **where)
+    assert live_sync(main, **where, answers={"main:question:1": True}).result is True
+    assert (starts, done) == ([0, steps], list(range(steps)))
