@@ -351,6 +351,7 @@ class Scope(NamedTuple):
     def of_job(self, job: "Job") -> "Scope":
         attachments = unique(self.attachments + given) if (given := job.request.attachments) else self.attachments
         path = (*self.path, job.name) if self.kept_work else ()
+        # These are the first five fields. `_replace` is several times as slow, and every job comes here.
         return Scope(job.name, job.account, job, attachments, path, *self[5:])
 
 

@@ -391,7 +391,7 @@ class Context:
         """
         if refusal := self._job.account.refusal:
             raise BudgetExceeded(refusal)
-        text, attachments = (task, ()) if type(task) is str else split_task(task, getattr(member, "name", "a member"))
+        text, attachments = split_task(task, getattr(member, "name", "a member"))
         if timeout is not None:
             check_seconds("timeout", timeout)
         notes = tuple(inputs)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 @stored.note
-@frozen(slots=False)
+@frozen(slots=False)  # as for the other records of every turn: attrs fills a frozen class's slots slowly
 class Note:
     """Something that was said. `value` is the typed thing behind `text`, where there is one."""
 

@@ -95,9 +95,9 @@ class Worker(Actor):
         return await job.check("answer", note := note_of(answer), reread, job.guard.on_answer(expects))
 
     def _record_finish(self, outcome: Outcome) -> None:
-        text, answer = outcome.text, outcome.answer
+        text = outcome.text
         values = outcome.member, str(outcome.stop), snapshot(outcome.reason), text, outcome.usage
-        self.record(stored.FINISH, values, () if text is answer else shown_in(text, answer), outcome.citations)
+        self.record(stored.FINISH, values, shown_in(text, outcome.answer), outcome.citations)
 
     def record(
         self,
@@ -111,8 +111,7 @@ class Worker(Actor):
             fields, values = (*fields, stored.ATTACHMENTS), (*values, snapshot(attachments))
         if citations:
             fields, values = (*fields, stored.CITATIONS), (*values, citations)
-        cell = self.cell
-        cell.cause = cell.kernel.record(cell, fields, cell.cause, values)
+        self.cell.record(fields, *values)
 
 
 def _task_note(text: Any) -> Note:

@@ -119,7 +119,7 @@ def recorded_input(boundary: Boundary, event: Event, lost: bool = False) -> Step
 
 def adopt_generated(request: EffectRequest, recorded: dict[str, Any]) -> None:
     """Gives a request the generated defaults that it had when it was recorded."""
-    for path in sorted(made_up, key=repr) if (made_up := request.made_up) else ():
+    for path in sorted(request.made_up, key=repr):
         put_back(request.arguments, recorded, path)
 
 

@@ -28,7 +28,6 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _PATIENCE = 30.0  # seconds that a resource gets to close
-_UNGATED = nullcontext()
 _LONGEST_KEY = 200  # payment services take 255 characters
 
 
@@ -181,7 +180,7 @@ class BodyRunner:
         paid_before.set(None)
         gate = effect_gate.get()
         effect_gate.set(None)  # a run that the body starts is part of this call
-        async with gate(request.effect) if gate else _UNGATED:
+        async with gate(request.effect) if gate else nullcontext():
             if self._ownership is not None:  # last of all, since the gate may take long
                 await self._ownership.confirm()
             arrive(await self.perform(request, arrive))

@@ -147,7 +147,7 @@ class Effect(Generic[P, T]):
         except Unrecordable as error:
             raise Unrecordable(f"An argument of {self.name}: {error} A client or connection goes in deps.") from None
         _ = self._returns  # an annotation that cannot be resolved must fail before the body acts
-        identity = () if self.identity is None else self._identity_of(arguments)
+        identity = self._identity_of(arguments)
         if payer := self.model_call and pay_again.get():
             pay_again.set(None)
         effect_id, failures = "", 0

@@ -48,8 +48,7 @@ class Commit:
             db.execute(f"UPDATE runs SET {SET_STATE} WHERE number = :number", values)
         self.events += [(number, *row) for row in change.events]
         self._results += [(number, *row) for row in change.results]
-        if change.blobs:
-            self._insert("OR IGNORE INTO blobs", [(number, *row) for row in change.blobs.items()])
+        self._insert("OR IGNORE INTO blobs", [(number, *row) for row in change.blobs.items()])
         if change.mail_taken:
             db.execute(f"UPDATE mail SET {SET_TAKEN} WHERE run = ? AND seq IN {listed(change.mail_taken)}", (number,))
         if (pack := change.pack) is not None:

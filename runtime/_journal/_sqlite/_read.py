@@ -63,7 +63,7 @@ class FileReading:
         except (ValueError, TypeError):
             raise damaged(self._path, f"an event of the run {run_id!r} fails its checksum") from None
 
-    def _rows(self, table: str, prefix: str, number: int | None, numbers: int) -> Iterator[Any]:
+    def _rows(self, table: str, prefix: str, number: int, numbers: int) -> Iterator[Any]:
         """They come in one step if SQLite can hold them in one text, of 1 GB."""
         import sqlite3
 
